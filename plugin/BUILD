@@ -1,0 +1,27 @@
+load("//tools/rules:tensorflow.bzl", "tf_shared_library")
+
+tf_shared_library(
+    name = "tenon_core",
+    srcs = ["core.cc"],
+    linkopts = ["-Wl,-soname,libtenon_core.so"],
+    tf_deps = [
+        "//plugin/device",
+        "//plugin/host:xla",
+        "//plugin/kernels:adapter",
+    ],
+    visibility = ["//python:__pkg__"],
+    exports = [
+        "SE_InitPlugin",
+        "TF_Init*",
+        "tenon_*",
+    ],
+    deps = [
+        "//plugin/compute:isa",
+        "//plugin/compute:peak",
+        "//plugin/device:stream_executor",
+        "//plugin/kernels:kernel",
+        "//plugin/kernels:tuned",
+        "//plugin/settings",
+        "//plugin/trace",
+    ],
+)

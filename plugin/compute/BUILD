@@ -1,0 +1,65 @@
+load(":simd.bzl", "simd_library")
+
+package(default_visibility = [
+    "//ops:__subpackages__",
+    "//plugin:__pkg__",
+    "//plugin/graph:__pkg__",
+    "//plugin/kernels:__pkg__",
+])
+
+cc_library(
+    name = "isa",
+    srcs = ["isa.cc"],
+    hdrs = [
+        "isa.h",
+        "simd.h",
+    ],
+    textual_hdrs = glob(["*-inl.h"]),
+    deps = ["@toolchain//:highway"],
+)
+
+cc_library(
+    name = "runtime",
+    srcs = ["runtime.cc"],
+    hdrs = ["runtime.h"],
+)
+
+cc_library(
+    name = "layout",
+    hdrs = [
+        "axis.h",
+        "epilogue.h",
+        "window.h",
+    ],
+)
+
+simd_library(
+    name = "gemm_tiles",
+    visibility = ["//visibility:private"],
+    deps = [":layout"],
+)
+
+cc_library(
+    name = "gemm",
+    srcs = ["gemm.cc"],
+    hdrs = ["gemm.h"],
+    deps = [
+        ":gemm_tiles",
+        ":isa",
+        ":layout",
+        ":runtime",
+    ],
+)
+
+cc_library(
+    name = "convolution",
+    srcs = ["convolution.cc"],
+    hdrs = ["convolution.h"],
+    deps = [
+        ":gemm",
+        ":layout",
+        ":runtime",
+    ],
+)
+
+simd_library(name = "peak")

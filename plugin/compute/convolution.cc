@@ -1,0 +1,176 @@
+#include "plugin/compute/convolution.h"
+
+#include <algorithm>
+#include <cstring>
+#include <optional>
+
+#include "plugin/compute/gemm.h"
+
+namespace tenon {
+namespace {
+
+// Images are padded in groups of about this many output pixels, which then sit in the cache.
+constexpr int64_t kGroupPixels = 512;
+
+// The patches of `images` images, one to a row, with a padded copy behind them if one is needed.
+class Patches {
+ public:
+  Patches(const Runtime& runtime, const Window& w, const float* input, int64_t images) {
+    int64_t height = w.y.input, width = w.x.input;
+    if (w.is_padded()) {
+      height = w.y.span(), width = w.x.span();
+      padded_ = runtime.Allocate(images * height * width * w.channels);
+      if (padded_) Pad(runtime, w, input, images);
+      input = padded_.get();
+    } else {
+      // Negative padding skips inputs.
+      input -= (w.y.before * width + w.x.before) * w.channels;
+    }
+    const int64_t row = width * w.channels;
+    matrix = {input,
+              {{images, height * row}, {w.y.output, w.y.stride * row}, {w.x.output, w.x.stride * w.channels}},
+              {{w.y.taps, w.y.dilation * row}, {w.x.taps, w.x.dilation * w.channels}, {w.channels, 1}}};
+  }
+
+  Matrix matrix;  // With null data if memory ran out.
+
+ private:
+  void Pad(const Runtime& runtime, const Window& w, const float* input, int64_t images) {
+    const int64_t height = w.y.span(), width = w.x.span(), c = w.channels;
+    const int64_t left = std::clamp<int64_t>(w.x.before, 0, width);
+    const int64_t right = std::clamp(w.x.before + w.x.input, left, width);
+    runtime.ParallelRanges(images * height, 2 * width * c, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        float* to = &padded_[i * width * c];
+        const int64_t y = i % height - w.y.before;
+        if (y < 0 || y >= w.y.input || left == right) {
+          std::fill_n(to, width * c, 0.f);
+          continue;
+        }
+        const int64_t pixel = (i / height * w.y.input + y) * w.x.input + left - w.x.before;
+        std::fill_n(to, left * c, 0.f);
+        std::copy_n(input + pixel * c, (right - left) * c, to + left * c);
+        std::fill(to + right * c, to + width * c, 0.f);
+      }
+    });
+  }
+
+  Scratch padded_ = NoScratch();
+};
+
+// How many images to pad at once: a few on each thread, or all of them on all threads together.
+int64_t GroupSize(const Runtime& runtime, const Window& w) {
+  const int64_t size = CeilDiv(kGroupPixels, w.output_pixels());
+  return w.is_padded() && w.batch >= 4 * size * runtime.threads() ? size : w.batch;
+}
+
+// Where the output pixels go.
+struct Destination {
+  Axis Pixels(const Window& w, int64_t images) const {
+    return {{images, image}, {w.y.output, row}, {w.x.output, pixel}};
+  }
+  float* data;
+  int64_t image, row, pixel;
+};
+
+void ConvolveInto(const Runtime& runtime, const Window& w, const float* input, const Matrix& filter,
+                  const float* packed, const Epilogue& epilogue, const Destination& out) {
+  const int64_t group = GroupSize(runtime, w);
+  Scratch own_packed = NoScratch();
+  if (!packed && group < w.batch) {
+    own_packed = Pack(runtime, filter);
+    if (!(packed = own_packed.get())) return;
+  }
+  const Runtime inner = group < w.batch ? runtime.Serial() : runtime;
+  runtime.ParallelFor(CeilDiv(w.batch, group), [&](int64_t task) {
+    const int64_t first = task * group, images = std::min(group, w.batch - first);
+    const Patches patches(inner, w, input + first * w.input_pixels() * w.channels, images);
+    if (!patches.matrix.data) return;
+    Multiply(inner, {patches.matrix, filter, out.data + first * out.image, out.Pixels(w, images),
+                     packed, false, epilogue.At(first * out.image, 0)});
+  });
+}
+
+// The inputs at first, first + stride, ... get their gradient from some of the taps alone. Over
+// the output gradient, those taps in reverse are a convolution of stride 1.
+struct Phase {
+  Extent extent;
+  int64_t last_tap, tap_step;
+};
+
+// Returns nothing if no tap reaches these inputs.
+std::optional<Phase> FindPhase(const Extent& e, int64_t first) {
+  int64_t taps = 0, last = 0, step = 0;
+  for (int64_t tap = 0; tap < e.taps; ++tap) {
+    if ((first + e.before - tap * e.dilation) % e.stride) continue;
+    if (taps++) step = tap - last;
+    last = tap;
+  }
+  if (!taps) return std::nullopt;
+  const int64_t before = (last * e.dilation - first - e.before) / e.stride;
+  return Phase{{e.output, CeilDiv(e.input - first, e.stride), taps, 1, step * e.dilation / e.stride, before},
+               last, step};
+}
+
+}  // namespace
+
+void Convolve(const Runtime& runtime, const Window& w, const float* input, const Matrix& filter,
+              const float* packed_filter, const Epilogue& epilogue, float* output) {
+  const int64_t features = filter.columns.size();
+  ConvolveInto(runtime, w, input, filter, packed_filter, epilogue,
+               {output, w.output_pixels() * features, w.x.output * features, features});
+}
+
+void ConvolutionInputGradient(const Runtime& runtime, const Window& w, const float* filter,
+                              const float* output_gradient, int64_t features,
+                              float* input_gradient) {
+  const int64_t c = w.channels, row = w.x.input * c, image = w.y.input * row, tap = c * features;
+  for (int64_t y0 = 0; y0 < std::min(w.y.stride, w.y.input); ++y0) {
+    for (int64_t x0 = 0; x0 < std::min(w.x.stride, w.x.input); ++x0) {
+      const Destination out{input_gradient + y0 * row + x0 * c, image, w.y.stride * row, w.x.stride * c};
+      const std::optional<Phase> y = FindPhase(w.y, y0), x = FindPhase(w.x, x0);
+      if (y && x) {
+        const Matrix flipped{filter + (y->last_tap * w.x.taps + x->last_tap) * tap,
+                             {{y->extent.taps, -y->tap_step * w.x.taps * tap},
+                              {x->extent.taps, -x->tap_step * tap},
+                              {features, 1}},
+                             Axis(c, features)};
+        ConvolveInto(runtime, {w.batch, y->extent, x->extent, features}, output_gradient, flipped,
+                     nullptr, {}, out);
+        continue;
+      }
+      const int64_t rows = CeilDiv(w.y.input - y0, w.y.stride);
+      const int64_t pixels = CeilDiv(w.x.input - x0, w.x.stride);
+      runtime.ParallelRanges(w.batch * rows, pixels * c, [&](int64_t begin, int64_t end) {
+        for (int64_t i = begin; i < end; ++i) {
+          float* to = out.data + i / rows * out.image + i % rows * out.row;
+          for (int64_t j = 0; j < pixels; ++j) std::fill_n(to + j * out.pixel, c, 0.f);
+        }
+      });
+    }
+  }
+}
+
+void ConvolutionFilterGradient(const Runtime& runtime, const Window& w, const float* input,
+                               const float* output_gradient, int64_t features,
+                               float* filter_gradient) {
+  const int64_t rows = w.taps() * w.channels, pixels = w.output_pixels();
+  // Each part has a gradient of its own to add up, which must cost little beside its products.
+  const int64_t group = rows * features <= 64 << 10 ? GroupSize(runtime, w) : w.batch;
+  const int64_t groups = CeilDiv(w.batch, group), parts = std::min(groups, runtime.most_tasks());
+  const Runtime inner = groups > 1 ? runtime.Serial() : runtime;
+  SumOfParts(runtime, parts, rows * features, filter_gradient, [&](int64_t part, float* sum) {
+    const int64_t begin = groups * part / parts, end = groups * (part + 1) / parts;
+    for (int64_t i = begin; i < end; ++i) {
+      const int64_t first = i * group, images = std::min(group, w.batch - first);
+      const Patches patches(inner, w, input + first * w.input_pixels() * w.channels, images);
+      if (!patches.matrix.data) return;
+      const Matrix gradient =
+          Matrix::RowMajor(output_gradient + first * pixels * features, images * pixels, features);
+      Multiply(inner, {patches.matrix.Transposed(), gradient, sum, Axis(rows, features), nullptr,
+                       /*accumulate=*/i > begin});
+    }
+  });
+}
+
+}  // namespace tenon

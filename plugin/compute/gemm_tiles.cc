@@ -1,0 +1,178 @@
+#include "plugin/compute/gemm_tiles.h"
+
+#include <utility>
+
+#include "plugin/compute/runtime.h"
+#include "plugin/compute/simd.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "plugin/compute/gemm_tiles.cc"
+#include "hwy/foreach_target.h"
+#include "plugin/compute/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tenon::HWY_NAMESPACE {
+namespace {
+
+// A tile's sums take three quarters of the vector registers, which leaves room for a row of B and
+// a broadcast of A. Its rows' addresses must fit the integer registers, so there are at most 12.
+constexpr bool kFewRegisters = HWY_ARCH_X86 && HWY_TARGET > HWY_AVX3;
+constexpr int kPanelVectors = kFewRegisters ? 2 : kMaxPanelVectors;
+constexpr int TileRows(int vectors) { return std::min(12, (kFewRegisters ? 12 : 24) / vectors); }
+
+// SVE vectors cannot be in arrays, so the sums are variables, sum_ROW_VECTOR, named by macros.
+#define TENON_VECTORS(DO, r) DO(r, 0) DO(r, 1) DO(r, 2) DO(r, 3)
+#define TENON_ROWS(DO, x) \
+  DO(x, 0) DO(x, 1) DO(x, 2) DO(x, 3) DO(x, 4) DO(x, 5) DO(x, 6) DO(x, 7) DO(x, 8) DO(x, 9) DO(x, 10) DO(x, 11)
+#define TENON_DECLARE(r, v) V sum_##r##_##v = hn::Zero(D());
+#define TENON_APPLY(r, v) \
+  if constexpr (r < kRows && v < kVectors) sum_##r##_##v = apply(sum_##r##_##v, r, v);
+// Replaces each sum with the expression, which may use `sum`, `r` and `v`.
+#define TENON_UPDATE(...)                                                                  \
+  {                                                                                        \
+    const auto apply = [&](V sum, int r, int v) HWY_ATTR __attribute__((always_inline)) { \
+      return __VA_ARGS__;                                                                  \
+    };                                                                                     \
+    TENON_ROWS(TENON_VECTORS, TENON_APPLY)                                                 \
+  }
+
+// `last` accesses the panel's last vector, which alone may be partial.
+template <int kRows, int kVectors, typename Access>
+HWY_NOINLINE void Tile(const Strip& strip, int64_t first_row, int64_t ahead, Access last) {
+  const int64_t lanes = Lanes();
+  const float* a[kRows];
+  for (int r = 0; r < kRows; ++r) a[r] = strip.a + strip.a_rows[first_row + r];
+  const int64_t* c_rows = strip.c_rows + first_row;
+  const int64_t a_step = strip.a_step, b_step = strip.b_step;
+  const float* b = strip.b;
+
+  TENON_ROWS(TENON_VECTORS, TENON_DECLARE)
+  for (int run = 0; run < strip.run_count; ++run) {
+    int64_t at = strip.runs[run].offset;
+    const float* const end = b + strip.runs[run].length * b_step;
+#pragma clang loop unroll(disable)
+    do {
+      // With 12 rows there is no register for `ahead`, and B is too narrow to need it.
+      if constexpr (TileRows(kVectors) < 12) __builtin_prefetch(b + ahead, 0, 2);
+      TENON_UPDATE(hn::MulAdd(Splat(a[r][at]), hn::LoadU(D(), b + v * lanes), sum))
+      at += a_step;
+      b += b_step;
+    } while (b != end);
+  }
+
+  const auto load = [&](const float* row, int v) HWY_ATTR __attribute__((always_inline)) {
+    return v == kVectors - 1 ? last.Load(row + v * lanes) : Whole().Load(row + v * lanes);
+  };
+  const auto store = [&](V sum, float* row, int v) HWY_ATTR __attribute__((always_inline)) {
+    v == kVectors - 1 ? last.Store(sum, row + v * lanes) : Whole().Store(sum, row + v * lanes);
+    return sum;
+  };
+  float* const c = strip.c;
+  const Epilogue& epilogue = strip.epilogue;
+  if (strip.accumulate) TENON_UPDATE(hn::Add(sum, load(c + c_rows[r], v)))
+  if (epilogue.scale) TENON_UPDATE(hn::Mul(sum, load(epilogue.scale, v)))
+  if (epilogue.bias) TENON_UPDATE(hn::Add(sum, load(epilogue.bias, v)))
+  if (epilogue.residual) TENON_UPDATE(hn::Add(sum, load(epilogue.residual + c_rows[r], v)))
+  if (epilogue.clamps()) TENON_UPDATE(Clamp(sum, Splat(epilogue.low), Splat(epilogue.high)))
+  float* rows[kRows];
+  for (int r = 0; r < kRows; ++r) rows[r] = c + c_rows[r];
+  TENON_UPDATE(store(sum, rows[r], v))
+}
+
+// Asks for the rows that a tile will write, and add, while the tile before it is at work.
+template <int kVectors>
+HWY_INLINE void PrefetchResult(const Strip& strip, int64_t begin, int64_t end) {
+  for (int64_t r = begin; r < end; ++r) {
+    for (int64_t i = 0; i < kVectors * Lanes(); i += 16) {
+      __builtin_prefetch(strip.c + strip.c_rows[r] + i, 0, 3);
+      if (strip.epilogue.residual) __builtin_prefetch(strip.epilogue.residual + strip.c_rows[r] + i);
+    }
+  }
+}
+
+template <int kVectors, typename Access, int... kIndex>
+void Tiles(const Strip& strip, Access last, std::integer_sequence<int, kIndex...>) {
+  static constexpr void (*kTiles[])(const Strip&, int64_t, int64_t, Access) = {
+      Tile<kIndex + 1, kVectors, Access>...};
+  // Even tiles: a last one of a row or two would wait on the latency of its few sums.
+  const int64_t tiles = CeilDiv(strip.rows, TileRows(kVectors));
+  const int64_t height = strip.rows / tiles, taller = strip.rows % tiles;
+  const int64_t lines = CeilDiv(kVectors * Lanes(), 16);
+  for (int64_t tile = 0, row = 0; tile < tiles; ++tile) {
+    const int64_t rows = height + (tile < taller);
+    PrefetchResult<kVectors>(strip, row, row + rows);
+    // Each of the last tiles fetches one cache line from every row of the next panel.
+    const int64_t line = tile + lines - std::max(tiles, lines);
+    kTiles[rows - 1](strip, row, line >= 0 ? strip.next_b - strip.b + 16 * line : 0, last);
+    row += rows;
+  }
+}
+
+template <int kVectors = kPanelVectors>
+void Multiply(const Strip& strip) {
+  const int64_t rest = strip.columns - (kVectors - 1) * Lanes();
+  constexpr auto kHeights = std::make_integer_sequence<int, TileRows(kVectors)>();
+  if (rest == Lanes()) return Tiles<kVectors>(strip, Whole(), kHeights);
+  if (rest > 0) return Tiles<kVectors>(strip, Partial{static_cast<size_t>(rest)}, kHeights);
+  if constexpr (kVectors > 1) Multiply<kVectors - 1>(strip);
+}
+
+// Transposes 4 by 4 floats, the one vector size that every target has.
+HWY_INLINE void Transpose4(const float* from, const int64_t* from_rows, float* to, int64_t step) {
+  const hn::CappedTag<float, 4> d;
+  const hn::Repartition<uint64_t, decltype(d)> pairs;
+  const auto load = [&](int i) HWY_ATTR { return hn::LoadU(d, from + from_rows[i]); };
+  const auto low01 = hn::BitCast(pairs, hn::InterleaveLower(d, load(0), load(1)));
+  const auto low23 = hn::BitCast(pairs, hn::InterleaveLower(d, load(2), load(3)));
+  const auto high01 = hn::BitCast(pairs, hn::InterleaveUpper(d, load(0), load(1)));
+  const auto high23 = hn::BitCast(pairs, hn::InterleaveUpper(d, load(2), load(3)));
+  hn::StoreU(hn::BitCast(d, hn::InterleaveLower(pairs, low01, low23)), d, to);
+  hn::StoreU(hn::BitCast(d, hn::InterleaveUpper(pairs, low01, low23)), d, to + step);
+  hn::StoreU(hn::BitCast(d, hn::InterleaveLower(pairs, high01, high23)), d, to + 2 * step);
+  hn::StoreU(hn::BitCast(d, hn::InterleaveUpper(pairs, high01, high23)), d, to + 3 * step);
+}
+
+void Pack(const Matrix& b, int64_t row, int64_t rows, int64_t column, int64_t columns,
+          float* panel) {
+  const int64_t width = RoundUp(columns, Lanes()), step = b.rows.step();
+  int64_t offsets[kMaxPanelVectors * kMaxLanes];
+  b.columns.Offsets(column, column + columns, offsets);
+  b.rows.ForEachRun(row, row + rows, [&](int64_t offset, int64_t length) HWY_ATTR {
+    const float* from = b.data + offset;
+    if (b.columns.is_contiguous()) {
+      for (int64_t i = 0; i < length; ++i) {
+        ForEachVector(columns, [&](int64_t j, auto access) HWY_ATTR {
+          // Rows lie too far apart for the hardware to fetch ahead.
+          __builtin_prefetch(from + (i + 8) * step + column + j);
+          Whole().Store(access.Load(from + i * step + column + j), panel + i * width + j);
+        });
+      }
+    } else {
+      const int64_t block_rows = step == 1 ? length / 4 * 4 : 0, block_columns = columns / 4 * 4;
+      for (int64_t j = 0; j < block_columns; j += 4) {
+        for (int64_t i = 0; i < block_rows; i += 4) {
+          Transpose4(from + i, offsets + j, panel + i * width + j, width);
+        }
+      }
+      for (int64_t i = block_columns == width ? block_rows : 0; i < length; ++i) {
+        for (int64_t j = i < block_rows ? block_columns : 0; j < width; ++j) {
+          panel[i * width + j] = j < columns ? from[i * step + offsets[j]] : 0;
+        }
+      }
+    }
+    panel += length * width;
+  });
+}
+
+GemmTiles Describe() { return {Lanes(), kPanelVectors, Multiply<>, Pack}; }
+
+}  // namespace
+}  // namespace tenon::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tenon {
+HWY_EXPORT(Describe);
+GemmTiles GemmTiles::Get() { return HWY_DYNAMIC_DISPATCH(Describe)(); }
+}  // namespace tenon
+#endif

@@ -1,0 +1,56 @@
+// The SIMD half of a matrix product. gemm.cc does the planning.
+
+#ifndef TENON_PLUGIN_COMPUTE_GEMM_TILES_H_
+#define TENON_PLUGIN_COMPUTE_GEMM_TILES_H_
+
+#include <cstdint>
+
+#include "plugin/compute/axis.h"
+#include "plugin/compute/epilogue.h"
+
+namespace tenon {
+
+// The most rows of B in a strip. Each strip sums from zero, so this also bounds how many terms
+// are added one after another, and with that the rounding error.
+inline constexpr int kMaxDepth = 384;
+inline constexpr int kMaxPanelVectors = 4;
+
+// Some rows of A times one panel of B. A is read where it lies, one broadcast at a time.
+struct Strip {
+  struct Run {
+    int64_t offset, length;
+  };
+
+  int64_t rows;
+  const float* a;
+  const int64_t* a_rows;  // Offsets.
+  const Run* runs;        // The depth, as offsets from a row's start.
+  int run_count;
+  int64_t a_step;
+
+  const float* b;  // Rows of whole vectors, `b_step` apart.
+  int64_t b_step;
+  const float* next_b;  // Laid out alike, and fetched into the cache meanwhile.
+
+  float* c;
+  const int64_t* c_rows;
+  int64_t columns;
+  bool accumulate;  // Whether to add what is in C, before the epilogue.
+  Epilogue epilogue;
+};
+
+struct GemmTiles {
+  // For the selected instruction set.
+  static GemmTiles Get();
+
+  int64_t lanes;
+  int64_t panel_vectors;  // The widest panel that the registers hold.
+  void (*multiply)(const Strip& strip);
+  // Copies at most kMaxDepth rows of one panel, padding each with zeros to whole vectors.
+  void (*pack)(const Matrix& b, int64_t row, int64_t rows, int64_t column, int64_t columns,
+               float* panel);
+};
+
+}  // namespace tenon
+
+#endif  // TENON_PLUGIN_COMPUTE_GEMM_TILES_H_

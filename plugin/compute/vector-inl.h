@@ -1,0 +1,64 @@
+// What all SIMD code shares. Included once for each Highway target.
+
+#if defined(TENON_PLUGIN_COMPUTE_VECTOR_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef TENON_PLUGIN_COMPUTE_VECTOR_INL_H_
+#undef TENON_PLUGIN_COMPUTE_VECTOR_INL_H_
+#else
+#define TENON_PLUGIN_COMPUTE_VECTOR_INL_H_
+#endif
+
+#include <cstdint>
+
+#include "hwy/highway.h"
+#include "plugin/compute/isa.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tenon::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+// SVE's length is known only at run time, so a V is never a member or an element of an array.
+using D = hn::CappedTag<float, kMaxLanes>;
+using V = hn::Vec<D>;
+
+HWY_INLINE int64_t Lanes() { return hn::Lanes(D()); }
+HWY_INLINE V Splat(float value) { return hn::Set(D(), value); }
+
+// The memory access for one step of ForEachVector.
+struct Whole {
+  HWY_INLINE V Load(const float* from) const { return hn::LoadU(D(), from); }
+  HWY_INLINE void Store(V value, float* to) const { hn::StoreU(value, D(), to); }
+  // Returns `value` in the lanes that are in use, and `other` in the rest.
+  HWY_INLINE V Or(V value, V other) const { return value; }
+};
+
+struct Partial {
+  HWY_INLINE V Load(const float* from) const { return hn::LoadN(D(), from, count); }
+  HWY_INLINE void Store(V value, float* to) const { hn::StoreN(value, D(), to, count); }
+  HWY_INLINE V Or(V value, V other) const {
+    return hn::IfThenElse(hn::FirstN(D(), count), value, other);
+  }
+  size_t count;
+};
+
+// Calls `body(index, access)` for each vector of [0, count), so that no loop needs a scalar tail.
+template <typename Body>
+HWY_INLINE void ForEachVector(int64_t count, const Body& body) {
+  int64_t i = 0;
+  for (; i + Lanes() <= count; i += Lanes()) body(i, Whole());
+  if (i < count) body(i, Partial{static_cast<size_t>(count - i)});
+}
+
+// Keeps a NaN, as TensorFlow's Relu does. What Highway's Min and Max do with one varies by target.
+HWY_INLINE V Clamp(V value, V low, V high) {
+#if HWY_ARCH_X86
+  return hn::Min(high, hn::Max(low, value));  // Here they return their second operand.
+#else
+  return hn::IfThenElse(hn::Lt(value, low), low, hn::IfThenElse(hn::Gt(value, high), high, value));
+#endif
+}
+
+}  // namespace tenon::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif  // TENON_PLUGIN_COMPUTE_VECTOR_INL_H_

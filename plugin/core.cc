@@ -1,0 +1,57 @@
+// The core's entry points: TensorFlow's, which the loader forwards, and the Python package's.
+
+#include <cstring>
+#include <string>
+
+#include "plugin/compute/isa.h"
+#include "plugin/compute/peak.h"
+#include "plugin/device/device.h"
+#include "plugin/device/stream_executor.h"
+#include "plugin/host/xla.h"
+#include "plugin/kernels/adapter.h"
+#include "plugin/kernels/kernel.h"
+#include "plugin/settings/settings.h"
+#include "plugin/trace/trace.h"
+
+namespace {
+
+// Copies what fits, and returns the size that the whole text needs.
+size_t Return(const std::string& text, char* buffer, size_t size) {
+  text.copy(buffer, size);
+  return text.size();
+}
+
+}  // namespace
+
+extern "C" {
+
+void SE_InitPlugin(SE_PlatformRegistrationParams* params, TF_Status* status) {
+  tenon::SelectIsa(tenon::ChoiceSetting("TENON_ISA", tenon::SupportedIsas()));
+  tenon::InitPlatform(params, status);
+  tenon::RegisterDeviceFactory();
+}
+
+void TF_InitKernel() {
+  tenon::RegisterKernels();
+  tenon::RegisterXlaRoute();
+}
+
+void tenon_adopt_kernels() { tenon::RegisterKernels(); }
+
+void tenon_trace_open() { ++tenon::trace::open_traces; }
+void tenon_trace_close() { --tenon::trace::open_traces; }
+size_t tenon_trace_totals(char* buffer, size_t size) {
+  return Return(tenon::trace::Totals(), buffer, size);
+}
+
+size_t tenon_isa(char* buffer, size_t size) { return Return(tenon::RunningIsa(), buffer, size); }
+
+size_t tenon_tuned_ops(char* buffer, size_t size) {
+  std::string lines;
+  for (const std::string& op : tenon::TunedOps()) lines += op + "\n";
+  return Return(lines, buffer, size);
+}
+
+double tenon_peak_flops(int threads, double seconds) { return tenon::MeasurePeak(threads, seconds); }
+
+}  // extern "C"

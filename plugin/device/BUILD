@@ -1,0 +1,60 @@
+load("//tools/rules:tensorflow.bzl", "tf_cc_library")
+
+package(default_visibility = [
+    "//plugin:__pkg__",
+    "//plugin/graph:__pkg__",
+    "//plugin/host:__pkg__",
+    "//plugin/kernels:__pkg__",
+])
+
+cc_library(
+    name = "machine_memory",
+    srcs = ["machine_memory.cc"],
+    hdrs = ["machine_memory.h"],
+)
+
+cc_library(
+    name = "arena",
+    srcs = ["arena.cc"],
+    hdrs = ["arena.h"],
+    deps = [":machine_memory"],
+)
+
+cc_library(
+    name = "memory",
+    srcs = ["memory.cc"],
+    hdrs = ["memory.h"],
+    deps = [
+        ":arena",
+        ":machine_memory",
+        "//plugin/settings",
+        "//plugin/trace",
+    ],
+)
+
+cc_library(
+    name = "stream_executor",
+    srcs = ["stream_executor.cc"],
+    hdrs = ["stream_executor.h"],
+    deps = [
+        ":machine_memory",
+        ":memory",
+        "//tools/rules:c_headers",
+    ],
+)
+
+tf_cc_library(
+    name = "device",
+    srcs = [
+        "device.cc",
+        "variants.cc",
+        "variants.h",
+    ],
+    hdrs = ["device.h"],
+    deps = [
+        ":memory",
+        ":stream_executor",
+        "//plugin/settings:mode",
+        "//plugin/trace",
+    ],
+)

@@ -1,0 +1,48 @@
+// The device's one allocator and one copy routine. Device memory is host memory.
+
+#ifndef TENON_PLUGIN_DEVICE_MEMORY_H_
+#define TENON_PLUGIN_DEVICE_MEMORY_H_
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "plugin/trace/trace.h"
+
+namespace tenon {
+
+// One device's memory. Thread-safe.
+class Memory {
+ public:
+  // In bytes as requested, without padding.
+  struct Stats {
+    int64_t allocations, in_use, peak, largest;
+  };
+
+  explicit Memory(std::optional<int64_t> limit) : limit_(limit) {}
+
+  // The device's memory, limited by TENON_MEMORY_LIMIT. It lives as long as the process.
+  static Memory& OfDevice();
+
+  // `alignment` is a power of two. Returns null, at once, past the limit or what the machine has.
+  void* Allocate(size_t bytes, size_t alignment);
+  // Takes null, or what Allocate returned.
+  void Free(void* data);
+
+  Stats stats() const { return {allocations_, in_use_, peak_, largest_}; }
+  void ResetPeak();
+  // The limit, or else the machine's memory.
+  int64_t capacity() const;
+
+ private:
+  const std::optional<int64_t> limit_;
+  std::atomic<int64_t> allocations_{0}, in_use_{0}, peak_{0}, largest_{0};
+};
+
+// Copies between ranges that may overlap, and counts the bytes for the trace.
+void Copy(trace::Direction direction, void* to, const void* from, size_t bytes);
+
+}  // namespace tenon
+
+#endif  // TENON_PLUGIN_DEVICE_MEMORY_H_

@@ -1,0 +1,172 @@
+#include "plugin/host/kernels.h"
+
+#include <mutex>
+#include <string>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/match.h"
+#include "plugin/device/stream_executor.h"
+#include "tensorflow/core/framework/kernel_def.pb.h"
+#include "tensorflow/core/framework/op.h"
+#include "tensorflow/core/framework/op_kernel.h"
+
+namespace tenon {
+namespace {
+
+namespace tf = ::tensorflow;
+
+// What the registry holds for one op.
+struct Registered {
+  bool for_cpu = false;
+  bool for_device = false;      // By the op's author, not by an earlier call here.
+  bool for_any_device = false;  // TensorFlow's DEFAULT kernels.
+  bool for_any_device_and_type = false;
+  bool strings_on_any_device = false;
+};
+
+void Note(const tf::KernelDef& kernel, bool adopted, Registered& registered) {
+  registered.for_cpu |= kernel.device_type() == tf::DEVICE_CPU;
+  registered.for_device |= kernel.device_type() == kDeviceType && !adopted;
+  if (kernel.device_type() != tf::DEVICE_DEFAULT) return;
+  registered.for_any_device = true;
+  registered.for_any_device_and_type |= kernel.constraint().empty();
+  registered.strings_on_any_device |=
+      absl::c_all_of(kernel.constraint(), [](const auto& constraint) {
+        return absl::c_linear_search(constraint.allowed_values().list().type(), tf::DT_STRING);
+      });
+}
+
+// Which types an op may have on the device. Everything is decided from signatures and from the
+// registry, never from names, so the answers hold for ops that nobody has listed.
+class TypeRule {
+ public:
+  TypeRule(const tf::OpDef& op, const Registered& registered)
+      : objects_(registered.for_any_device),
+        // Work on strings gains nothing here, but an op must be able to follow its resource.
+        strings_(registered.strings_on_any_device ||
+                 absl::c_any_of(op.input_arg(), [](auto& a) { return a.type() == tf::DT_RESOURCE; })) {}
+
+  bool operator()(int type) const {
+    // Variants and resources may hold what is tied to the CPU device, such as datasets and tables.
+    // A DEFAULT kernel is TensorFlow's word that an op's do not.
+    if (type == tf::DT_VARIANT || type == tf::DT_RESOURCE) return objects_;
+    return type != tf::DT_STRING || strings_;
+  }
+
+ private:
+  bool objects_, strings_;
+};
+
+bool SuitsDevice(const tf::OpDef& op, const Registered& registered, const TypeRule& allows) {
+  // Sends, collectives and queues ask which device they are on, so they keep their DEFAULT kernel.
+  if (registered.for_device || (op.is_stateful() && registered.for_any_device_and_type)) return false;
+  return absl::c_all_of(op.input_arg(), [&](auto& a) { return a.type() == tf::DT_RESOURCE || allows(a.type()); }) &&
+         absl::c_all_of(op.output_arg(), [&](auto& a) { return allows(a.type()); }) &&
+         absl::c_none_of(op.attr(), [](auto& a) { return absl::StrContains(a.type(), "func"); });
+}
+
+// Returns the values that the kernel takes for `attr`, first writing them out if it took all.
+tf::AttrValue::ListValue& AllowedValues(tf::KernelDef& kernel, const tf::OpDef::AttrDef& attr) {
+  for (auto& constraint : *kernel.mutable_constraint()) {
+    if (constraint.name() == attr.name()) return *constraint.mutable_allowed_values()->mutable_list();
+  }
+  auto& constraint = *kernel.add_constraint();
+  constraint.set_name(attr.name());
+  auto& values = *constraint.mutable_allowed_values()->mutable_list();
+  if (attr.has_allowed_values()) {
+    values = attr.allowed_values().list();
+  } else {
+    for (int type = 1; type < tf::kDataTypeRefOffset; ++type) {
+      if (tf::DataType_IsValid(type)) values.add_type(static_cast<tf::DataType>(type));
+    }
+  }
+  return values;
+}
+
+// Narrows the kernel to what the device takes, and returns whether anything is left.
+bool Narrow(tf::KernelDef& kernel, const tf::OpDef& op, const TypeRule& allows) {
+  for (const auto& attr : op.attr()) {
+    if (attr.type() == "type" || attr.type() == "list(type)") {
+      auto& types = *AllowedValues(kernel, attr).mutable_type();
+      types.erase(std::partition(types.begin(), types.end(), allows), types.end());
+      if (types.empty()) return false;
+    } else if (attr.name() == "data_format" && attr.allowed_values().list().s_size()) {
+      // The CPU runs channels-first layouts only through oneDNN rewrites, which apply to its own
+      // nodes alone. Left there, they work or fail exactly as on stock.
+      auto& layouts = *AllowedValues(kernel, attr).mutable_s();
+      const auto channels_last = [](auto& layout) { return !absl::StartsWith(layout, "NC"); };
+      layouts.erase(std::partition(layouts.begin(), layouts.end(), channels_last), layouts.end());
+      if (layouts.empty()) return false;
+    }
+  }
+  return true;
+}
+
+class CpuKernelFactory : public tf::kernel_factory::OpKernelFactory {
+ public:
+  explicit CpuKernelFactory(KernelWrapper wrap) : wrap_(wrap) {}
+
+  tf::OpKernel* Create(tf::OpKernelConstruction* construction) override {
+    absl::StatusOr<std::unique_ptr<tf::OpKernel>> host = CreateForCpu(*construction);
+    if (host.ok()) return wrap_(construction, *std::move(host)).release();
+    construction->SetStatus(host.status());
+    return nullptr;
+  }
+
+ private:
+  static absl::StatusOr<std::unique_ptr<tf::OpKernel>> CreateForCpu(
+      const tf::OpKernelConstruction& construction) {
+    std::shared_ptr<const tf::NodeProperties> properties;
+    TF_RETURN_IF_ERROR(tf::NodeProperties::CreateFromNodeDef(
+        construction.def(), tf::OpRegistry::Global(), &properties));
+    tf::DeviceBase* device = construction.device();
+    tf::OpKernel* kernel = nullptr;
+    TF_RETURN_IF_ERROR(tf::CreateOpKernel(tf::DeviceType(tf::DEVICE_CPU), device,
+                                          device->GetAllocator({}), construction.function_library(),
+                                          construction.resource_manager(), properties,
+                                          construction.graph_def_version(), &kernel));
+    return std::unique_ptr<tf::OpKernel>(kernel);
+  }
+
+  const KernelWrapper wrap_;
+};
+
+}  // namespace
+
+void AdoptCpuKernels(KernelWrapper wrap) {
+  static std::mutex mutex;
+  static auto& seen = *new absl::flat_hash_set<std::string>;  // CPU kernels, serialized.
+  static auto& adopted = *new absl::flat_hash_set<std::string>;  // Ops.
+  std::lock_guard lock(mutex);
+  tf::KernelList kernels = tf::GetAllRegisteredKernels();
+
+  absl::flat_hash_map<std::string, Registered> registry;
+  for (const tf::KernelDef& kernel : kernels.kernel()) {
+    Note(kernel, adopted.contains(kernel.op()), registry[kernel.op()]);
+  }
+  for (tf::KernelDef& kernel : *kernels.mutable_kernel()) {
+    const Registered& registered = registry[kernel.op()];
+    const tf::OpDef* op = nullptr;
+    // A label marks the target of a rewrite for the CPU, and a priority an op that belongs there.
+    if (kernel.device_type() != (registered.for_cpu ? tf::DEVICE_CPU : tf::DEVICE_DEFAULT) ||
+        !kernel.label().empty() || kernel.priority() > 0 ||
+        !seen.insert(kernel.SerializeAsString()).second ||
+        !tf::OpRegistry::Global()->LookUpOpDef(kernel.op(), &op).ok()) {
+      continue;
+    }
+    const TypeRule allows(*op, registered);
+    if (!SuitsDevice(*op, registered, allows) || !Narrow(kernel, *op, allows)) continue;
+    adopted.insert(kernel.op());
+    kernel.set_device_type(kDeviceType);
+    // TensorFlow puts a send and a receive wherever "host memory" meets "device memory", as it
+    // would on every shape and loop counter. Here the two are the same.
+    kernel.clear_host_memory_arg();
+    // The registrar takes the definition.
+    tf::kernel_factory::OpKernelRegistrar(new tf::KernelDef(std::move(kernel)), "TenonHostKernel",
+                                          std::make_unique<CpuKernelFactory>(wrap));
+  }
+}
+
+}  // namespace tenon

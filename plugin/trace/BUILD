@@ -1,0 +1,7 @@
+package(default_visibility = ["//plugin:__subpackages__"])
+
+cc_library(
+    name = "trace",
+    srcs = ["trace.cc"],
+    hdrs = ["trace.h"],
+)

@@ -1,0 +1,74 @@
+"""Python programs and tests, run on the pinned interpreter and packages."""
+
+load(":tensorflow.bzl", "by_release")
+
+_SCRIPT = """#!/bin/bash
+set -eu
+runfiles=$(cd "${{TEST_SRCDIR:-$0.runfiles}}/tenon" && pwd)
+exec "$(cat "$runfiles/{prefix}")/bin/python" -I "$runfiles/{launch}" "$runfiles" '{wheel}' {command} "$@"
+"""
+
+def _launcher_impl(ctx):
+    script = ctx.actions.declare_file(ctx.label.name + ".sh")
+    command = [ctx.expand_location(word, ctx.attr.data) for word in ctx.attr.command]
+    ctx.actions.write(script, is_executable = True, content = _SCRIPT.format(
+        prefix = ctx.file.environment.short_path,
+        launch = ctx.file._launch.short_path,
+        wheel = ctx.file.wheel.short_path if ctx.file.wheel else "",
+        command = " ".join(["'%s'" % word for word in command]),
+    ))
+    files = ctx.files.srcs + ctx.files.data + ctx.files.environment + ctx.files.wheel
+    runfiles = ctx.runfiles(files + ctx.files._launch)
+    return DefaultInfo(
+        executable = script,
+        runfiles = runfiles.merge_all([data[DefaultInfo].default_runfiles for data in ctx.attr.data]),
+    )
+
+_ATTRS = {
+    "command": attr.string_list(doc = "What follows `python -m`."),
+    "data": attr.label_list(allow_files = True),
+    "environment": attr.label(allow_single_file = True),
+    "srcs": attr.label_list(allow_files = True),
+    "wheel": attr.label(allow_single_file = True),
+    "_launch": attr.label(default = "//tools/rules:launch.py", allow_single_file = True),
+}
+
+_python_binary = rule(implementation = _launcher_impl, attrs = _ATTRS, executable = True)
+_python_test = rule(implementation = _launcher_impl, attrs = _ATTRS, test = True)
+
+def _environment(with_wheel):
+    if not with_wheel:
+        return {"environment": "@tools//:prefix"}
+    return {"environment": by_release("@tensorflow-{release}-x86_64//:prefix"), "wheel": "//:wheel"}
+
+def python_binary(name, module, arguments = [], with_wheel = True, **kwargs):
+    """Runs `python -m MODULE ARGUMENT...`.
+
+    Args:
+      name: the name.
+      module: a module in `srcs`, by its path from the checkout, or an installed one.
+      arguments: the first arguments; $(rootpath) is expanded for `data`.
+      with_wheel: run beside TensorFlow with the wheel installed, not in the `tools` environment.
+      **kwargs: `srcs`, `data` and the attributes of every rule.
+    """
+    _python_binary(name = name, command = [module] + arguments, **(_environment(with_wheel) | kwargs))
+
+def pytest_test(name, srcs, deps = [], data = [], with_wheel = True, **kwargs):
+    """Runs pytest on `srcs`.
+
+    Args:
+      name: the name.
+      srcs: the test files.
+      deps: Python files that they import.
+      data: other files that they need.
+      with_wheel: as for python_binary.
+      **kwargs: the attributes of every test.
+    """
+    paths = ["%s/%s" % (native.package_name(), src) for src in srcs]
+    _python_test(
+        name = name,
+        srcs = srcs + deps,
+        command = ["pytest", "-p", "no:cacheprovider"] + paths,
+        data = data + ["//:pyproject.toml"],
+        **(_environment(with_wheel) | kwargs)
+    )
