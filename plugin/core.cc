@@ -52,6 +52,8 @@ size_t tenon_tuned_ops(char* buffer, size_t size) {
   return Return(lines, buffer, size);
 }
 
-double tenon_peak_flops(int threads, double seconds) { return tenon::MeasurePeak(threads, seconds); }
+double tenon_peak_flops(int threads, double seconds) {
+  return tenon::MeasurePeak(threads, seconds);
+}
 
 }  // extern "C"

@@ -16,8 +16,8 @@ wheel(
         "@platforms//cpu:x86_64": "x86_64",
     }),
     contents = {
-        ":sources": ".",
         "//plugin/loader:libtenon_loader.so": "tensorflow-plugins",
+        ":sources": ".",
     },
     libraries = ["//plugin:tenon_core"],
     visibility = ["//visibility:public"],

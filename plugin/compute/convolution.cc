@@ -27,9 +27,12 @@ class Patches {
       input -= (w.y.before * width + w.x.before) * w.channels;
     }
     const int64_t row = width * w.channels;
-    matrix = {input,
-              {{images, height * row}, {w.y.output, w.y.stride * row}, {w.x.output, w.x.stride * w.channels}},
-              {{w.y.taps, w.y.dilation * row}, {w.x.taps, w.x.dilation * w.channels}, {w.channels, 1}}};
+    matrix = {
+        input,
+        {{images, height * row},
+         {w.y.output, w.y.stride * row},
+         {w.x.output, w.x.stride * w.channels}},
+        {{w.y.taps, w.y.dilation * row}, {w.x.taps, w.x.dilation * w.channels}, {w.channels, 1}}};
   }
 
   Matrix matrix;  // With null data if memory ran out.
@@ -108,8 +111,10 @@ std::optional<Phase> FindPhase(const Extent& e, int64_t first) {
   }
   if (!taps) return std::nullopt;
   const int64_t before = (last * e.dilation - first - e.before) / e.stride;
-  return Phase{{e.output, CeilDiv(e.input - first, e.stride), taps, 1, step * e.dilation / e.stride, before},
-               last, step};
+  return Phase{
+      {e.output, CeilDiv(e.input - first, e.stride), taps, 1, step * e.dilation / e.stride, before},
+      last,
+      step};
 }
 
 }  // namespace
@@ -127,7 +132,8 @@ void ConvolutionInputGradient(const Runtime& runtime, const Window& w, const flo
   const int64_t c = w.channels, row = w.x.input * c, image = w.y.input * row, tap = c * features;
   for (int64_t y0 = 0; y0 < std::min(w.y.stride, w.y.input); ++y0) {
     for (int64_t x0 = 0; x0 < std::min(w.x.stride, w.x.input); ++x0) {
-      const Destination out{input_gradient + y0 * row + x0 * c, image, w.y.stride * row, w.x.stride * c};
+      const Destination out{input_gradient + y0 * row + x0 * c, image, w.y.stride * row,
+                            w.x.stride * c};
       const std::optional<Phase> y = FindPhase(w.y, y0), x = FindPhase(w.x, x0);
       if (y && x) {
         const Matrix flipped{filter + (y->last_tap * w.x.taps + x->last_tap) * tap,

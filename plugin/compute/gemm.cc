@@ -64,7 +64,8 @@ bool ReadsInPlace(const Product& p, const Panels& panels) {
          (p.b.rows.step() <= 2 * panels.width || p.a.rows.size() <= 12);
 }
 
-void MultiplyBlock(const Product& p, const Panels& panels, Range rows, Range columns, Range slices) {
+void MultiplyBlock(const Product& p, const Panels& panels, Range rows, Range columns,
+                   Range slices) {
   int64_t a_rows[kMaxBlockRows], c_rows[kMaxBlockRows];
   p.a.rows.Offsets(rows.begin, rows.end, a_rows);
   p.c_rows.Offsets(rows.begin, rows.end, c_rows);
@@ -127,7 +128,8 @@ struct Grid {
 
 void MultiplySlices(const Runtime& runtime, const Product& p, const Panels& panels,
                     const Grid& grid, Range slices) {
-  // A thread's share of the tasks is contiguous. It should read only its part of the larger operand.
+  // A thread's share of the tasks is contiguous. It should read only its part of the larger
+  // operand.
   const int64_t m = p.a.rows.size();
   const bool share_rows = m >= panels.columns;
   runtime.ParallelFor(grid.down * grid.across, [&](int64_t task) {

@@ -22,18 +22,20 @@ constexpr int TileRows(int vectors) { return std::min(12, (kFewRegisters ? 12 : 
 
 // SVE vectors cannot be in arrays, so the sums are variables, sum_ROW_VECTOR, named by macros.
 #define TENON_VECTORS(DO, r) DO(r, 0) DO(r, 1) DO(r, 2) DO(r, 3)
-#define TENON_ROWS(DO, x) \
-  DO(x, 0) DO(x, 1) DO(x, 2) DO(x, 3) DO(x, 4) DO(x, 5) DO(x, 6) DO(x, 7) DO(x, 8) DO(x, 9) DO(x, 10) DO(x, 11)
+// clang-format off
+#define TENON_ROWS(DO, x)                               \
+  DO(x, 0) DO(x, 1) DO(x, 2) DO(x, 3) DO(x, 4) DO(x, 5) \
+  DO(x, 6) DO(x, 7) DO(x, 8) DO(x, 9) DO(x, 10) DO(x, 11)
+// clang-format on
 #define TENON_DECLARE(r, v) V sum_##r##_##v = hn::Zero(D());
 #define TENON_APPLY(r, v) \
   if constexpr (r < kRows && v < kVectors) sum_##r##_##v = apply(sum_##r##_##v, r, v);
 // Replaces each sum with the expression, which may use `sum`, `r` and `v`.
-#define TENON_UPDATE(...)                                                                  \
-  {                                                                                        \
-    const auto apply = [&](V sum, int r, int v) HWY_ATTR __attribute__((always_inline)) { \
-      return __VA_ARGS__;                                                                  \
-    };                                                                                     \
-    TENON_ROWS(TENON_VECTORS, TENON_APPLY)                                                 \
+#define TENON_UPDATE(...)                                       \
+  {                                                             \
+    const auto apply = [&](V sum, int r, int v) HWY_ATTR        \
+        __attribute__((always_inline)) { return __VA_ARGS__; }; \
+    TENON_ROWS(TENON_VECTORS, TENON_APPLY)                      \
   }
 
 // `last` accesses the panel's last vector, which alone may be partial.
@@ -85,15 +87,16 @@ HWY_INLINE void PrefetchResult(const Strip& strip, int64_t begin, int64_t end) {
   for (int64_t r = begin; r < end; ++r) {
     for (int64_t i = 0; i < kVectors * Lanes(); i += 16) {
       __builtin_prefetch(strip.c + strip.c_rows[r] + i, 0, 3);
-      if (strip.epilogue.residual) __builtin_prefetch(strip.epilogue.residual + strip.c_rows[r] + i);
+      if (strip.epilogue.residual)
+        __builtin_prefetch(strip.epilogue.residual + strip.c_rows[r] + i);
     }
   }
 }
 
 template <int kVectors, typename Access, int... kIndex>
 void Tiles(const Strip& strip, Access last, std::integer_sequence<int, kIndex...>) {
-  static constexpr void (*kTiles[])(const Strip&, int64_t, int64_t, Access) = {
-      Tile<kIndex + 1, kVectors, Access>...};
+  static constexpr void (*kTiles[])(const Strip&, int64_t, int64_t,
+                                    Access) = {Tile<kIndex + 1, kVectors, Access>...};
   // Even tiles: a last one of a row or two would wait on the latency of its few sums.
   const int64_t tiles = CeilDiv(strip.rows, TileRows(kVectors));
   const int64_t height = strip.rows / tiles, taller = strip.rows % tiles;

@@ -76,7 +76,8 @@ std::string RunningIsa() {
 
 }  // namespace tenon
 
-// The two functions of libhwy that dispatch needs. TensorFlow exports its own, so these stay hidden.
+// The two functions of libhwy that dispatch needs. TensorFlow exports its own, so these stay
+// hidden.
 namespace hwy {
 
 int64_t SupportedTargets() { return tenon::Supported().front().target; }

@@ -134,8 +134,8 @@ class Device : public tf::PluggableDevice {
                                    tf::Tensor* tensor) override {
     if (tensor->FromProto(GetAllocator(attributes), proto)) return absl::OkStatus();
     if (tf::Tensor on_host; on_host.FromProto(proto)) {
-      return absl::ResourceExhaustedError(
-          absl::StrCat("OOM when allocating a constant with shape ", on_host.shape().DebugString()));
+      return absl::ResourceExhaustedError(absl::StrCat("OOM when allocating a constant with shape ",
+                                                       on_host.shape().DebugString()));
     }
     return absl::InvalidArgumentError(
         absl::StrCat("Cannot parse tensor from proto: ", proto.DebugString()));

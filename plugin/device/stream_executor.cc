@@ -190,9 +190,8 @@ void CreateStreamExecutor(const SP_Platform*, SE_CreateStreamExecutorParams* par
   if (executor.struct_size >= TF_OFFSET_OF_END(SP_StreamExecutor, create_stream_with_options)) {
     // With no queues, priorities have nothing to order.
     executor.create_stream_with_options = [](Device device, const SP_StreamOptions*,
-                                             SP_Stream* stream, TF_Status* status) {
-      Create(device, stream, status);
-    };
+                                             SP_Stream* stream,
+                                             TF_Status* status) { Create(device, stream, status); };
   }
   AddMemory(executor);
   AddCopies(executor);
@@ -204,7 +203,7 @@ void CreateDevice(const SP_Platform*, SE_CreateDeviceParams* params, TF_Status* 
     const std::string message = "TENON: there is no device " + std::to_string(params->ordinal);
     return TF_SetStatus(status, TF_INVALID_ARGUMENT, message.c_str());
   }
-  *params->device = {SP_DEVICE_STRUCT_SIZE, nullptr,      params->ordinal, &Memory::OfDevice(),
+  *params->device = {SP_DEVICE_STRUCT_SIZE, nullptr, params->ordinal, &Memory::OfDevice(),
                      "CPU vector units",    "Tenon", "0000:00:00.0"};
 }
 

@@ -45,8 +45,9 @@ class TypeRule {
   TypeRule(const tf::OpDef& op, const Registered& registered)
       : objects_(registered.for_any_device),
         // Work on strings gains nothing here, but an op must be able to follow its resource.
-        strings_(registered.strings_on_any_device ||
-                 absl::c_any_of(op.input_arg(), [](auto& a) { return a.type() == tf::DT_RESOURCE; })) {}
+        strings_(registered.strings_on_any_device || absl::c_any_of(op.input_arg(), [](auto& a) {
+                   return a.type() == tf::DT_RESOURCE;
+                 })) {}
 
   bool operator()(int type) const {
     // Variants and resources may hold what is tied to the CPU device, such as datasets and tables.
@@ -61,8 +62,10 @@ class TypeRule {
 
 bool SuitsDevice(const tf::OpDef& op, const Registered& registered, const TypeRule& allows) {
   // Sends, collectives and queues ask which device they are on, so they keep their DEFAULT kernel.
-  if (registered.for_device || (op.is_stateful() && registered.for_any_device_and_type)) return false;
-  return absl::c_all_of(op.input_arg(), [&](auto& a) { return a.type() == tf::DT_RESOURCE || allows(a.type()); }) &&
+  if (registered.for_device || (op.is_stateful() && registered.for_any_device_and_type))
+    return false;
+  return absl::c_all_of(op.input_arg(),
+                        [&](auto& a) { return a.type() == tf::DT_RESOURCE || allows(a.type()); }) &&
          absl::c_all_of(op.output_arg(), [&](auto& a) { return allows(a.type()); }) &&
          absl::c_none_of(op.attr(), [](auto& a) { return absl::StrContains(a.type(), "func"); });
 }
@@ -70,7 +73,8 @@ bool SuitsDevice(const tf::OpDef& op, const Registered& registered, const TypeRu
 // Returns the values that the kernel takes for `attr`, first writing them out if it took all.
 tf::AttrValue::ListValue& AllowedValues(tf::KernelDef& kernel, const tf::OpDef::AttrDef& attr) {
   for (auto& constraint : *kernel.mutable_constraint()) {
-    if (constraint.name() == attr.name()) return *constraint.mutable_allowed_values()->mutable_list();
+    if (constraint.name() == attr.name())
+      return *constraint.mutable_allowed_values()->mutable_list();
   }
   auto& constraint = *kernel.add_constraint();
   constraint.set_name(attr.name());
@@ -137,7 +141,7 @@ class CpuKernelFactory : public tf::kernel_factory::OpKernelFactory {
 
 void AdoptCpuKernels(KernelWrapper wrap) {
   static std::mutex mutex;
-  static auto& seen = *new absl::flat_hash_set<std::string>;  // CPU kernels, serialized.
+  static auto& seen = *new absl::flat_hash_set<std::string>;     // CPU kernels, serialized.
   static auto& adopted = *new absl::flat_hash_set<std::string>;  // Ops.
   std::lock_guard lock(mutex);
   tf::KernelList kernels = tf::GetAllRegisteredKernels();

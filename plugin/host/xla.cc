@@ -109,7 +109,8 @@ class XlaRouteKernel : public tf::AsyncOpKernel {
 
   void ComputeAsync(tf::OpKernelContext* context, DoneCallback done) override {
     if (twin_) trace::SetRoute(trace::Route::kXla);
-    auto* launch = new Launch(*context, *xla_, twin_ ? *twin_->runtime->device() : *context->device());
+    auto* launch =
+        new Launch(*context, *xla_, twin_ ? *twin_->runtime->device() : *context->device());
     auto finish = [launch, context, done = std::move(done)] {
       launch->MoveResultsTo(*context);
       delete launch;

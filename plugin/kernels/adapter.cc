@@ -77,7 +77,8 @@ class OpContext : public Context, Host {
     tf::TensorShape shape;
     tf::Tensor* output = nullptr;
     absl::Status status = tf::TensorShape::BuildTensorShape(sizes, &shape);
-    if (status.ok()) status = context_.forward_input_or_allocate_output(reusable, index, shape, &output);
+    if (status.ok())
+      status = context_.forward_input_or_allocate_output(reusable, index, shape, &output);
     if (!status.ok()) context_.SetStatus(status);
     return status.ok() && shape.num_elements() ? static_cast<float*>(output->data()) : nullptr;
   }
@@ -87,7 +88,9 @@ class OpContext : public Context, Host {
   }
 
  private:
-  void Schedule(std::function<void()> work) override { workers_.workers->Schedule(std::move(work)); }
+  void Schedule(std::function<void()> work) override {
+    workers_.workers->Schedule(std::move(work));
+  }
 
   Scratch Allocate(int64_t floats) override {
     void* data = Memory::OfDevice().Allocate(floats * sizeof(float), 64);

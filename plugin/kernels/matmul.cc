@@ -39,7 +39,8 @@ std::optional<Batches> Broadcast(const Input& a, const Input& b) {
 
 Outcome MultiplyInputs(Context& context, const Input& left, const Input& right, bool transpose_a,
                        bool transpose_b) {
-  if (left.rank() < 2 || right.rank() < 2 || !left.size() || !right.size()) return Outcome::kDeclined;
+  if (left.rank() < 2 || right.rank() < 2 || !left.size() || !right.size())
+    return Outcome::kDeclined;
   Matrix a = MatrixOf(left, transpose_a);
   const Matrix b = MatrixOf(right, transpose_b);
   const int64_t m = a.rows.size(), n = b.columns.size(), k = b.rows.size();

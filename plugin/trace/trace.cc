@@ -62,7 +62,8 @@ std::string Totals() {
             std::to_string(total.count) + "\t" + std::to_string(total.nanoseconds) + "\n";
   }
   for (size_t i = 0; i < std::size(kDirections); ++i) {
-    text += std::string("copy\t") + kDirections[i] + "\t" + std::to_string(counters.bytes[i]) + "\n";
+    text +=
+        std::string("copy\t") + kDirections[i] + "\t" + std::to_string(counters.bytes[i]) + "\n";
   }
   return text;
 }

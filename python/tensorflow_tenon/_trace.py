@@ -48,7 +48,9 @@ class Trace:
         for op, route, calls, seconds in self.ops:
             lines.append(f"{op:<{width}}  {route:<5}  {calls:>8}  {seconds * 1e3:>10.3f}")
         copies = (f"{n:,} {where.replace('_', ' ')}" for where, n in self.bytes_copied.items())
-        return "\n".join([*lines, f"bytes copied: {', '.join(copies)}", f"instruction set: {self.isa}"])
+        return "\n".join(
+            [*lines, f"bytes copied: {', '.join(copies)}", f"instruction set: {self.isa}"]
+        )
 
     def _fill(self, totals: _Totals) -> None:
         for (kind, *key), value in totals.items():

@@ -49,8 +49,18 @@ def main(argv: list[str]) -> None:
         print(f"{name:<40} {stock:9.2f} {tenon:9.2f} {tenon / stock:6.2f}", flush=True)
 
     with sides.start() as pools:
-        for expression in ("x + x", "x * 2.0", "x @ x", "tf.reduce_sum(x)", "tf.reshape(x, [16])", "x[1]"):
-            report(f"({expression}).numpy(), µs", *sides.alternate(pools, rounds, _time_small_op, expression))
+        for expression in (
+            "x + x",
+            "x * 2.0",
+            "x @ x",
+            "tf.reduce_sum(x)",
+            "tf.reshape(x, [16])",
+            "x[1]",
+        ):
+            report(
+                f"({expression}).numpy(), µs",
+                *sides.alternate(pools, rounds, _time_small_op, expression),
+            )
         report("import tensorflow, s", *sides.alternate(pools, rounds, _time_import))
         report("peak memory in training, MiB", *sides.alternate(pools, 1, _peak_training_mebibytes))
 

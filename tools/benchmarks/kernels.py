@@ -44,7 +44,9 @@ def _share_of_peak(size: int) -> tuple[float, float]:
     return 2 * size**3 / seconds / peak, peak
 
 
-def _time_conv(batch: int, size: int, channels: int, features: int, taps: int, stride: int) -> float:
+def _time_conv(
+    batch: int, size: int, channels: int, features: int, taps: int, stride: int
+) -> float:
     import tensorflow as tf
 
     images = tf.random.normal((batch, size, size, channels))

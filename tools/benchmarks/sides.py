@@ -36,7 +36,9 @@ def start() -> Iterator[Pools]:
         }
 
 
-def alternate(pools: Pools, rounds: int, measure: Callable[..., float], *arguments: Any) -> tuple[float, float]:
+def alternate(
+    pools: Pools, rounds: int, measure: Callable[..., float], *arguments: Any
+) -> tuple[float, float]:
     """Returns stock's and Tenon's median of `measure(*arguments)`, where less is better."""
     figures: dict[str, list[float]] = {name: [] for name in pools}
     for _ in range(rounds):

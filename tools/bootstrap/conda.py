@@ -23,7 +23,13 @@ def _record(line: str) -> rattler.RepoDataRecord:
     name, version, build = re.sub(r"\.(conda|tar\.bz2)$", "", file_name).rsplit("-", 2)
     kind: Any = None if noarch == "-" else noarch
     package = rattler.PackageRecord(
-        name, version, rattler.BuildString(build), 0, subdir, noarch=kind, sha256=bytes.fromhex(sha256)
+        name,
+        version,
+        rattler.BuildString(build),
+        0,
+        subdir,
+        noarch=kind,
+        sha256=bytes.fromhex(sha256),
     )
     base = rattler.Channel(CHANNEL).base_url
     return rattler.RepoDataRecord(package, file_name, f"{base.rstrip('/')}/{path}", base)

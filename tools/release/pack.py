@@ -2,11 +2,11 @@
 
 import base64
 import hashlib
-import tomllib
 import zipfile
 from pathlib import Path
 from typing import Any
 
+import tomllib
 from absl import app, flags
 
 _OUT = flags.DEFINE_string("out", None, "The folder to write to.", required=True)

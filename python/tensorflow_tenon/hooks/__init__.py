@@ -18,4 +18,6 @@ def install() -> None:
         try:
             importlib.import_module(f"{__name__}.{name}").install()
         except (AttributeError, ImportError) as error:
-            print(f"tenon: the {name} hook is off, as its target has moved: {error}", file=sys.stderr)
+            print(
+                f"tenon: the {name} hook is off, as its target has moved: {error}", file=sys.stderr
+            )
