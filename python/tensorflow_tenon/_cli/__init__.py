@@ -1,0 +1,79 @@
+"""The `tenon` command.
+
+A subcommand is a line in _COMMANDS and a module of that name here, which is imported only to run
+it. The module's docstring is its help, and it defines its absl flags and `main(argv)`, which
+returns the exit status. One that runs a script sets `FLAGS_COME_FIRST = True`, which leaves whatever
+follows the script's name to the script.
+
+Nothing in this file imports TensorFlow, so the command starts at once and runs where
+TensorFlow is missing, broken or unsupported.
+"""
+
+import importlib
+import itertools
+import sys
+from typing import NoReturn
+
+from absl import app, flags
+
+_COMMANDS = {
+    "build": "Compile a custom op against the installed TensorFlow.",
+}
+
+
+def _usage() -> str:
+    lines = [f"  {name:<9}{summary}" for name, summary in _COMMANDS.items()]
+    return "\n".join(
+        ["usage: tenon COMMAND [ARGUMENT...]", "", *lines, "", "`tenon COMMAND --help` says more."]
+    )
+
+
+def _refuse(message: str) -> NoReturn:
+    print(message, file=sys.stderr)
+    sys.exit(2)
+
+
+def _run(name: str, arguments: list[str]) -> NoReturn:
+    module = importlib.import_module(f"{__name__}.{name}")
+    command = f"tenon {name}"
+    flags_come_first = getattr(module, "FLAGS_COME_FIRST", False)
+
+    def is_own(argument: str) -> bool:
+        return argument != "--" and (argument.startswith("-") or not flags_come_first)
+
+    def refuse(error: Exception) -> NoReturn:
+        _refuse(f"{command}: {error}\n`{command} --help` says more.")
+
+    def parse(argv: list[str]) -> list[str]:
+        # absl's own --help describes __main__, which here is a script that pip wrote.
+        own = itertools.takewhile(is_own, argv[1:])
+        if {"-h", "--help"}.intersection(own):
+            print(f"{module.__doc__}{flags.FLAGS.module_help(module).partition(':')[2]}".rstrip())
+            sys.exit(0)
+        try:
+            flags.FLAGS.set_gnu_getopt(not flags_come_first)
+            return flags.FLAGS(argv)
+        except flags.Error as error:
+            refuse(error)
+
+    def run(argv: list[str]) -> int | None:
+        try:
+            return module.main(argv)
+        except app.UsageError as error:
+            refuse(error)
+
+    app.run(run, [command, *arguments], parse)
+
+
+def main() -> None:
+    match sys.argv[1:]:
+        case ["-h" | "--help"]:
+            print(_usage())
+        case ["--version"]:
+            print(importlib.import_module("importlib.metadata").version("tensorflow-tenon"))
+        case [name, *arguments] if name in _COMMANDS:
+            _run(name, arguments)
+        case [name, *_]:
+            _refuse(f"tenon: there is no command {name!r}\n{_usage()}")
+        case _:
+            _refuse(_usage())

@@ -1,0 +1,3 @@
+from tensorflow_tenon import _cli
+
+_cli.main()
