@@ -11,7 +11,7 @@ def _become_bazel(arguments: list[str]) -> NoReturn:
     # Bazel installs an environment when a target first needs it. Nearly every target needs
     # these, and here their progress bars have the terminal.
     prefix = install.environment("bazel")
-    for name in ("toolchain", f"tensorflow-{next(iter(pins.RELEASES))}-x86_64", "tools"):
+    for name in ("toolchain", f"tensorflow-{list(pins.RELEASES)[-1]}-x86_64", "tools"):
         install.environment(name)
     # conda's `bazel` script splits arguments at spaces, so the binary behind it is run. Its
     # helpers find their libraries relative to the output root, which must stay in the prefix.

@@ -15,7 +15,7 @@ def build_parameters(name):
     Args:
       name: the flag's name.
     """
-    _release_flag(name = name, build_setting_default = RELEASES.keys()[0])
+    _release_flag(name = name, build_setting_default = RELEASES.keys()[-1])
     for architecture in ARCHITECTURES:
         native.platform(
             name = "linux_" + architecture,
@@ -34,7 +34,7 @@ def build_parameters(name):
             )
 
     # The C API only grows, so the newest headers serve every release.
-    native.alias(name = "c_headers", actual = ":c_headers_" + RELEASES.keys()[0])
+    native.alias(name = "c_headers", actual = ":c_headers_" + RELEASES.keys()[-1])
 
 def by_release(pattern):
     """Returns a select() of `pattern`, with {release} filled in from --tensorflow."""
