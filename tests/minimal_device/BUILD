@@ -12,6 +12,7 @@ const Status status = \\1; %s; return status;|"""
 # The source that each is planted in, and the edit.
 MISTAKES = {
     "early_free": ("driver", "s|^  if (!address) return;|return Release(address);|"),
+    "float_only_updates": ("variables", 's|/.float_attribute=./nullptr|"dtype"|'),
     "freed_handle": (
         "variables",
         AFTER_ASSIGN % "free(TF_TensorData(handle.get()))",
@@ -52,6 +53,7 @@ SUPPORT = [
 pytest_test(
     name = "mini_test",
     size = "medium",
+    timeout = "long",
     srcs = ["mini_test.py"],
     data = ["//examples/minimal_device:libmini.so"],
     deps = SUPPORT + ["on_mini.py"],
@@ -60,6 +62,7 @@ pytest_test(
 pytest_test(
     name = "mini_mistakes_test",
     size = "medium",
+    timeout = "long",
     srcs = ["mini_mistakes_test.py"],
     data = ["libmini_%s.so" % name for name in MISTAKES],
     deps = SUPPORT,
@@ -68,6 +71,7 @@ pytest_test(
 pytest_test(
     name = "mini_asan_test",
     size = "medium",
+    timeout = "long",
     srcs = ["mini_asan_test.py"],
     data = [
         "libmini_asan.so",

@@ -1,5 +1,6 @@
 """What the mistakes in this folder's BUILD file do, as docs/minimal-device.md tells it."""
 
+import resource
 import signal
 
 from absl.testing import absltest, parameterized
@@ -7,10 +8,7 @@ from absl.testing import absltest, parameterized
 from tests.minimal_device import mini
 
 LIFE_OF_A_VARIABLE = """
-    import resource
     import tensorflow as tf
-
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
     @tf.function(autograph=False)
     def live(value):
@@ -46,6 +44,7 @@ FAILING_CONVOLUTION = """
 
 
 def run(mistake, code, **options):
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # Some of these programs are meant to crash.
     return mini.run(f"tests/minimal_device/libmini_{mistake}.so", code, **options)
 
 
@@ -75,3 +74,14 @@ class MistakesTest(parameterized.TestCase):
 
     def test_tensorflow_keeps_handles_in_host_memory_unasked(self):
         self.assertEqual(run("no_host_memory", LIFE_OF_A_VARIABLE).stdout, "assigned\ndestroyed\n")
+
+    def test_an_update_left_to_tensorflow_faults_on_the_device_address(self):
+        code = """
+            import tensorflow as tf
+
+            steps = tf.Variable(0, dtype=tf.int64)
+            print(steps.numpy(), flush=True)
+            steps.assign_add(1)
+        """
+        result = run("float_only_updates", code, check=False)
+        self.assertEqual((result.stdout, result.returncode), ("0\n", -signal.SIGSEGV))
