@@ -6,6 +6,7 @@ tf_shared_library(
     linkopts = ["-Wl,-soname,libtenon_core.so"],
     tf_deps = [
         "//plugin/device",
+        "//plugin/graph:optimizer",
         "//plugin/host:xla",
         "//plugin/kernels:adapter",
     ],

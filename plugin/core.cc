@@ -7,6 +7,7 @@
 #include "plugin/compute/peak.h"
 #include "plugin/device/device.h"
 #include "plugin/device/stream_executor.h"
+#include "plugin/graph/optimizer.h"
 #include "plugin/host/xla.h"
 #include "plugin/kernels/adapter.h"
 #include "plugin/kernels/kernel.h"
@@ -34,6 +35,10 @@ void SE_InitPlugin(SE_PlatformRegistrationParams* params, TF_Status* status) {
 void TF_InitKernel() {
   tenon::RegisterKernels();
   tenon::RegisterXlaRoute();
+}
+
+void TF_InitGraph(TP_OptimizerRegistrationParams* params, TF_Status* status) {
+  tenon::InitOptimizer(params, status);
 }
 
 void tenon_adopt_kernels() { tenon::RegisterKernels(); }

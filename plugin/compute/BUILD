@@ -3,6 +3,7 @@ load(":simd.bzl", "simd_library")
 package(default_visibility = [
     "//ops:__subpackages__",
     "//plugin:__pkg__",
+    "//plugin/compute:__subpackages__",
     "//plugin/graph:__pkg__",
     "//plugin/kernels:__pkg__",
 ])
@@ -15,7 +16,10 @@ cc_library(
         "simd.h",
     ],
     textual_hdrs = glob(["*-inl.h"]),
-    deps = ["@toolchain//:highway"],
+    deps = [
+        ":layout",
+        "@toolchain//:highway",
+    ],
 )
 
 cc_library(
@@ -58,8 +62,37 @@ cc_library(
     deps = [
         ":gemm",
         ":layout",
+        ":phases",
         ":runtime",
     ],
 )
 
 simd_library(name = "peak")
+
+cc_library(
+    name = "phases",
+    srcs = ["phases.cc"],
+    hdrs = ["phases.h"],
+    deps = [
+        ":layout",
+        ":runtime",
+    ],
+)
+
+simd_library(
+    name = "depthwise",
+    deps = [
+        ":gemm",
+        ":phases",
+    ],
+)
+
+simd_library(name = "finite")
+
+simd_library(name = "pool")
+
+simd_library(name = "rearrange")
+
+simd_library(name = "softmax")
+
+simd_library(name = "elementwise")

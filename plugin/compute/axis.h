@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <initializer_list>
+#include <string>
 
 namespace tenon {
 
@@ -42,6 +43,12 @@ class Axis {
   int64_t step() const { return levels_[count_ - 1].stride; }
   bool is_one_run() const { return count_ == 1; }
   bool is_contiguous() const { return count_ == 1 && step() == 1; }
+
+  // Equal for two axes exactly if their offsets are.
+  std::string Key() const {
+    return std::to_string(count_) +
+           std::string(reinterpret_cast<const char*>(levels_), count_ * sizeof(Level));
+  }
 
   int64_t Offset(int64_t index) const {
     int64_t offset = 0;

@@ -1,10 +1,9 @@
 #include "plugin/compute/convolution.h"
 
 #include <algorithm>
-#include <cstring>
-#include <optional>
 
 #include "plugin/compute/gemm.h"
+#include "plugin/compute/phases.h"
 
 namespace tenon {
 namespace {
@@ -67,15 +66,6 @@ int64_t GroupSize(const Runtime& runtime, const Window& w) {
   return w.is_padded() && w.batch >= 4 * size * runtime.threads() ? size : w.batch;
 }
 
-// Where the output pixels go.
-struct Destination {
-  Axis Pixels(const Window& w, int64_t images) const {
-    return {{images, image}, {w.y.output, row}, {w.x.output, pixel}};
-  }
-  float* data;
-  int64_t image, row, pixel;
-};
-
 void ConvolveInto(const Runtime& runtime, const Window& w, const float* input, const Matrix& filter,
                   const float* packed, const Epilogue& epilogue, const Destination& out) {
   const int64_t group = GroupSize(runtime, w);
@@ -94,67 +84,29 @@ void ConvolveInto(const Runtime& runtime, const Window& w, const float* input, c
   });
 }
 
-// The inputs at first, first + stride, ... get their gradient from some of the taps alone. Over
-// the output gradient, those taps in reverse are a convolution of stride 1.
-struct Phase {
-  Extent extent;
-  int64_t last_tap, tap_step;
-};
-
-// Returns nothing if no tap reaches these inputs.
-std::optional<Phase> FindPhase(const Extent& e, int64_t first) {
-  int64_t taps = 0, last = 0, step = 0;
-  for (int64_t tap = 0; tap < e.taps; ++tap) {
-    if ((first + e.before - tap * e.dilation) % e.stride) continue;
-    if (taps++) step = tap - last;
-    last = tap;
-  }
-  if (!taps) return std::nullopt;
-  const int64_t before = (last * e.dilation - first - e.before) / e.stride;
-  return Phase{
-      {e.output, CeilDiv(e.input - first, e.stride), taps, 1, step * e.dilation / e.stride, before},
-      last,
-      step};
-}
-
 }  // namespace
 
 void Convolve(const Runtime& runtime, const Window& w, const float* input, const Matrix& filter,
               const float* packed_filter, const Epilogue& epilogue, float* output) {
   const int64_t features = filter.columns.size();
   ConvolveInto(runtime, w, input, filter, packed_filter, epilogue,
-               {output, w.output_pixels() * features, w.x.output * features, features});
+               Destination::Dense(w, features, output));
 }
 
 void ConvolutionInputGradient(const Runtime& runtime, const Window& w, const float* filter,
                               const float* output_gradient, int64_t features,
                               float* input_gradient) {
-  const int64_t c = w.channels, row = w.x.input * c, image = w.y.input * row, tap = c * features;
-  for (int64_t y0 = 0; y0 < std::min(w.y.stride, w.y.input); ++y0) {
-    for (int64_t x0 = 0; x0 < std::min(w.x.stride, w.x.input); ++x0) {
-      const Destination out{input_gradient + y0 * row + x0 * c, image, w.y.stride * row,
-                            w.x.stride * c};
-      const std::optional<Phase> y = FindPhase(w.y, y0), x = FindPhase(w.x, x0);
-      if (y && x) {
-        const Matrix flipped{filter + (y->last_tap * w.x.taps + x->last_tap) * tap,
-                             {{y->extent.taps, -y->tap_step * w.x.taps * tap},
-                              {x->extent.taps, -x->tap_step * tap},
-                              {features, 1}},
-                             Axis(c, features)};
-        ConvolveInto(runtime, {w.batch, y->extent, x->extent, features}, output_gradient, flipped,
-                     nullptr, {}, out);
-        continue;
-      }
-      const int64_t rows = CeilDiv(w.y.input - y0, w.y.stride);
-      const int64_t pixels = CeilDiv(w.x.input - x0, w.x.stride);
-      runtime.ParallelRanges(w.batch * rows, pixels * c, [&](int64_t begin, int64_t end) {
-        for (int64_t i = begin; i < end; ++i) {
-          float* to = out.data + i / rows * out.image + i % rows * out.row;
-          for (int64_t j = 0; j < pixels; ++j) std::fill_n(to + j * out.pixel, c, 0.f);
-        }
-      });
-    }
-  }
+  const int64_t tap = w.channels * features;
+  ForEachPhase(runtime, w, input_gradient,
+               [&](const Phase& y, const Phase& x, const Destination& out) {
+                 const Matrix flipped{filter + (y.last_tap * w.x.taps + x.last_tap) * tap,
+                                      {{y.extent.taps, -y.tap_step * w.x.taps * tap},
+                                       {x.extent.taps, -x.tap_step * tap},
+                                       {features, 1}},
+                                      Axis(w.channels, features)};
+                 ConvolveInto(runtime, {w.batch, y.extent, x.extent, features}, output_gradient,
+                              flipped, nullptr, {}, out);
+               });
 }
 
 void ConvolutionFilterGradient(const Runtime& runtime, const Window& w, const float* input,

@@ -64,8 +64,15 @@ bool ReadsInPlace(const Product& p, const Panels& panels) {
          (p.b.rows.step() <= 2 * panels.width || p.a.rows.size() <= 12);
 }
 
-void MultiplyBlock(const Product& p, const Panels& panels, Range rows, Range columns,
-                   Range slices) {
+// A transposed A yields a few floats from each of many distant cache lines, which then evict each
+// other. That is worth a copy if several panels will read them.
+bool PacksRows(const Product& p, Range columns) {
+  return p.a.rows.step() == 1 && p.a.columns.step() > 2 * kPackedRows &&
+         columns.end - columns.begin > 1;
+}
+
+void MultiplyBlock(const Runtime& runtime, const Product& p, const Panels& panels, Range rows,
+                   Range columns, Range slices) {
   int64_t a_rows[kMaxBlockRows], c_rows[kMaxBlockRows];
   p.a.rows.Offsets(rows.begin, rows.end, a_rows);
   p.c_rows.Offsets(rows.begin, rows.end, c_rows);
@@ -73,15 +80,30 @@ void MultiplyBlock(const Product& p, const Panels& panels, Range rows, Range col
   alignas(64) float own_panel[kMaxDepth * kMaxPanelVectors * kMaxLanes];
   const bool in_place = ReadsInPlace(p, panels);
 
-  Strip strip{rows.end - rows.begin, p.a.data, a_rows, runs, 0, p.a.columns.step()};
-  strip.c_rows = c_rows;
+  const int64_t height = rows.end - rows.begin;
+  int64_t packed_rows[kMaxBlockRows];
+  Scratch packed_a = NoScratch();
+  if (PacksRows(p, columns) && std::is_sorted(a_rows, a_rows + height, std::less_equal<>())) {
+    packed_a = runtime.Allocate(RoundUp(height, kPackedRows) * panels.depth);
+    if (!packed_a) return;
+    Axis({{CeilDiv(height, kPackedRows), kPackedRows * panels.depth}, {kPackedRows, 1}})
+        .Offsets(0, height, packed_rows);
+  }
+
   for (int64_t slice = slices.begin; slice < slices.end; ++slice) {
+    Strip strip{height, p.a.data, a_rows, runs, 0, p.a.columns.step()};
     const int64_t first = slice * panels.depth;
     const bool is_last = slice + 1 == slices.end;
-    strip.run_count = 0;
+
     p.a.columns.ForEachRun(first, first + panels.Rows(slice), [&](int64_t offset, int64_t length) {
       runs[strip.run_count++] = {offset, length};
     });
+    if (packed_a) {
+      panels.tiles.pack_rows(strip, panels.depth, packed_a.get());
+      runs[0] = {0, panels.Rows(slice)};
+      strip = {height, packed_a.get(), packed_rows, runs, 1, kPackedRows};
+    }
+    strip.c_rows = c_rows;
     strip.accumulate = p.accumulate || slice > slices.begin;
     for (int64_t panel = columns.begin; panel < columns.end; ++panel) {
       const int64_t column = panel * panels.width;
@@ -135,15 +157,14 @@ void MultiplySlices(const Runtime& runtime, const Product& p, const Panels& pane
   runtime.ParallelFor(grid.down * grid.across, [&](int64_t task) {
     const int64_t i = share_rows ? task / grid.across : task % grid.down;
     const int64_t j = share_rows ? task % grid.across : task / grid.down;
-    MultiplyBlock(p, panels, Range::Part(m, i, grid.down),
+    MultiplyBlock(runtime, p, panels, Range::Part(m, i, grid.down),
                   Range::Part(panels.count, j, grid.across), slices);
   });
 }
 
 bool IsPlain(const Product& p) {
-  const Epilogue& e = p.epilogue;
-  return !p.accumulate && !e.scale && !e.bias && !e.residual && !e.clamps() &&
-         p.c_rows.is_one_run() && (p.c_rows.size() == 1 || p.c_rows.step() == p.b.columns.size());
+  return !p.accumulate && p.epilogue.is_empty() && p.c_rows.is_one_run() &&
+         (p.c_rows.size() == 1 || p.c_rows.step() == p.b.columns.size());
 }
 
 }  // namespace
@@ -209,6 +230,18 @@ void Multiply(const Runtime& runtime, const Product& product) {
   Product with_packed = product;
   with_packed.packed_b = packed.get();
   MultiplySlices(runtime, with_packed, panels, grid, {0, panels.slices});
+}
+
+void MultiplyBatches(const Runtime& runtime, const Product& first, const Batches& batches) {
+  const auto multiply = [&](const Runtime& inner, int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) Multiply(inner, batches.At(first, i));
+  };
+  const int64_t count = batches.c.size();
+  if (count < 2 * runtime.threads()) return multiply(runtime, 0, count);
+  const int64_t work = first.a.rows.size() * first.b.rows.size() * first.b.columns.size();
+  runtime.ParallelRanges(count, work / 16 + 256, [&](int64_t begin, int64_t end) {
+    multiply(runtime.Serial(), begin, end);
+  });
 }
 
 }  // namespace tenon

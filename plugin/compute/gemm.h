@@ -26,6 +26,23 @@ struct Product {
 // For one thread count, the result is the same on every run.
 void Multiply(const Runtime& runtime, const Product& product);
 
+// Offsets into A, B and C for each of several products of one shape.
+struct Batches {
+  void Nest(int64_t size, int64_t a_stride, int64_t b_stride, int64_t c_stride) {
+    a.Nest(size, a_stride), b.Nest(size, b_stride), c.Nest(size, c_stride);
+  }
+  // The product with this index, given the first.
+  Product At(Product product, int64_t index) const {
+    product.a.data += a.Offset(index), product.b.data += b.Offset(index);
+    product.c += c.Offset(index);
+    product.epilogue = product.epilogue.At(c.Offset(index), 0);
+    return product;
+  }
+  Axis a, b, c;
+};
+
+void MultiplyBatches(const Runtime& runtime, const Product& first, const Batches& batches);
+
 // Returns B as the panels that the selected instruction set reads fastest, or null.
 Scratch Pack(const Runtime& runtime, const Matrix& b);
 // The floats that Pack allocates.

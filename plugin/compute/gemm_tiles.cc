@@ -15,18 +15,14 @@ namespace tenon::HWY_NAMESPACE {
 namespace {
 
 // A tile's sums take three quarters of the vector registers, which leaves room for a row of B and
-// a broadcast of A. Its rows' addresses must fit the integer registers, so there are at most 12.
+// a broadcast of A. Its rows' addresses must fit the integer registers, so there are at most 8.
 constexpr bool kFewRegisters = HWY_ARCH_X86 && HWY_TARGET > HWY_AVX3;
 constexpr int kPanelVectors = kFewRegisters ? 2 : kMaxPanelVectors;
-constexpr int TileRows(int vectors) { return std::min(12, (kFewRegisters ? 12 : 24) / vectors); }
+constexpr int TileRows(int vectors) { return std::min(8, (kFewRegisters ? 12 : 24) / vectors); }
 
 // SVE vectors cannot be in arrays, so the sums are variables, sum_ROW_VECTOR, named by macros.
 #define TENON_VECTORS(DO, r) DO(r, 0) DO(r, 1) DO(r, 2) DO(r, 3)
-// clang-format off
-#define TENON_ROWS(DO, x)                               \
-  DO(x, 0) DO(x, 1) DO(x, 2) DO(x, 3) DO(x, 4) DO(x, 5) \
-  DO(x, 6) DO(x, 7) DO(x, 8) DO(x, 9) DO(x, 10) DO(x, 11)
-// clang-format on
+#define TENON_ROWS(DO, x) DO(x, 0) DO(x, 1) DO(x, 2) DO(x, 3) DO(x, 4) DO(x, 5) DO(x, 6) DO(x, 7)
 #define TENON_DECLARE(r, v) V sum_##r##_##v = hn::Zero(D());
 #define TENON_APPLY(r, v) \
   if constexpr (r < kRows && v < kVectors) sum_##r##_##v = apply(sum_##r##_##v, r, v);
@@ -54,8 +50,8 @@ HWY_NOINLINE void Tile(const Strip& strip, int64_t first_row, int64_t ahead, Acc
     const float* const end = b + strip.runs[run].length * b_step;
 #pragma clang loop unroll(disable)
     do {
-      // With 12 rows there is no register for `ahead`, and B is too narrow to need it.
-      if constexpr (TileRows(kVectors) < 12) __builtin_prefetch(b + ahead, 0, 2);
+      // One vector of B to a step leaves the load ports no time for it.
+      if constexpr (kVectors > 1) __builtin_prefetch(b + ahead, 0, 2);
       TENON_UPDATE(hn::MulAdd(Splat(a[r][at]), hn::LoadU(D(), b + v * lanes), sum))
       at += a_step;
       b += b_step;
@@ -72,8 +68,9 @@ HWY_NOINLINE void Tile(const Strip& strip, int64_t first_row, int64_t ahead, Acc
   float* const c = strip.c;
   const Epilogue& epilogue = strip.epilogue;
   if (strip.accumulate) TENON_UPDATE(hn::Add(sum, load(c + c_rows[r], v)))
-  if (epilogue.scale) TENON_UPDATE(hn::Mul(sum, load(epilogue.scale, v)))
   if (epilogue.bias) TENON_UPDATE(hn::Add(sum, load(epilogue.bias, v)))
+  if (epilogue.scale) TENON_UPDATE(hn::Mul(sum, load(epilogue.scale, v)))
+  if (epilogue.shift) TENON_UPDATE(hn::Add(sum, load(epilogue.shift, v)))
   if (epilogue.residual) TENON_UPDATE(hn::Add(sum, load(epilogue.residual + c_rows[r], v)))
   if (epilogue.clamps()) TENON_UPDATE(Clamp(sum, Splat(epilogue.low), Splat(epilogue.high)))
   float* rows[kRows];
@@ -120,21 +117,6 @@ void Multiply(const Strip& strip) {
   if constexpr (kVectors > 1) Multiply<kVectors - 1>(strip);
 }
 
-// Transposes 4 by 4 floats, the one vector size that every target has.
-HWY_INLINE void Transpose4(const float* from, const int64_t* from_rows, float* to, int64_t step) {
-  const hn::CappedTag<float, 4> d;
-  const hn::Repartition<uint64_t, decltype(d)> pairs;
-  const auto load = [&](int i) HWY_ATTR { return hn::LoadU(d, from + from_rows[i]); };
-  const auto low01 = hn::BitCast(pairs, hn::InterleaveLower(d, load(0), load(1)));
-  const auto low23 = hn::BitCast(pairs, hn::InterleaveLower(d, load(2), load(3)));
-  const auto high01 = hn::BitCast(pairs, hn::InterleaveUpper(d, load(0), load(1)));
-  const auto high23 = hn::BitCast(pairs, hn::InterleaveUpper(d, load(2), load(3)));
-  hn::StoreU(hn::BitCast(d, hn::InterleaveLower(pairs, low01, low23)), d, to);
-  hn::StoreU(hn::BitCast(d, hn::InterleaveUpper(pairs, low01, low23)), d, to + step);
-  hn::StoreU(hn::BitCast(d, hn::InterleaveLower(pairs, high01, high23)), d, to + 2 * step);
-  hn::StoreU(hn::BitCast(d, hn::InterleaveUpper(pairs, high01, high23)), d, to + 3 * step);
-}
-
 void Pack(const Matrix& b, int64_t row, int64_t rows, int64_t column, int64_t columns,
           float* panel) {
   const int64_t width = RoundUp(columns, Lanes()), step = b.rows.step();
@@ -167,7 +149,26 @@ void Pack(const Matrix& b, int64_t row, int64_t rows, int64_t column, int64_t co
   });
 }
 
-GemmTiles Describe() { return {Lanes(), kPanelVectors, Multiply<>, Pack}; }
+void PackRows(const Strip& strip, int64_t depth, float* packed) {
+  for (int run = 0; run < strip.run_count; ++run) {
+    for (int64_t i = 0; i < strip.runs[run].length; ++i, packed += kPackedRows) {
+      const float* from = strip.a + strip.runs[run].offset + i * strip.a_step;
+      for (int64_t row = 0; row < strip.rows; row += kPackedRows) {
+        const int64_t count = std::min<int64_t>(kPackedRows, strip.rows - row);
+        const int64_t* offsets = strip.a_rows + row;
+        float* to = packed + row * depth;
+        if (count == kPackedRows && offsets[kPackedRows - 1] - offsets[0] == kPackedRows - 1) {
+          __builtin_prefetch(from + offsets[0] + 8 * strip.a_step);
+          std::copy_n(from + offsets[0], kPackedRows, to);
+        } else {
+          for (int64_t j = 0; j < count; ++j) to[j] = from[offsets[j]];
+        }
+      }
+    }
+  }
+}
+
+GemmTiles Describe() { return {Lanes(), kPanelVectors, Multiply<>, Pack, PackRows}; }
 
 }  // namespace
 }  // namespace tenon::HWY_NAMESPACE

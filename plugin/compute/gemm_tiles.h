@@ -14,6 +14,7 @@ namespace tenon {
 // are added one after another, and with that the rounding error.
 inline constexpr int kMaxDepth = 384;
 inline constexpr int kMaxPanelVectors = 4;
+inline constexpr int kPackedRows = 16;  // One cache line.
 
 // Some rows of A times one panel of B. A is read where it lies, one broadcast at a time.
 struct Strip {
@@ -49,6 +50,8 @@ struct GemmTiles {
   // Copies at most kMaxDepth rows of one panel, padding each with zeros to whole vectors.
   void (*pack)(const Matrix& b, int64_t row, int64_t rows, int64_t column, int64_t columns,
                float* panel);
+  // Copies the strip's A, whose rows must ascend, as [rows / kPackedRows][depth][kPackedRows].
+  void (*pack_rows)(const Strip& strip, int64_t depth, float* packed);
 };
 
 }  // namespace tenon

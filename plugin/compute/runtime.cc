@@ -1,6 +1,8 @@
 #include "plugin/compute/runtime.h"
 
 #include <atomic>
+#include <chrono>
+#include <mutex>
 #include <thread>
 #include <vector>
 
@@ -46,13 +48,66 @@ class Job {
   const std::function<void(int64_t)>& body_;
 };
 
+// Waking a sleeping thread takes as long as a small op does, so a worker that has finished stays
+// here for a moment, in case the next op follows at once.
+class Lobby {
+ public:
+  // Gives the job to a waiting worker, if there is one.
+  bool Offer(const std::shared_ptr<Job>& job, int worker) {
+    std::lock_guard lock(mutex_);
+    if (waiting_ <= offers_.size()) return false;
+    offers_.emplace_back(job, worker);
+    has_offers_ = true;
+    return true;
+  }
+
+  // Works on what is offered, until nothing has been for a while.
+  void Wait() {
+    std::unique_lock lock(mutex_);
+    for (++waiting_; Watch(lock); ++waiting_) {
+      const auto [job, worker] = std::move(offers_.back());
+      offers_.pop_back();
+      has_offers_ = !offers_.empty();
+      --waiting_;
+      lock.unlock();
+      job->Work(worker);
+      lock.lock();
+    }
+    --waiting_;
+  }
+
+ private:
+  static constexpr std::chrono::microseconds kStay{200};
+
+  // Returns whether there is an offer, with the lock held as it was on entry.
+  bool Watch(std::unique_lock<std::mutex>& lock) {
+    const auto end = std::chrono::steady_clock::now() + kStay;
+    while (offers_.empty() && std::chrono::steady_clock::now() < end) {
+      lock.unlock();
+      while (!has_offers_ && std::chrono::steady_clock::now() < end) std::this_thread::yield();
+      while (!lock.try_lock()) std::this_thread::yield();
+    }
+    return !offers_.empty();
+  }
+
+  std::mutex mutex_;
+  std::vector<std::pair<std::shared_ptr<Job>, int>> offers_;
+  std::atomic<bool> has_offers_{false};
+  size_t waiting_ = 0;
+};
+
 }  // namespace
 
 void Runtime::Distribute(int64_t tasks, const std::function<void(int64_t)>& body) const {
+  static Lobby& lobby = *new Lobby;
   const int workers = static_cast<int>(std::min<int64_t>(tasks, threads_));
   const auto job = std::make_shared<Job>(tasks, workers, body);
   for (int worker = 1; worker < workers; ++worker) {
-    host_->Schedule([job, worker] { job->Work(worker); });
+    if (lobby.Offer(job, worker)) continue;
+    host_->Schedule([job, worker] {
+      job->Work(worker);
+      lobby.Wait();
+    });
   }
   job->Work(0);
   job->Wait();

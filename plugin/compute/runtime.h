@@ -53,9 +53,13 @@ class Runtime {
   template <typename Body>
   void ParallelRanges(int64_t count, int64_t cost, const Body& body) const {
     if (count == 0) return;
-    const int64_t worthwhile = count * cost / kFloatsPerTask;
-    const int64_t tasks = std::clamp<int64_t>(worthwhile, 1, std::min(count, most_tasks()));
+    const int64_t tasks = std::min(count, TasksFor(count * cost));
     ParallelFor(tasks, [&](int64_t t) { body(count * t / tasks, count * (t + 1) / tasks); });
+  }
+
+  // How many tasks are worth making of work that reads and writes this many floats.
+  int64_t TasksFor(int64_t cost) const {
+    return std::clamp<int64_t>(cost / kFloatsPerTask, 1, most_tasks());
   }
 
   // Enough tasks that a thread which starts late or runs slowly holds the rest up little.

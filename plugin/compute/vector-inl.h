@@ -10,6 +10,7 @@
 #include <cstdint>
 
 #include "hwy/highway.h"
+#include "plugin/compute/epilogue.h"
 #include "plugin/compute/isa.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -56,6 +57,35 @@ HWY_INLINE V Clamp(V value, V low, V high) {
 #else
   return hn::IfThenElse(hn::Lt(value, low), low, hn::IfThenElse(hn::Gt(value, high), high, value));
 #endif
+}
+
+// Applies the epilogue to the vector of results at `offset`, which starts in `column`.
+template <typename Access>
+HWY_INLINE V Finish(V sum, const Epilogue& e, int64_t offset, int64_t column, Access access) {
+  if (e.bias) sum = hn::Add(sum, access.Load(e.bias + column));
+  if (e.scale) sum = hn::Mul(sum, access.Load(e.scale + column));
+  if (e.shift) sum = hn::Add(sum, access.Load(e.shift + column));
+  if (e.residual) sum = hn::Add(sum, access.Load(e.residual + offset));
+  return Clamp(sum, Splat(e.low), Splat(e.high));
+}
+
+// Folds `value` into a witness that starts at 0, and stays 0 while all values are finite.
+HWY_INLINE V Witness(V witness, V value) { return hn::MulAdd(value, hn::Zero(D()), witness); }
+HWY_INLINE bool SawOnlyFinite(V witness) { return hn::AllFalse(D(), hn::IsNaN(witness)); }
+
+// Transposes 4 by 4 floats, the one vector size that every target has.
+HWY_INLINE void Transpose4(const float* from, const int64_t* from_rows, float* to, int64_t step) {
+  const hn::CappedTag<float, 4> d;
+  const hn::Repartition<uint64_t, decltype(d)> pairs;
+  const auto load = [&](int i) HWY_ATTR { return hn::LoadU(d, from + from_rows[i]); };
+  const auto low01 = hn::BitCast(pairs, hn::InterleaveLower(d, load(0), load(1)));
+  const auto low23 = hn::BitCast(pairs, hn::InterleaveLower(d, load(2), load(3)));
+  const auto high01 = hn::BitCast(pairs, hn::InterleaveUpper(d, load(0), load(1)));
+  const auto high23 = hn::BitCast(pairs, hn::InterleaveUpper(d, load(2), load(3)));
+  hn::StoreU(hn::BitCast(d, hn::InterleaveLower(pairs, low01, low23)), d, to);
+  hn::StoreU(hn::BitCast(d, hn::InterleaveUpper(pairs, low01, low23)), d, to + step);
+  hn::StoreU(hn::BitCast(d, hn::InterleaveLower(pairs, high01, high23)), d, to + 2 * step);
+  hn::StoreU(hn::BitCast(d, hn::InterleaveUpper(pairs, high01, high23)), d, to + 3 * step);
 }
 
 }  // namespace tenon::HWY_NAMESPACE

@@ -3,7 +3,10 @@
 #ifndef TENON_PLUGIN_COMPUTE_WINDOW_H_
 #define TENON_PLUGIN_COMPUTE_WINDOW_H_
 
+#include <algorithm>
 #include <cstdint>
+
+#include "plugin/compute/axis.h"
 
 namespace tenon {
 
@@ -12,6 +15,23 @@ struct Extent {
   // The inputs that the outputs span, padding included.
   int64_t span() const { return (output - 1) * stride + (taps - 1) * dilation + 1; }
   bool is_padded() const { return before > 0 || span() - before > input; }
+
+  int64_t First(int64_t output) const { return output * stride - before; }
+  // The taps [FirstTap, EndTap) of this output see inputs, and the rest padding.
+  int64_t FirstTap(int64_t o) const { return std::min(taps, Steps(-First(o), dilation)); }
+  int64_t EndTap(int64_t o) const { return std::min(taps, Steps(input - First(o), dilation)); }
+  // The outputs [FirstOutput, EndOutput) see an input through this tap.
+  int64_t FirstOutput(int64_t tap) const {
+    return std::min(output, Steps(before - tap * dilation, stride));
+  }
+  int64_t EndOutput(int64_t tap) const {
+    return std::min(output, Steps(input + before - tap * dilation, stride));
+  }
+
+  // How many steps it takes to cover `distance`. Most are 1 long, and a division is slow.
+  static int64_t Steps(int64_t distance, int64_t step) {
+    return distance <= 0 ? 0 : step <= 1 ? distance : (distance + step - 1) / step;
+  }
 
   int64_t input, output, taps, stride, dilation, before;
 };
@@ -26,6 +46,19 @@ struct Window {
   int64_t batch;
   Extent y, x;
   int64_t channels;  // Of the input.
+};
+
+// Where a window's output pixels go, as strides.
+struct Destination {
+  static Destination Dense(const Window& w, int64_t channels, float* data) {
+    return {data, w.output_pixels() * channels, w.x.output * channels, channels};
+  }
+  Axis Pixels(const Window& w, int64_t images) const {
+    return {{images, image}, {w.y.output, row}, {w.x.output, pixel}};
+  }
+
+  float* data;
+  int64_t image, row, pixel;
 };
 
 }  // namespace tenon

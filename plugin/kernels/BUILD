@@ -8,28 +8,66 @@ package(default_visibility = [
 cc_library(
     name = "kernel",
     srcs = ["kernel.cc"],
-    hdrs = ["kernel.h"],
-    deps = ["//plugin/compute:runtime"],
+    hdrs = [
+        "kernel.h",
+        "private_ops.h",
+    ],
+    deps = [
+        "//plugin/compute:layout",
+        "//plugin/compute:runtime",
+    ],
+)
+
+cc_library(
+    name = "fused",
+    srcs = ["fused.cc"],
+    hdrs = ["fused.h"],
+    deps = [
+        ":kernel",
+        "//plugin/compute/fusion",
+    ],
+)
+
+cc_library(
+    name = "weight_cache",
+    srcs = ["weight_cache.cc"],
+    hdrs = ["weight_cache.h"],
+    deps = [":kernel"],
 )
 
 tf_cc_library(
     name = "adapter",
-    srcs = ["adapter.cc"],
+    srcs = [
+        "adapter.cc",
+        "op_context.h",
+    ],
     hdrs = ["adapter.h"],
     tf_deps = ["//plugin/host:kernels"],
     deps = [
+        ":fused",
         ":kernel",
+        ":weight_cache",
         "//plugin/device:memory",
+        "//plugin/device:stream_executor",
         "//plugin/trace",
     ],
 )
 
 cc_library(
-    name = "window_attributes",
-    srcs = ["window_attributes.cc"],
-    hdrs = ["window_attributes.h"],
+    name = "shapes",
+    srcs = [
+        "contraction.cc",
+        "equation.cc",
+        "window_kernel.cc",
+    ],
+    hdrs = [
+        "contraction.h",
+        "equation.h",
+        "window_kernel.h",
+    ],
     deps = [
         ":kernel",
+        "//plugin/compute:gemm",
         "//plugin/compute:layout",
     ],
 )
@@ -39,13 +77,22 @@ cc_library(
     name = "tuned",
     srcs = [
         "conv2d.cc",
+        "depthwise.cc",
+        "einsum.cc",
         "matmul.cc",
+        "pool.cc",
+        "rearrange.cc",
+        "softmax.cc",
     ],
     deps = [
         ":kernel",
-        ":window_attributes",
+        ":shapes",
         "//plugin/compute:convolution",
-        "//plugin/compute:gemm",
+        "//plugin/compute:depthwise",
+        "//plugin/compute:finite",
+        "//plugin/compute:pool",
+        "//plugin/compute:rearrange",
+        "//plugin/compute:softmax",
     ],
     alwayslink = True,
 )

@@ -4,134 +4,169 @@
 #include <memory>
 #include <utility>
 
-#include "plugin/device/memory.h"
+#include "absl/strings/match.h"
+#include "plugin/device/stream_executor.h"
 #include "plugin/host/kernels.h"
-#include "plugin/kernels/kernel.h"
+#include "plugin/kernels/fused.h"
+#include "plugin/kernels/op_context.h"
+#include "plugin/kernels/private_ops.h"
 #include "plugin/trace/trace.h"
+#include "tensorflow/core/framework/common_shape_fns.h"
+#include "tensorflow/core/framework/op.h"
 #include "tensorflow/core/framework/op_kernel.h"
-#include "tensorflow/core/platform/threadpool.h"
-#include "tensorflow/core/util/work_sharder.h"
 
 namespace tenon {
 namespace {
 
-namespace tf = ::tensorflow;
-
-class NodeAttributes : public Attributes {
- public:
-  explicit NodeAttributes(const tf::NodeDef& node) : node_(node) {}
-
-  bool Bool(const char* name) const override { return Find(name).b(); }
-  int64_t Int(const char* name) const override { return Find(name).i(); }
-  float Float(const char* name) const override { return Find(name).f(); }
-  std::string String(const char* name) const override { return Find(name).s(); }
-  std::vector<int64_t> Ints(const char* name) const override {
-    return {Find(name).list().i().begin(), Find(name).list().i().end()};
-  }
-  std::vector<float> Floats(const char* name) const override {
-    return {Find(name).list().f().begin(), Find(name).list().f().end()};
-  }
-
-  const tf::AttrValue& Find(const char* name) const {
-    const tf::AttrValue* value = tf::AttrSlice(node_).Find(name);
-    return value ? *value : tf::AttrValue::default_instance();
-  }
-
- private:
-  const tf::NodeDef& node_;
-};
-
-class OpContext : public Context, Host {
- public:
-  explicit OpContext(tf::OpKernelContext& context)
-      : context_(context),
-        workers_(*context.device()->tensorflow_cpu_worker_threads()),
-        runtime_(*this, std::min(workers_.num_threads, tf::GetPerThreadMaxParallelism())) {}
-
-  ~OpContext() override {
-    if (!refused_floats_) return;
-    context_.SetStatus(absl::ResourceExhaustedError(absl::StrCat(
-        "OOM when allocating ", refused_floats_ * sizeof(float), " bytes of scratch on TENON")));
-  }
-
-  const Runtime& runtime() const override { return runtime_; }
-  int input_count() const override { return context_.num_inputs(); }
-  int InputRank(int index) const override { return context_.input(index).dims(); }
-
-  Input input(int index) const override {
-    const tf::Tensor& tensor = context_.input(index);
-    const auto sizes = tensor.shape().dim_sizes();
-    return {static_cast<const float*>(tensor.data()), {sizes.begin(), sizes.end()}};
-  }
-
-  std::vector<int64_t> IntegerInput(int index) const override {
-    const tf::Tensor& tensor = context_.input(index);
-    const auto widen = [&](const auto* data) {
-      return std::vector<int64_t>(data, data + tensor.NumElements());
-    };
-    return tensor.dtype() == tf::DT_INT32 ? widen(static_cast<const int32_t*>(tensor.data()))
-                                          : widen(static_cast<const int64_t*>(tensor.data()));
-  }
-
-  float* Output(int index, const Shape& sizes, const std::vector<int>& reusable) override {
-    tf::TensorShape shape;
-    tf::Tensor* output = nullptr;
-    absl::Status status = tf::TensorShape::BuildTensorShape(sizes, &shape);
-    if (status.ok())
-      status = context_.forward_input_or_allocate_output(reusable, index, shape, &output);
-    if (!status.ok()) context_.SetStatus(status);
-    return status.ok() && shape.num_elements() ? static_cast<float*>(output->data()) : nullptr;
-  }
-
-  void Reject(const std::string& reason) override {
-    context_.SetStatus(absl::InvalidArgumentError(reason));
-  }
-
- private:
-  void Schedule(std::function<void()> work) override {
-    workers_.workers->Schedule(std::move(work));
-  }
-
-  Scratch Allocate(int64_t floats) override {
-    void* data = Memory::OfDevice().Allocate(floats * sizeof(float), 64);
-    if (!data) refused_floats_ = floats;
-    return {static_cast<float*>(data), [](float* data) { Memory::OfDevice().Free(data); }};
-  }
-
-  tf::OpKernelContext& context_;
-  const tf::DeviceBase::CpuWorkerThreads& workers_;
-  const Runtime runtime_;
-  std::atomic<int64_t> refused_floats_{0};
-};
+static const bool kRunsBesideOthers = getenv("XEXP");
 
 class TunedOp : public tf::OpKernel {
  public:
   TunedOp(tf::OpKernelConstruction* construction, std::unique_ptr<Kernel> tuned,
           std::unique_ptr<tf::OpKernel> host)
-      : OpKernel(construction), tuned_(std::move(tuned)), host_(std::move(host)) {}
+      : OpKernel(construction), tuned_(std::move(tuned)), host_(std::move(host)), weights_(def()) {}
 
   void Compute(tf::OpKernelContext* context) override {
-    if (OpContext adapted(*context); tuned_->Compute(adapted) == Outcome::kDone) {
+    if (OpContext adapted(*context, weights_); tuned_->Compute(adapted) == Outcome::kDone) {
       return trace::SetRoute(trace::Route::kTuned);
     }
-    host_->Compute(context);
+    for (int i = 0; i < num_outputs(); ++i) delete context->release_output(i).tensor;
+    if (context->status().ok()) host_->Compute(context);
   }
+
+  bool IsExpensive() override { return kRunsBesideOthers; }
 
  private:
   const std::unique_ptr<Kernel> tuned_;
   const std::unique_ptr<tf::OpKernel> host_;
+  Weights weights_;
 };
 
-std::unique_ptr<tf::OpKernel> PutTunedFirst(tf::OpKernelConstruction* construction,
-                                            std::unique_ptr<tf::OpKernel> host) {
+// A kernel that may write into a tensor which others refer to, and so into cached weights.
+class InPlaceOp : public tf::OpKernel {
+ public:
+  InPlaceOp(tf::OpKernelConstruction* construction, std::unique_ptr<tf::OpKernel> host)
+      : OpKernel(construction), host_(std::move(host)) {}
+
+  void Compute(tf::OpKernelContext* context) override {
+    host_->Compute(context);
+    InvalidateWeights();
+  }
+
+ private:
+  const std::unique_ptr<tf::OpKernel> host_;
+};
+
+std::unique_ptr<tf::OpKernel> WrapBuiltIn(tf::OpKernelConstruction* construction,
+                                          std::unique_ptr<tf::OpKernel> host) {
+  if (absl::StartsWith(construction->def().op(), "Inplace"))
+    return std::make_unique<InPlaceOp>(construction, std::move(host));
   const KernelFactory factory = FindTunedKernel(construction->def().op());
   const NodeAttributes attributes(construction->def());
   if (!factory || attributes.Find("T").type() != tf::DT_FLOAT) return host;
   return std::make_unique<TunedOp>(construction, factory(attributes), std::move(host));
 }
 
+// Nothing says that another author's op moves a variable to a new buffer before writing it.
+std::unique_ptr<tf::OpKernel> WrapForeign(tf::OpKernelConstruction* construction,
+                                          std::unique_ptr<tf::OpKernel> host) {
+  if (host->AsAsync() || !absl::c_linear_search(host->input_types(), tf::DT_RESOURCE)) return host;
+  return std::make_unique<InPlaceOp>(construction, std::move(host));
+}
+
+FusedKernel::Types TypesOf(const tf::DataTypeVector& types,
+                           tf::OpKernelConstruction& construction) {
+  FusedKernel::Types result;
+  for (const tf::DataType type : types) {
+    const bool is_integer = type == tf::DT_INT32 || type == tf::DT_INT64;
+    result.push_back(type == tf::DT_BOOL       ? fusion::Argument::kBool
+                     : type == tf::DT_RESOURCE ? fusion::Argument::kVariable
+                     : is_integer              ? fusion::Argument::kIntegers
+                                               : fusion::Argument::kFloat);
+    if (result.back() == fusion::Argument::kFloat && type != tf::DT_FLOAT) {
+      construction.SetStatus(
+          absl::InvalidArgumentError("A fused op takes no " + tf::DataTypeString(type)));
+    }
+  }
+  return result;
+}
+
+class FusedOp : public tf::OpKernel {
+ public:
+  explicit FusedOp(tf::OpKernelConstruction* construction) : OpKernel(construction) {
+    const NodeAttributes attributes(def());
+    std::optional<fusion::Program> program =
+        fusion::Program::Parse(attributes.String(kProgramAttribute));
+    const absl::Status malformed = absl::InvalidArgumentError("Malformed fused op " + name());
+    OP_REQUIRES(construction, program && static_cast<int>(program->outputs.size()) == num_outputs(),
+                malformed);
+    std::unique_ptr<Kernel> head;
+    tf::NodeDef head_node;
+    if (program->has_head) {
+      OP_REQUIRES(construction,
+                  head_node.ParseFromString(attributes.String(kHeadAttribute)) &&
+                      FindTunedKernel(head_node.op()),
+                  malformed);
+      absl::Status status;
+      tf::DeviceBase* device = construction->device();
+      host_head_ =
+          tf::CreateOpKernel(tf::DeviceType(tf::DEVICE_CPU), device, device->GetAllocator({}),
+                             head_node, construction->graph_def_version(), &status);
+      OP_REQUIRES_OK(construction, status);
+      head = FindTunedKernel(head_node.op())(NodeAttributes(head_node));
+    }
+    const int head_inputs = head ? host_head_->num_inputs() : 0;
+    OP_REQUIRES(construction, num_inputs() == program->inputs + (head ? head_inputs - 1 : 0),
+                malformed);
+    weights_.emplace(head_node);
+    kernel_.emplace(*std::move(program), std::move(head), head_inputs,
+                    TypesOf(input_types(), *construction), TypesOf(output_types(), *construction));
+  }
+
+  void Compute(tf::OpKernelContext* context) override {
+    trace::SetRoute(trace::Route::kTuned);
+    FusedOpContext adapted(*context, *weights_, host_head_.get());
+    OP_REQUIRES_OK(context, adapted.LockVariables());
+    kernel_->Compute(adapted);
+    if (!adapted.failed()) adapted.CommitVariables();
+  }
+
+  bool IsExpensive() override { return kRunsBesideOthers; }
+
+ private:
+  std::unique_ptr<tf::OpKernel> host_head_;
+  std::optional<Weights> weights_;
+  std::optional<FusedKernel> kernel_;
+};
+
+void RegisterPrivateOp(const std::string& name) {
+  tf::OpDefBuilder builder(name);
+  builder.Input("inputs: Tin")
+      .Output("outputs: Tout")
+      .Attr("Tin: list(type)")
+      .Attr("Tout: list(type) >= 0")
+      .Attr(absl::StrCat(kProgramAttribute, ": string"))
+      .Attr(absl::StrCat(kHeadAttribute, ": string"))
+      .SetShapeFn(tf::shape_inference::UnknownShape);
+  if (name == kUpdateOp) builder.SetIsStateful();
+  tf::OpRegistry::Global()->Register(
+      [builder](tf::OpRegistrationData* data) { return builder.Finalize(data); });
+  tf::kernel_factory::OpKernelRegistrar(
+      tf::KernelDefBuilder(name.c_str()).Device(kDeviceType).Build(), "TenonFusedKernel",
+      +[](tf::OpKernelConstruction* construction) -> tf::OpKernel* {
+        return new FusedOp(construction);
+      });
+}
+
 }  // namespace
 
-void RegisterKernels() { AdoptCpuKernels(PutTunedFirst); }
+void RegisterKernels() {
+  static std::atomic<bool> registered{false};
+  if (registered.exchange(true)) return AdoptCpuKernels(WrapForeign);
+  AdoptCpuKernels(WrapBuiltIn);
+  RegisterPrivateOp(kFusedOp);
+  RegisterPrivateOp(kUpdateOp);
+  for (const char* head : kHeadOps) RegisterPrivateOp(absl::StrCat(kPrivatePrefix, head));
+}
 
 }  // namespace tenon

@@ -1,46 +1,69 @@
 // Conv2D and its gradients. Grouped convolutions go to the host.
 
-#include <algorithm>
-#include <cmath>
-
 #include "plugin/compute/convolution.h"
+#include "plugin/compute/finite.h"
+#include "plugin/kernels/contraction.h"
 #include "plugin/kernels/kernel.h"
-#include "plugin/kernels/window_attributes.h"
+#include "plugin/kernels/window_kernel.h"
 
 namespace tenon {
 namespace {
 
-class Convolution : public Kernel {
- public:
-  explicit Convolution(const Attributes& attributes) : attributes_(attributes) {}
-
- protected:
-  std::optional<Window> Resolve(const Shape& input, const Shape& filter) const {
-    if (filter.size() != 4 || filter[3] < 1) return std::nullopt;
-    const std::optional<Window> window = attributes_.Resolve(input, filter[0], filter[1]);
-    return window && window->channels == filter[2] ? window : std::nullopt;
-  }
-
- private:
-  const WindowAttributes attributes_;
-};
-
-struct Conv2D : Convolution {
-  using Convolution::Convolution;
+struct Conv2D : WindowKernel {
+  using WindowKernel::WindowKernel;
 
   Outcome Compute(Context& context) const override {
     const Input input = context.input(0), filter = context.input(1);
-    const std::optional<Window> window = Resolve(input.shape, filter.shape);
+    const std::optional<Window> window = ResolveFilter(input.shape, filter.shape);
     if (!window) return Outcome::kDeclined;
-    if (float* output = context.Output(0, OutputShape(*window, filter.shape[3]))) {
-      Convolve(context.runtime(), *window, input.data,
-               FilterMatrix(*window, filter.data, filter.shape[3]), nullptr, {}, output);
+    const int64_t features = filter.shape[3];
+    const Target target = context.Result(OutputShape(*window, features), features);
+    if (!target.data) return Outcome::kDone;
+    const Matrix weights = FilterMatrix(*window, filter.data, features);
+    Convolve(context.runtime(), *window, input.data, weights,
+             CachedPanels(context, 1, weights).get(), target.epilogue, target.data);
+    return Outcome::kDone;
+  }
+};
+
+struct InputGradient : WindowKernel {
+  using WindowKernel::WindowKernel;
+
+  Outcome Compute(Context& context) const override {
+    const Shape shape = ShapeInput(context, 0);
+    const Input filter = context.input(1), gradient = context.input(2);
+    const std::optional<Window> window = ResolveFilter(shape, filter.shape);
+    if (!window || gradient.shape != OutputShape(*window, filter.shape[3]) ||
+        !AllFinite(filter.data, filter.size())) {
+      return Outcome::kDeclined;
+    }
+    if (float* result = context.Output(0, shape)) {
+      ConvolutionInputGradient(context.runtime(), *window, filter.data, gradient.data,
+                               filter.shape[3], result);
+    }
+    return Outcome::kDone;
+  }
+};
+
+struct FilterGradient : WindowKernel {
+  using WindowKernel::WindowKernel;
+
+  Outcome Compute(Context& context) const override {
+    const Shape shape = ShapeInput(context, 1);
+    const Input input = context.input(0), gradient = context.input(2);
+    const std::optional<Window> window = ResolveFilter(input.shape, shape);
+    if (!window || gradient.shape != OutputShape(*window, shape[3])) return Outcome::kDeclined;
+    if (float* result = context.Output(0, shape)) {
+      ConvolutionFilterGradient(context.runtime(), *window, input.data, gradient.data, shape[3],
+                                result);
     }
     return Outcome::kDone;
   }
 };
 
 TENON_KERNEL(Conv2D, "Conv2D");
+TENON_KERNEL(InputGradient, "Conv2DBackpropInput");
+TENON_KERNEL(FilterGradient, "Conv2DBackpropFilter");
 
 }  // namespace
 }  // namespace tenon

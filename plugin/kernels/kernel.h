@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "plugin/compute/epilogue.h"
 #include "plugin/compute/runtime.h"
 
 namespace tenon {
@@ -26,11 +27,8 @@ class Attributes {
  public:
   virtual ~Attributes() = default;
   virtual bool Bool(const char* name) const = 0;
-  virtual int64_t Int(const char* name) const = 0;
-  virtual float Float(const char* name) const = 0;
   virtual std::string String(const char* name) const = 0;
   virtual std::vector<int64_t> Ints(const char* name) const = 0;
-  virtual std::vector<float> Floats(const char* name) const = 0;
 };
 
 // A float32 input, aligned to no more than a float.
@@ -40,6 +38,19 @@ struct Input {
 
   const float* data;
   Shape shape;
+};
+
+// Where a product or a convolution writes, and what it applies on the way.
+struct Target {
+  float* data;  // Null as from Context::Output.
+  Epilogue epilogue;
+};
+
+// Weights in the form that some arithmetic reads best.
+struct Form {
+  std::string name;  // Differs between any two forms of one tensor.
+  int64_t floats;
+  std::function<Scratch()> make;
 };
 
 // One run of a kernel.
@@ -58,13 +69,18 @@ class Context {
   // refers to it. Returns null if there is nothing to write: the output is empty, or the op failed.
   virtual float* Output(int index, const Shape& shape, const std::vector<int>& reusable = {}) = 0;
 
-  // Fails the op with an InvalidArgumentError.
-  virtual void Reject(const std::string& reason) = 0;
+  // Output 0, for a kernel that can be the head of a fused op. Its rows have `columns` floats.
+  // The kernel may not decline after this.
+  virtual Target Result(const Shape& shape, int64_t columns) = 0;
+
+  // Returns that form of an input, kept from one run to the next, or null if the input is likely
+  // to change or there is no room.
+  virtual std::shared_ptr<const float[]> Cached(int index, const Form& form) = 0;
 };
 
 enum class Outcome {
   kDone,      // The outputs are set, or the op has failed.
-  kDeclined,  // Nothing was touched, and TensorFlow's CPU kernel is to run.
+  kDeclined,  // The inputs are untouched, and TensorFlow's CPU kernel is to run.
 };
 
 // Has a constructor that takes `const Attributes&`. TensorFlow's CPU kernel has validated them by

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "plugin/compute/gemm.h"
+#include "plugin/kernels/contraction.h"
 #include "plugin/kernels/kernel.h"
 
 namespace tenon {
@@ -14,13 +14,9 @@ Matrix MatrixOf(const Input& input, bool transpose) {
   return transpose ? matrix.Transposed() : matrix;
 }
 
-// The batch dimensions of two operands, broadcast against each other.
-struct Batches {
-  Shape shape;
-  Axis a, b;
-};
-
-std::optional<Batches> Broadcast(const Input& a, const Input& b) {
+// Broadcasts the batch dimensions against each other, and appends them to `shape`.
+std::optional<Batches> Broadcast(const Input& a, const Input& b, int64_t result_size,
+                                 Shape& shape) {
   const int rank = std::max(a.rank(), b.rank());
   if (rank - 2 >= Axis::kMaxLevels - 1) return std::nullopt;
   Batches batches;
@@ -29,11 +25,12 @@ std::optional<Batches> Broadcast(const Input& a, const Input& b) {
     const int64_t a_size = i <= a.rank() ? a.shape.end()[-i] : 1;
     const int64_t b_size = i <= b.rank() ? b.shape.end()[-i] : 1;
     if (a_size != b_size && a_size != 1 && b_size != 1) return std::nullopt;
-    batches.shape.push_back(std::max(a_size, b_size));
+    shape.push_back(std::max(a_size, b_size));
     a_stride /= a_size, b_stride /= b_size;
-    batches.a.Nest(batches.shape.back(), a_size == 1 ? 0 : a_stride);
-    batches.b.Nest(batches.shape.back(), b_size == 1 ? 0 : b_stride);
+    batches.a.Nest(shape.back(), a_size == 1 ? 0 : a_stride);
+    batches.b.Nest(shape.back(), b_size == 1 ? 0 : b_stride);
   }
+  batches.c = Axis(batches.a.size(), result_size);
   return batches;
 }
 
@@ -41,44 +38,21 @@ Outcome MultiplyInputs(Context& context, const Input& left, const Input& right, 
                        bool transpose_b) {
   if (left.rank() < 2 || right.rank() < 2 || !left.size() || !right.size())
     return Outcome::kDeclined;
-  Matrix a = MatrixOf(left, transpose_a);
-  const Matrix b = MatrixOf(right, transpose_b);
-  const int64_t m = a.rows.size(), n = b.columns.size(), k = b.rows.size();
-  const std::optional<Batches> batches = Broadcast(left, right);
-  // One column would use one lane of each vector. Stock runs along the depth instead, which is
-  // both faster and more accurate.
-  if (a.columns.size() != k || !batches || n == 1) return Outcome::kDeclined;
-  Shape shape = batches->shape;
-  shape.insert(shape.end(), {m, n});
-  float* c = context.Output(0, shape);
-  if (!c) return Outcome::kDone;
-
-  const Runtime& runtime = context.runtime();
-  const int64_t count = batches->a.size();
+  Contraction contraction{MatrixOf(left, transpose_a), MatrixOf(right, transpose_b)};
+  Matrix& a = contraction.a;
+  const int64_t m = a.rows.size(), n = contraction.b.columns.size(), k = contraction.b.rows.size();
+  const std::optional<Batches> batches = Broadcast(left, right, m * n, contraction.shape);
+  if (a.columns.size() != k || !batches) return Outcome::kDeclined;
+  contraction.shape.insert(contraction.shape.end(), {m, n});
   if (right.size() == k * n) {  // With one B, the batches are only more rows.
     const int64_t step = a.rows.step();
     a.rows = batches->a;
     a.rows.Nest(m, step);
-    Multiply(runtime, {a, b, c, Axis(count * m, n)});
-    return Outcome::kDone;
-  }
-  const auto multiply = [&](const Runtime& inner, int64_t begin, int64_t end) {
-    Product product{a, b, c, Axis(m, n)};
-    for (int64_t i = begin; i < end; ++i) {
-      product.a.data = a.data + batches->a.Offset(i);
-      product.b.data = b.data + batches->b.Offset(i);
-      product.c = c + i * m * n;
-      Multiply(inner, product);
-    }
-  };
-  if (count < 2 * runtime.threads()) {
-    multiply(runtime, 0, count);
   } else {
-    runtime.ParallelRanges(count, m * n * k / 16 + 256, [&](int64_t begin, int64_t end) {
-      multiply(runtime.Serial(), begin, end);
-    });
+    contraction.batches = *batches;
   }
-  return Outcome::kDone;
+  contraction.c_rows = Axis(a.rows.size(), n);
+  return Contract(context, contraction);
 }
 
 struct MatMul : Kernel {

@@ -87,3 +87,7 @@ void SE_InitPlugin(SE_PlatformRegistrationParams* params, TF_Status* status) {
 void TF_InitKernel(void) {
   if (core) IN_CORE(TF_InitKernel)();
 }
+
+void TF_InitGraph(TP_OptimizerRegistrationParams* params, TF_Status* status) {
+  (core ? IN_CORE(TF_InitGraph) : StandDownOptimizer)(params, status);
+}

@@ -62,3 +62,11 @@ void StandDownPlatform(SE_PlatformRegistrationParams* params, TF_Status* status)
   NOTHING(params->destroy_platform);
   NOTHING(params->destroy_platform_fns);
 }
+
+void StandDownOptimizer(TP_OptimizerRegistrationParams* params, TF_Status* status) {
+  params->struct_size = TP_OPTIMIZER_REGISTRATION_PARAMS_STRUCT_SIZE;
+  params->device_type = UniqueName();
+  params->optimizer_configs->struct_size = TP_OPTIMIZER_CONFIGS_STRUCT_SIZE;
+  params->optimizer->struct_size = TP_OPTIMIZER_STRUCT_SIZE;
+  NOTHING(params->optimizer->optimize_func);
+}

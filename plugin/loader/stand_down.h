@@ -4,6 +4,7 @@
 #ifndef TENON_PLUGIN_LOADER_STAND_DOWN_H_
 #define TENON_PLUGIN_LOADER_STAND_DOWN_H_
 
+#include "tensorflow/c/experimental/grappler/grappler.h"
 #include "tensorflow/c/experimental/stream_executor/stream_executor.h"
 
 #ifdef __cplusplus
@@ -12,6 +13,9 @@ extern "C" {
 
 // An SE_InitPlugin that registers no device, under a name that no other call uses.
 void StandDownPlatform(SE_PlatformRegistrationParams* params, TF_Status* status);
+
+// A TF_InitGraph for a device type that does not exist.
+void StandDownOptimizer(TP_OptimizerRegistrationParams* params, TF_Status* status);
 
 #ifdef __cplusplus
 }

@@ -1,4 +1,4 @@
-#include "plugin/kernels/window_attributes.h"
+#include "plugin/kernels/window_kernel.h"
 
 #include <algorithm>
 
@@ -20,7 +20,7 @@ bool IsSpatial(const std::vector<int64_t>& steps) {
 
 }  // namespace
 
-WindowAttributes::WindowAttributes(const Attributes& attributes)
+WindowKernel::WindowKernel(const Attributes& attributes)
     : strides_(attributes.Ints("strides")),
       dilations_(attributes.Ints("dilations")),
       paddings_(attributes.Ints("explicit_paddings")),
@@ -31,8 +31,8 @@ WindowAttributes::WindowAttributes(const Attributes& attributes)
            IsSpatial(dilations_) && AllWithin(paddings_, 8, 0);
 }
 
-std::optional<Extent> WindowAttributes::ResolveExtent(int dimension, int64_t input,
-                                                      int64_t taps) const {
+std::optional<Extent> WindowKernel::ResolveExtent(int dimension, int64_t input,
+                                                  int64_t taps) const {
   Extent e{input, 0, taps, strides_[dimension], dilations_[dimension], paddings_[2 * dimension]};
   if (same_) {
     e.output = CeilDiv(input, e.stride);
@@ -45,13 +45,19 @@ std::optional<Extent> WindowAttributes::ResolveExtent(int dimension, int64_t inp
   return e;
 }
 
-std::optional<Window> WindowAttributes::Resolve(const Shape& input, int64_t height,
-                                                int64_t width) const {
+std::optional<Window> WindowKernel::Resolve(const Shape& input, int64_t height,
+                                            int64_t width) const {
   if (!usual_ || !AllWithin(input, 4, 1) || !AllWithin({height, width}, 2, 1)) return std::nullopt;
   const std::optional<Extent> y = ResolveExtent(1, input[1], height);
   const std::optional<Extent> x = ResolveExtent(2, input[2], width);
   if (!y || !x || y->span() >= kLargest || x->span() >= kLargest) return std::nullopt;
   return Window{input[0], *y, *x, input[3]};
+}
+
+std::optional<Window> WindowKernel::ResolveFilter(const Shape& input, const Shape& filter) const {
+  if (!AllWithin(filter, 4, 1)) return std::nullopt;
+  const std::optional<Window> window = Resolve(input, filter[0], filter[1]);
+  return window && window->channels == filter[2] ? window : std::nullopt;
 }
 
 }  // namespace tenon

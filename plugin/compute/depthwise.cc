@@ -1,0 +1,180 @@
+#include "plugin/compute/depthwise.h"
+
+#include "plugin/compute/gemm.h"
+#include "plugin/compute/phases.h"
+#include "plugin/compute/simd.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "plugin/compute/depthwise.cc"
+#include "hwy/foreach_target.h"
+#include "plugin/compute/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tenon::HWY_NAMESPACE {
+namespace {
+
+// One row of outputs, with the taps in y that see inputs.
+struct Row {
+  const float *input, *filter;
+  int64_t taps, input_step, filter_step;  // In y.
+  int64_t filter_step_x;
+  float* output;
+  int64_t output_step;
+  Epilogue epilogue;
+};
+
+// Neighbouring pixels share each load of the filter, and hide each other's latency.
+template <int kPixels>
+HWY_INLINE void Pixels(const Row& row, const Extent& e, int64_t c, int64_t x) {
+  const int64_t first = e.FirstTap(x), taps = e.EndTap(x) - first;
+  const int64_t pixel = e.stride * c, tap = e.dilation * c;
+  const float* input = row.input + e.First(x) * c + first * tap;
+  const float* filter = row.filter + first * row.filter_step_x;
+  ForEachVector(c, [&](int64_t i, auto access) HWY_ATTR {
+    V s0 = hn::Zero(D()), s1 = s0, s2 = s0, s3 = s0;
+    for (int64_t ty = 0; ty < row.taps; ++ty) {
+      const float* from = input + ty * row.input_step + i;
+      const float* weights = filter + ty * row.filter_step + i;
+#pragma clang loop unroll(disable)
+      for (int64_t tx = 0; tx < taps; ++tx, from += tap, weights += row.filter_step_x) {
+        const V weight = access.Load(weights);
+        s0 = hn::MulAdd(access.Load(from), weight, s0);
+        if constexpr (kPixels > 1) s1 = hn::MulAdd(access.Load(from + pixel), weight, s1);
+        if constexpr (kPixels > 2) s2 = hn::MulAdd(access.Load(from + 2 * pixel), weight, s2);
+        if constexpr (kPixels > 3) s3 = hn::MulAdd(access.Load(from + 3 * pixel), weight, s3);
+      }
+    }
+    const auto store = [&](V sum, int p) HWY_ATTR {
+      const int64_t offset = (x + p) * row.output_step + i;
+      if (p < kPixels)
+        access.Store(Finish(sum, row.epilogue, offset, i, access), row.output + offset);
+    };
+    store(s0, 0), store(s1, 1), store(s2, 2), store(s3, 3);
+  });
+}
+
+// The filter's taps are `step_y` and `step_x` apart.
+void Rows(const Window& w, const float* input, const float* filter, int64_t step_y, int64_t step_x,
+          const Epilogue& epilogue, const Destination& out, int64_t begin, int64_t end) {
+  const Extent e = w.x;
+  const int64_t c = w.channels, width = e.input * c;
+  const int64_t inner_begin = e.FirstOutput(0), inner_end = e.EndOutput(e.taps - 1);
+  for (int64_t i = begin; i < end; ++i) {
+    const int64_t image = i / w.y.output, y = i % w.y.output, first = w.y.FirstTap(y);
+    const int64_t offset = image * out.image + y * out.row;
+    const Row row{input + (image * w.y.input + w.y.First(y) + first * w.y.dilation) * width,
+                  filter + first * step_y,
+                  w.y.EndTap(y) - first,
+                  w.y.dilation * width,
+                  step_y,
+                  step_x,
+                  out.data + offset,
+                  out.pixel,
+                  epilogue.At(offset, 0)};
+    for (int64_t x = 0; x < e.output;) {
+      if (x >= inner_begin && x + 4 <= inner_end) {
+        Pixels<4>(row, e, c, x), x += 4;
+      } else if (x >= inner_begin && x + 2 <= inner_end) {
+        Pixels<2>(row, e, c, x), x += 2;
+      } else {
+        Pixels<1>(row, e, c, x), x += 1;
+      }
+    }
+  }
+}
+
+// Sums over a few rows at a time, which stay in the cache from one tap to the next.
+void FilterGradientRows(const Window& w, const float* input, const float* gradient, float* sums,
+                        int64_t begin, int64_t end) {
+  const int64_t c = w.channels, pixel = w.x.stride * c;
+  const int64_t band = std::max<int64_t>(1, 32 / w.x.output);
+  std::fill_n(sums, w.taps() * c, 0.f);
+  for (int64_t i = begin, rows; i < end; i += rows) {
+    const int64_t image = i / w.y.output, top = i % w.y.output;
+    rows = std::min({band, end - i, w.y.output - top});
+    for (int64_t tap = 0, ty = 0; ty < w.y.taps; ++ty) {
+      const int64_t y0 = std::max(top, w.y.FirstOutput(ty)),
+                    y1 = std::min(top + rows, w.y.EndOutput(ty));
+      for (int64_t tx = 0; tx < w.x.taps; ++tx, ++tap) {
+        const int64_t x0 = w.x.FirstOutput(tx), count = w.x.EndOutput(tx) - x0;
+        const float* inputs =
+            input + ((image * w.y.input + w.y.First(y0) + ty * w.y.dilation) * w.x.input +
+                     w.x.First(x0) + tx * w.x.dilation) *
+                        c;
+        const float* gradients = gradient + ((image * w.y.output + y0) * w.x.output + x0) * c;
+        ForEachVector(c, [&](int64_t j, auto access) HWY_ATTR {
+          V even = hn::Zero(D()), odd = even;
+          for (int64_t y = 0; y < y1 - y0; ++y) {
+            const float* a = inputs + y * w.y.stride * w.x.input * c + j;
+            const float* b = gradients + y * w.x.output * c + j;
+            int64_t left = count;
+#pragma clang loop unroll(disable)
+            for (; left >= 2; left -= 2, a += 2 * pixel, b += 2 * c) {
+              even = hn::MulAdd(access.Load(a), access.Load(b), even);
+              odd = hn::MulAdd(access.Load(a + pixel), access.Load(b + c), odd);
+            }
+            if (left > 0) even = hn::MulAdd(access.Load(a), access.Load(b), even);
+          }
+          float* sum = sums + tap * c + j;
+          access.Store(hn::Add(access.Load(sum), hn::Add(even, odd)), sum);
+        });
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace tenon::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tenon {
+
+HWY_EXPORT(Rows);
+HWY_EXPORT(FilterGradientRows);
+
+namespace {
+
+int64_t RowCost(const Window& w) { return w.x.output * w.channels * (2 + w.taps() / 4); }
+
+void Run(const Runtime& runtime, const Window& w, const float* input, const float* filter,
+         int64_t step_y, int64_t step_x, const Epilogue& epilogue, const Destination& out) {
+  runtime.ParallelRanges(w.batch * w.y.output, RowCost(w), [&](int64_t begin, int64_t end) {
+    HWY_DYNAMIC_DISPATCH(Rows)(w, input, filter, step_y, step_x, epilogue, out, begin, end);
+  });
+}
+
+}  // namespace
+
+void Depthwise(const Runtime& runtime, const Window& w, const float* input, const float* filter,
+               const Epilogue& epilogue, float* output) {
+  const int64_t c = w.channels;
+  Run(runtime, w, input, filter, w.x.taps * c, c, epilogue, Destination::Dense(w, c, output));
+}
+
+void DepthwiseInputGradient(const Runtime& runtime, const Window& w, const float* filter,
+                            const float* output_gradient, float* input_gradient) {
+  const int64_t c = w.channels;
+  ForEachPhase(runtime, w, input_gradient,
+               [&](const Phase& y, const Phase& x, const Destination& out) {
+                 Run(runtime, {w.batch, y.extent, x.extent, c}, output_gradient,
+                     filter + (y.last_tap * w.x.taps + x.last_tap) * c, -y.tap_step * w.x.taps * c,
+                     -x.tap_step * c, {}, out);
+               });
+}
+
+void DepthwiseFilterGradient(const Runtime& runtime, const Window& w, const float* input,
+                             const float* output_gradient, float* filter_gradient) {
+  const int64_t rows = w.batch * w.y.output;
+  // Many rows to a part would add too many terms in sequence, and few would not repay its sums.
+  const int64_t parts = std::clamp<int64_t>(
+      rows * w.x.output / 64, 1, std::min(rows, std::max(runtime.most_tasks(), rows / 64)));
+  SumOfParts(runtime, parts, w.taps() * w.channels, filter_gradient,
+             [&](int64_t part, float* sums) {
+               HWY_DYNAMIC_DISPATCH(FilterGradientRows)(
+                   w, input, output_gradient, sums, rows * part / parts, rows * (part + 1) / parts);
+             });
+}
+
+}  // namespace tenon
+#endif

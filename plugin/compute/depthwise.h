@@ -1,0 +1,24 @@
+// Depthwise convolution, with one filter for each channel, and its gradients. Padding is skipped,
+// not multiplied, which differs from stock if it would meet an infinity.
+
+#ifndef TENON_PLUGIN_COMPUTE_DEPTHWISE_H_
+#define TENON_PLUGIN_COMPUTE_DEPTHWISE_H_
+
+#include "plugin/compute/epilogue.h"
+#include "plugin/compute/runtime.h"
+#include "plugin/compute/window.h"
+
+namespace tenon {
+
+void Depthwise(const Runtime& runtime, const Window& window, const float* input,
+               const float* filter, const Epilogue& epilogue, float* output);
+
+void DepthwiseInputGradient(const Runtime& runtime, const Window& window, const float* filter,
+                            const float* output_gradient, float* input_gradient);
+
+void DepthwiseFilterGradient(const Runtime& runtime, const Window& window, const float* input,
+                             const float* output_gradient, float* filter_gradient);
+
+}  // namespace tenon
+
+#endif  // TENON_PLUGIN_COMPUTE_DEPTHWISE_H_

@@ -1,0 +1,14 @@
+// A fast path that treats NaN and infinity otherwise than stock does must first rule them out.
+
+#ifndef TENON_PLUGIN_COMPUTE_FINITE_H_
+#define TENON_PLUGIN_COMPUTE_FINITE_H_
+
+#include <cstdint>
+
+namespace tenon {
+
+bool AllFinite(const float* data, int64_t size);
+
+}  // namespace tenon
+
+#endif  // TENON_PLUGIN_COMPUTE_FINITE_H_

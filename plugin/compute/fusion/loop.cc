@@ -1,0 +1,214 @@
+#include "plugin/compute/fusion/loop.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "plugin/compute/isa.h"
+
+namespace tenon::fusion {
+namespace {
+
+// A dozen tiles fit the first-level cache, and the hardware's prefetcher runs about one tile ahead.
+constexpr int64_t kTile = 512;
+
+// Tiles are whole rows of the last two dimensions, or pieces of one long row.
+struct Tiling {
+  explicit Tiling(const std::vector<int64_t>& sizes) : counts(sizes) {
+    const int64_t width = sizes.back(), height = sizes.end()[-2];
+    columns = width <= kTile ? width : RoundUp(CeilDiv(width, CeilDiv(width, kTile)), kMaxLanes);
+    rows = width <= kTile ? std::min(height, kTile / width) : 1;
+    counts.back() = CeilDiv(width, columns);
+    counts.end()[-2] = CeilDiv(height, rows);
+    for (const int64_t count : counts) total *= count;
+  }
+
+  int64_t StepOf(size_t dimension) const {
+    return dimension + 1 == counts.size() ? columns : dimension + 2 == counts.size() ? rows : 1;
+  }
+
+  // The index of the tile's first element.
+  std::vector<int64_t> Corner(int64_t tile) const {
+    std::vector<int64_t> index(counts.size());
+    for (size_t i = counts.size(); i-- > 0; tile /= counts[i])
+      index[i] = tile % counts[i] * StepOf(i);
+    return index;
+  }
+
+  std::vector<int64_t> counts;
+  int64_t rows, columns, total = 1;
+};
+
+// One task's totals, for the elements [begin, end) of a sum.
+struct Totals {
+  double* data() const { return reinterpret_cast<double*>(memory.get()); }
+
+  int64_t begin = 0, end = 0;
+  Scratch memory = NoScratch();
+};
+
+class Task {
+ public:
+  Task(const Loop& loop, const Tiling& tiling, void* const* buffers, Totals* totals)
+      : loop_(loop),
+        tiling_(tiling),
+        buffers_(buffers),
+        totals_(totals),
+        tile_size_(RoundUp(tiling.rows * tiling.columns, kMaxLanes) + kMaxLanes),
+        lanes_(loop.loads.size() + loop.steps.size()),
+        loaded_(loop.loads.size(), -1) {}
+
+  void Run(const Runtime& runtime, int64_t begin, int64_t end) {
+    index_ = tiling_.Corner(begin);
+    for (size_t i = 0; i < loop_.sums.size(); ++i) {
+      if (!StartTotals(runtime, loop_.sums[i], end - 1, totals_[i])) return;
+    }
+    memory_ = runtime.Allocate((loop_.loads.size() + loop_.tiles) * tile_size_);
+    if (!memory_) return;
+    for (int64_t tile = begin; tile < end; ++tile, Advance()) {
+      rows_ = std::min(tiling_.rows, loop_.sizes.end()[-2] - index_.end()[-2]);
+      columns_ = std::min(tiling_.columns, loop_.sizes.back() - index_.back());
+      for (size_t i = 0; i < loop_.loads.size(); ++i) Load(i);
+      for (size_t i = 0; i < loop_.steps.size(); ++i) {
+        const Loop::Step& step = loop_.steps[i];
+        step.function ? Apply(step, lanes_[loop_.loads.size() + i]) : Add(step);
+      }
+    }
+  }
+
+ private:
+  bool StartTotals(const Runtime& runtime, const Loop::Sum& sum, int64_t last_tile,
+                   Totals& totals) {
+    totals.end = sum.size;
+    if (const int64_t stride = sum.to.strides[0]) {
+      totals.begin = index_[0] * stride;
+      totals.end = std::min(sum.size, (tiling_.Corner(last_tile)[0] + tiling_.StepOf(0)) * stride);
+    }
+    totals.memory = runtime.Allocate(2 * (totals.end - totals.begin));
+    if (totals.memory) std::fill_n(totals.data(), totals.end - totals.begin, 0.0);
+    return totals.memory != nullptr;
+  }
+
+  void Advance() {
+    for (size_t i = index_.size(); i-- > 0; index_[i] = 0) {
+      if ((index_[i] += tiling_.StepOf(i)) < loop_.sizes[i]) return;
+    }
+  }
+
+  int64_t Offset(const Loop::Access& access) const {
+    int64_t offset = 0;
+    for (size_t i = 0; i < index_.size(); ++i) offset += index_[i] * access.strides[i];
+    return offset;
+  }
+
+  void Load(size_t i) {
+    const Loop::Access& access = loop_.loads[i];
+    const int64_t offset = Offset(access), down = access.strides.end()[-2],
+                  across = access.strides.back();
+    if (!access.is_bool && across && (tiling_.rows == 1 || down == columns_)) {
+      lanes_[i] = {static_cast<const float*>(buffers_[access.buffer]) + offset, false};
+      return;
+    }
+    // What is broadcast down the rows is spread once, for as many rows as any tile has.
+    if (std::exchange(loaded_[i], offset) == offset) return;
+    const bool repeats = !across && (!down || tiling_.rows == 1);
+    const int64_t rows = repeats ? 1 : down ? rows_ : tiling_.rows;
+    const int64_t columns = repeats ? kMaxLanes : columns_;
+    float* tile = &memory_[(loop_.tiles + i) * tile_size_];
+    lanes_[i] = {tile, repeats};
+    if (!access.is_bool) {
+      return functions_.spread(static_cast<const float*>(buffers_[access.buffer]) + offset, down,
+                               across, rows, columns, tile);
+    }
+    const uint8_t* from = static_cast<const uint8_t*>(buffers_[access.buffer]) + offset;
+    for (int64_t r = 0; r < rows; ++r, from += down, tile += columns) {
+      across ? std::copy_n(from, columns, tile) : std::fill_n(tile, columns, *from);
+    }
+  }
+
+  void Apply(const Loop::Step& step, Lane& lane) {
+    Lane arguments[3];
+    for (size_t i = 0; i < step.lanes.size(); ++i) arguments[i] = lanes_[step.lanes[i]];
+    const Loop::Access* store = step.store < 0 ? nullptr : &loop_.stores[step.store];
+    float* result = step.tile >= 0 ? &memory_[step.tile * tile_size_]
+                                   : static_cast<float*>(buffers_[store->buffer]) + Offset(*store);
+    const int64_t count = rows_ * columns_;
+    step.function(arguments, count, result);
+    lane = {result, false};
+    if (store && store->is_bool) {
+      uint8_t* __restrict to = static_cast<uint8_t*>(buffers_[store->buffer]) + Offset(*store);
+      for (int64_t i = 0; i < count; ++i) to[i] = result[i] != 0;
+    }
+  }
+
+  void Add(const Loop::Step& step) {
+    const Loop::Access& to = loop_.sums[step.store].to;
+    const float* data = lanes_[step.lanes[0]].data;
+    double* sums = totals_[step.store].data() + (Offset(to) - totals_[step.store].begin);
+    const int64_t down = to.strides.end()[-2];
+    if (to.strides.back()) {
+      functions_.sum_down(data, down ? 1 : rows_, down ? rows_ * columns_ : columns_, sums);
+    } else {
+      functions_.sum_across(data, down ? rows_ : 1, down ? columns_ : rows_ * columns_, sums, down);
+    }
+  }
+
+  const Loop& loop_;
+  const Tiling& tiling_;
+  void* const* const buffers_;
+  Totals* const totals_;
+  const RowFunctions functions_ = RowFunctions::Get();
+  const int64_t tile_size_;
+  Scratch memory_ = NoScratch();
+  std::vector<Lane> lanes_;
+  std::vector<int64_t> loaded_;  // The offset that each load's tile holds.
+  std::vector<int64_t> index_;
+  int64_t rows_ = 0, columns_ = 0;  // Of the present tile.
+};
+
+// `totals` holds every task's, `stride` apart.
+void Finish(const Runtime& runtime, const Loop::Sum& sum, const Totals* totals, int64_t tasks,
+            size_t stride, float* result) {
+  runtime.ParallelRanges(CeilDiv(sum.size, kTile), 4 * kTile, [&](int64_t first, int64_t last) {
+    for (int64_t begin = first * kTile; begin < last * kTile; begin += kTile) {
+      const int64_t end = std::min(begin + kTile, sum.size);
+      double all[kTile];
+      std::fill_n(all, end - begin, 0.0);
+      for (int64_t task = 0; task < tasks; ++task) {
+        const Totals& part = totals[task * stride];
+        if (!part.memory) return;  // The op has failed.
+        for (int64_t i = std::max(begin, part.begin); i < std::min(end, part.end); ++i) {
+          all[i - begin] += part.data()[i - part.begin];
+        }
+      }
+      for (int64_t i = begin; i < end; ++i)
+        result[i] = static_cast<float>(all[i - begin] / sum.divisor);
+    }
+  });
+}
+
+}  // namespace
+
+void Loop::Run(const Runtime& runtime, void* const* buffers) const {
+  int64_t elements = 1, tasks = 0;
+  for (const int64_t size : sizes) elements *= size;
+  std::vector<Totals> totals;
+  if (elements) {
+    const Tiling tiling(sizes);
+    tasks = std::min(runtime.TasksFor(elements * cost), tiling.total);
+    for (const Sum& sum : sums) {
+      // Each task has all of such a sum's totals, which must stay small beside its input.
+      if (!sum.to.strides[0]) tasks = std::clamp<int64_t>(elements / (8 * sum.size), 1, tasks);
+    }
+    totals.resize(tasks * sums.size());
+    runtime.ParallelFor(tasks, [&](int64_t i) {
+      Task(*this, tiling, buffers, totals.data() + i * sums.size())
+          .Run(runtime, tiling.total * i / tasks, tiling.total * (i + 1) / tasks);
+    });
+  }
+  for (size_t i = 0; i < sums.size(); ++i) {
+    Finish(runtime, sums[i], tasks ? &totals[i] : nullptr, tasks, sums.size(),
+           static_cast<float*>(buffers[sums[i].to.buffer]));
+  }
+}
+
+}  // namespace tenon::fusion

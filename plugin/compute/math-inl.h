@@ -1,0 +1,91 @@
+// Elementary functions, good to a few units in the last place over all floats, NaN and the
+// infinities included. Each polynomial is a minimax fit of the relative error on its range.
+// Included once for each Highway target.
+
+#if defined(TENON_PLUGIN_COMPUTE_MATH_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef TENON_PLUGIN_COMPUTE_MATH_INL_H_
+#undef TENON_PLUGIN_COMPUTE_MATH_INL_H_
+#else
+#define TENON_PLUGIN_COMPUTE_MATH_INL_H_
+#endif
+
+#include "plugin/compute/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tenon::HWY_NAMESPACE {
+
+// The highest power's coefficient comes first.
+template <typename... Rest>
+HWY_INLINE V Polynomial(V x, float first, Rest... rest) {
+  V sum = Splat(first);
+  ((sum = hn::MulAdd(sum, x, Splat(rest))), ...);
+  return sum;
+}
+
+// exp(x + tail), for a tail that is too small to add to x.
+HWY_INLINE V Exp(V x, V tail) {
+  const hn::RebindToSigned<D> integers;
+  x = Clamp(x, Splat(-104.f), Splat(89.f));  // Beyond these the result is 0 or infinity.
+  // Adding this leaves the nearest integer in the low bits.
+  const V rounder = Splat(0x1.8p23f);
+  const V shifted = hn::MulAdd(x, Splat(1.44269504f), rounder), n = hn::Sub(shifted, rounder);
+  // ln 2 in two parts, the first short enough that its product with n is exact.
+  const V r = hn::MulAdd(n, Splat(-0.693359375f), x);
+  const V s = hn::Add(r, hn::MulAdd(n, Splat(2.12194440e-4f), tail));
+  const V e =
+      Polynomial(s, 0.00139012828f, 0.00836314447f, 0.0416668542f, 0.166665778f, 0.5f, 1.f, 1.f);
+  // 2 to the n in two factors, since n may be past the range of an exponent.
+  const auto k = hn::Sub(hn::BitCast(integers, shifted), hn::BitCast(integers, rounder));
+  const auto half = hn::ShiftRight<1>(k);
+  const auto power = [&](auto exponent) HWY_ATTR {
+    return hn::BitCast(D(), hn::ShiftLeft<23>(hn::Add(exponent, hn::Set(integers, 127))));
+  };
+  return hn::Mul(hn::Mul(e, power(half)), power(hn::Sub(k, half)));
+}
+
+HWY_INLINE V Exp(V x) { return Exp(x, Splat(-0.f)); }
+
+HWY_INLINE V Sigmoid(V x) { return hn::Div(Splat(1), hn::Add(Splat(1), Exp(hn::Neg(x)))); }
+
+HWY_INLINE V Tanh(V x) {
+  const V size = hn::Abs(x), z = hn::Mul(x, x);
+  const V p =
+      Polynomial(z, -0.00609693397f, 0.020997351f, -0.0538509525f, 0.133327708f, -0.333333284f);
+  const V small = hn::MulAdd(hn::Mul(p, z), size, size);
+  const V large = hn::Sub(Splat(1), hn::Div(Splat(2), hn::Add(Exp(hn::Add(size, size)), Splat(1))));
+  return hn::CopySignToAbs(hn::IfThenElse(hn::Lt(size, Splat(0.625f)), small, large), x);
+}
+
+// erfc(|x|), as exp(-x x) times a slowly varying factor.
+HWY_INLINE V ErfcOfMagnitude(V x) {
+  const V a = Clamp(hn::Abs(x), Splat(0), Splat(10.1f));
+  const V t = hn::Div(Splat(1), hn::Add(a, Splat(2)));
+  const V p = Polynomial(hn::Mul(hn::Sub(a, Splat(2)), t), -0.000461702497f, -0.000755076471f,
+                         0.00297902268f, 0.00643753726f, -0.021483507f, -0.0364352278f,
+                         0.279469609f, -0.687160969f, 1.02158272f);
+  // The rounding of the square would be magnified a hundred times, so it is carried along.
+#if HWY_NATIVE_FMA
+  const V square = hn::Mul(a, a), error = hn::NegMulAdd(a, a, square);
+#else
+  const V high = hn::And(a, hn::BitCast(D(), hn::Set(hn::RebindToSigned<D>(), -4096)));
+  const V square = hn::Mul(high, high), error = hn::Mul(hn::Sub(high, a), hn::Add(high, a));
+#endif
+  return hn::Mul(hn::Mul(p, t), Exp(hn::Neg(square), error));
+}
+
+HWY_INLINE V Erfc(V x) {
+  const V value = ErfcOfMagnitude(x);
+  return hn::IfThenElse(hn::Lt(x, Splat(0)), hn::Sub(Splat(2), value), value);
+}
+
+HWY_INLINE V Erf(V x) {
+  const V p = Polynomial(hn::Mul(x, x), 7.85385782e-05f, -0.000801019254f, 0.00518832775f,
+                         -0.026853811f, 0.112835854f, -0.37612626f, 1.12837911f);
+  const V large = hn::CopySign(hn::Sub(Splat(1), ErfcOfMagnitude(x)), x);
+  return hn::IfThenElse(hn::Lt(hn::Abs(x), Splat(1)), hn::Mul(x, p), large);
+}
+
+}  // namespace tenon::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif  // TENON_PLUGIN_COMPUTE_MATH_INL_H_

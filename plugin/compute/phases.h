@@ -1,0 +1,29 @@
+// Turns the input gradient of a strided convolution into convolutions of stride 1.
+
+#ifndef TENON_PLUGIN_COMPUTE_PHASES_H_
+#define TENON_PLUGIN_COMPUTE_PHASES_H_
+
+#include <cstdint>
+#include <functional>
+
+#include "plugin/compute/runtime.h"
+#include "plugin/compute/window.h"
+
+namespace tenon {
+
+// The inputs at p, p + stride, ... get their gradient through some of the taps alone: last_tap,
+// last_tap - tap_step and so on. `extent` slides those over the output gradient.
+struct Phase {
+  Extent extent;
+  int64_t last_tap, tap_step;
+};
+
+// Calls `convolve(y, x, destination)` for each pair of phases, and zeroes the pixels of
+// `input_gradient` that no tap reaches.
+void ForEachPhase(
+    const Runtime& runtime, const Window& window, float* input_gradient,
+    const std::function<void(const Phase&, const Phase&, const Destination&)>& convolve);
+
+}  // namespace tenon
+
+#endif  // TENON_PLUGIN_COMPUTE_PHASES_H_

@@ -1,0 +1,71 @@
+#include "plugin/compute/rearrange.h"
+
+#include "plugin/compute/simd.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "plugin/compute/rearrange.cc"
+#include "hwy/foreach_target.h"
+#include "plugin/compute/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tenon::HWY_NAMESPACE {
+namespace {
+
+constexpr int64_t kBlock = 64;  // A square of this side stays in the first-level cache.
+
+void CopyRows(const Matrix& from, float* to, const Axis& to_rows, int64_t begin, int64_t end) {
+  const int64_t columns = from.columns.size();
+  int64_t sources[kBlock], targets[kBlock], offsets[kBlock];
+  for (int64_t row = begin; row < end; row += kBlock) {
+    const int64_t rows = std::min(kBlock, end - row);
+    from.rows.Offsets(row, row + rows, sources);
+    to_rows.Offsets(row, row + rows, targets);
+    if (from.columns.is_contiguous() || columns == 1) {
+      for (int64_t i = 0; i < rows; ++i) {
+        ForEachVector(columns,
+                      [a = from.data + sources[i], b = to + targets[i]](int64_t j, auto access)
+                          HWY_ATTR { access.Store(access.Load(a + j), b + j); });
+      }
+      continue;
+    }
+    for (int64_t column = 0; column < columns; column += kBlock) {
+      const int64_t width = std::min(kBlock, columns - column);
+      from.columns.Offsets(column, column + width, offsets);
+      for (int64_t i = 0, height; i < rows; i += height) {
+        const auto is_even = [&](const int64_t* at, int64_t step) {
+          return at[i + 1] == at[i] + step && at[i + 2] == at[i] + 2 * step &&
+                 at[i + 3] == at[i] + 3 * step;
+        };
+        height = i + 4 <= rows && is_even(sources, 1) && is_even(targets, to_rows.step()) ? 4 : 1;
+        int64_t j = 0;
+        for (; height == 4 && j + 4 <= width; j += 4) {
+          Transpose4(from.data + sources[i], offsets + j, to + targets[i] + column + j,
+                     to_rows.step());
+        }
+        for (int64_t r = i; r < i + height; ++r) {
+          for (int64_t k = j; k < width; ++k)
+            to[targets[r] + column + k] = from.data[sources[r] + offsets[k]];
+        }
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace tenon::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tenon {
+
+HWY_EXPORT(CopyRows);
+
+void CopyMatrix(const Runtime& runtime, const Matrix& from, float* to, const Axis& to_rows) {
+  runtime.ParallelRanges(from.rows.size(), 2 * from.columns.size(),
+                         [&](int64_t begin, int64_t end) {
+                           HWY_DYNAMIC_DISPATCH(CopyRows)(from, to, to_rows, begin, end);
+                         });
+}
+
+}  // namespace tenon
+#endif

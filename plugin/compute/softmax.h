@@ -1,0 +1,18 @@
+// Softmax over the rows of a matrix.
+
+#ifndef TENON_PLUGIN_COMPUTE_SOFTMAX_H_
+#define TENON_PLUGIN_COMPUTE_SOFTMAX_H_
+
+#include <cstdint>
+
+#include "plugin/compute/runtime.h"
+
+namespace tenon {
+
+// `output` may be `input`. A row that holds a NaN or +infinity, or only -infinity, becomes NaN.
+void Softmax(const Runtime& runtime, const float* input, int64_t rows, int64_t columns,
+             float* output);
+
+}  // namespace tenon
+
+#endif  // TENON_PLUGIN_COMPUTE_SOFTMAX_H_

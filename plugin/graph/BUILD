@@ -1,0 +1,36 @@
+load("//tools/rules:tensorflow.bzl", "tf_cc_library")
+
+package(default_visibility = ["//plugin:__pkg__"])
+
+cc_library(
+    name = "rewrites",
+    srcs = [
+        "clusters.cc",
+        "clusters.h",
+        "fold_padding.cc",
+        "fuse_elementwise.cc",
+        "graph.cc",
+        "steady_weights.cc",
+    ],
+    hdrs = [
+        "graph.h",
+        "rewrites.h",
+    ],
+    deps = [
+        "//plugin/compute/fusion",
+        "//plugin/kernels:kernel",
+    ],
+)
+
+tf_cc_library(
+    name = "optimizer",
+    srcs = ["optimizer.cc"],
+    hdrs = ["optimizer.h"],
+    tf_deps = ["//tools/rules:cc"],
+    deps = [
+        ":rewrites",
+        "//plugin/device:stream_executor",
+        "//plugin/kernels:kernel",
+        "//plugin/settings",
+    ],
+)

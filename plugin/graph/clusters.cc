@@ -1,0 +1,175 @@
+// Every node gets a level that never falls along an edge, and rises across any node or edge that
+// cannot be fused. Neighbours on one level then form a cluster, and no path can leave it and
+// return.
+
+#include "plugin/graph/clusters.h"
+
+#include <algorithm>
+#include <climits>
+#include <map>
+#include <numeric>
+#include <set>
+
+#include "plugin/compute/fusion/values.h"
+
+namespace tenon::graph {
+namespace {
+
+bool IsOneOf(const Node& node, std::initializer_list<const char*> ops) {
+  return std::count(ops.begin(), ops.end(), node.op);
+}
+
+bool IsData(Type type) { return type == Type::kFloat || type == Type::kBool; }
+
+bool HasFusibleTypes(const Node& node) {
+  for (int i = 0; i < node.data_inputs(); ++i) {
+    const Type type = node.inputs[i].type();
+    const bool takes_integers =
+        i == 1 && IsOneOf(node, {"BroadcastTo", "ExpandDims", "Mean", "Reshape", "Sum", "Tile"});
+    const bool takes_variable = i == 0 && (WritesVariable(node) || node.op == "ReadVariableOp");
+    if (takes_integers   ? type != Type::kInt32 && type != Type::kInt64
+        : takes_variable ? type != Type::kResource
+                         : !IsData(type) || (WritesVariable(node) && type != Type::kFloat)) {
+      return false;
+    }
+  }
+  if (IsOneOf(node, {"Cast", "ReadVariableOp"}))
+    return node.output_types == std::vector{Type::kFloat};
+  return true;
+}
+
+bool MayFuse(const Node& node) {
+  const std::string format = node.Get<std::string>("data_format");
+  return node.on_device && (!node.must_stay || WritesVariable(node)) &&
+         fusion::IsSupported(node.op) && node.data_inputs() > 0 && HasFusibleTypes(node) &&
+         (format.empty() || format == "NHWC") &&
+         (node.op != "Equal" || node.Get<int64_t>("incompatible_shape_error"));
+}
+
+class Finder {
+ public:
+  Finder(const Graph& graph, const std::vector<Node*>& order)
+      : order_(order),
+        fusible_(graph.nodes.size()),
+        level_(graph.nodes.size()),
+        leader_(graph.nodes.size()) {
+    std::iota(leader_.begin(), leader_.end(), 0);
+  }
+
+  std::vector<std::vector<Node*>> Find() {
+    ChooseNodes();
+    PlaceEarly();
+    MoveToUsers();
+    for (const Node* node : order_) {
+      for (const Edge& input : node->inputs) {
+        if (Joins(*input.node, *node) && level_[input.node->id] == level_[node->id])
+          leader_[Leader(input.node->id)] = Leader(node->id);
+      }
+    }
+    std::map<int, std::vector<Node*>> members;
+    for (Node* node : order_) {
+      if (fusible_[node->id]) members[Leader(node->id)].push_back(node);
+    }
+    std::vector<std::vector<Node*>> clusters;
+    for (auto& [leader, nodes] : members) clusters.push_back(std::move(nodes));
+    return clusters;
+  }
+
+ private:
+  int Leader(int id) {
+    while (leader_[id] != id) id = leader_[id] = leader_[leader_[id]];
+    return id;
+  }
+
+  bool Joins(const Node& from, const Node& to) const {
+    return fusible_[from.id] && fusible_[to.id] && from.device == to.device &&
+           from.condition == to.condition;
+  }
+
+  static bool UsesValue(const Node& user, const Node& node) {
+    return std::any_of(user.inputs.begin(), user.inputs.end(),
+                       [&](Edge e) { return e.node == &node && !e.is_control(); });
+  }
+
+  // Whether the value is computed from that variable's, which must then exist. Any other
+  // assignment may be the one that creates it.
+  bool Reads(const Node& node, const Edge& variable, std::set<int>& seen) const {
+    if (node.op == "ReadVariableOp") return node.inputs[0] == variable;
+    if (!fusible_[node.id] || !seen.insert(node.id).second) return false;
+    return std::any_of(node.inputs.begin(), node.inputs.end(),
+                       [&](Edge e) { return !e.is_control() && Reads(*e.node, variable, seen); });
+  }
+
+  void ChooseNodes() {
+    std::set<Edge> written;
+    for (const Node* node : order_) {
+      bool fusible = MayFuse(*node);
+      if (std::set<int> seen; fusible && node->op == "AssignVariableOp")
+        fusible = Reads(*node->inputs[1].node, node->inputs[0], seen);
+      // A shape is worth taking in only if that spares its tensor from being stored.
+      if (fusible && node->op == "Shape")
+        fusible = fusible_[node->inputs[0].node->id] && Computes(*node->inputs[0].node);
+      fusible_[node->id] = fusible;
+      if (fusible && WritesVariable(*node)) written.insert(node->inputs[0]);
+    }
+    // Outside a cluster a read is free, and it would cost a copy to hand its value out of one.
+    for (const Node* node : order_) {
+      if (node->op != "ReadVariableOp" || !fusible_[node->id]) continue;
+      const auto can_take = [&](const Node* user) {
+        return Joins(*node, *user) || !UsesValue(*user, *node);
+      };
+      fusible_[node->id] = written.count(node->inputs[0]) &&
+                           std::all_of(node->users.begin(), node->users.end(), can_take);
+    }
+  }
+
+  // Fusible nodes are on even levels, and the others on odd ones.
+  void PlaceEarly() {
+    for (const Node* node : order_) {
+      int level = 0;
+      for (const Edge& input : node->inputs) {
+        if (IsBackEdge(input)) continue;
+        level = std::max(
+            level, level_[input.node->id] + (fusible_[node->id] && !Joins(*input.node, *node)));
+      }
+      level_[node->id] = level + (level % 2 == fusible_[node->id]);
+    }
+  }
+
+  // What only later nodes need, such as a factor of a gradient, is better computed among them
+  // than stored until then.
+  void MoveToUsers() {
+    for (auto at = order_.rbegin(); at != order_.rend(); ++at) {
+      const Node& node = **at;
+      if (!fusible_[node.id] || node.op == "Shape") continue;
+      int latest = INT_MAX;
+      for (const Node* user : node.users)
+        latest = std::min(latest, level_[user->id] - !Joins(node, *user));
+      const auto is_there = [&](const Node* user) {
+        return Joins(node, *user) && level_[user->id] == latest && UsesValue(*user, node);
+      };
+      if (std::any_of(node.users.begin(), node.users.end(), is_there)) level_[node.id] = latest;
+    }
+  }
+
+  const std::vector<Node*>& order_;
+  std::vector<bool> fusible_;
+  std::vector<int> level_, leader_;  // All by id.
+};
+
+}  // namespace
+
+bool WritesVariable(const Node& node) {
+  return IsOneOf(node, {"AssignAddVariableOp", "AssignSubVariableOp", "AssignVariableOp"});
+}
+
+bool Computes(const Node& node) {
+  return !IsOneOf(node, {"ExpandDims", "Identity", "ReadVariableOp", "Reshape", "Shape", "Squeeze",
+                         "StopGradient"});
+}
+
+std::vector<std::vector<Node*>> FindClusters(const Graph& graph, const std::vector<Node*>& order) {
+  return Finder(graph, order).Find();
+}
+
+}  // namespace tenon::graph

@@ -1,0 +1,32 @@
+// Pad, then a VALID convolution, becomes a convolution with explicit padding.
+
+#include <algorithm>
+
+#include "plugin/graph/rewrites.h"
+
+namespace tenon::graph {
+
+void FoldPadding(Graph&, const std::vector<Node*>& order) {
+  for (Node* node : order) {
+    if (!node->on_device || (node->op != "Conv2D" && node->op != "DepthwiseConv2dNative") ||
+        node->inputs[0].type() != Type::kFloat || node->Get<std::string>("padding") != "VALID" ||
+        node->Get<std::string>("data_format") != "NHWC") {
+      continue;
+    }
+    Node& pad = *node->inputs[0].node;
+    if (pad.op != "Pad" || !CanAbsorb(*node, pad) || pad.inputs[0].type() != Type::kFloat) continue;
+    const Node& amounts = *pad.inputs[1].node;
+    const std::vector<int64_t> pads = amounts.integers.value_or(std::vector<int64_t>());
+    if (pads.size() != 8 || pads[0] || pads[1] || pads[6] || pads[7] ||
+        *std::min_element(pads.begin(), pads.end()) < 0)
+      continue;
+    node->Set("padding", "EXPLICIT");
+    node->Set("explicit_paddings", pads);
+    node->inputs[0] = pad.inputs[0];
+    // In a branch, the constant may be what keeps the node from running.
+    if (amounts.has_controls()) node->inputs.push_back({pad.inputs[1].node, Edge::kControl});
+    pad.removed = true;
+  }
+}
+
+}  // namespace tenon::graph

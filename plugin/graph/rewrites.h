@@ -1,0 +1,21 @@
+// The rewrites, one to a file. Each gets the nodes in order, and leaves alone what it is unsure of.
+
+#ifndef TENON_PLUGIN_GRAPH_REWRITES_H_
+#define TENON_PLUGIN_GRAPH_REWRITES_H_
+
+#include <vector>
+
+#include "plugin/graph/graph.h"
+
+namespace tenon::graph {
+
+using Rewrite = void(Graph& graph, const std::vector<Node*>& order);
+
+Rewrite FoldPadding, MarkSteadyWeights, FuseElementwise;
+
+// In the order in which they run.
+inline constexpr Rewrite* kRewrites[] = {FoldPadding, MarkSteadyWeights, FuseElementwise};
+
+}  // namespace tenon::graph
+
+#endif  // TENON_PLUGIN_GRAPH_REWRITES_H_

@@ -1,0 +1,58 @@
+// Marks the inputs of products and convolutions whose packed form is worth keeping between runs.
+
+#include <algorithm>
+#include <iterator>
+#include <set>
+
+#include "plugin/graph/rewrites.h"
+#include "plugin/kernels/private_ops.h"
+
+namespace tenon::graph {
+namespace {
+
+// Follows a value back through the nodes that only pass it on.
+Edge Origin(Edge edge) {
+  for (;; edge = edge.node->inputs[0]) {
+    const Node& node = *edge.node;
+    if (node.op == "Merge" && edge.port == 0 && edge.type() == Type::kResource) {
+      const auto entry = std::find_if_not(node.inputs.begin(), node.inputs.end(), IsBackEdge);
+      return entry == node.inputs.end() ? edge : Origin(*entry);
+    }
+    if (node.op != "Identity" && node.op != "Enter" && node.op != "Switch") return edge;
+  }
+}
+
+bool OnlyReadsOrPasses(const Node& node) {
+  static const auto& ops = *new std::set<std::string>{
+      "Enter",          "Exit",           "Identity", "Merge",        "NextIteration",
+      "ReadVariableOp", "ResourceGather", "Switch",   "VariableShape"};
+  return ops.count(node.op);
+}
+
+}  // namespace
+
+// Only constants and resource variables count: a v1 variable, or a fed array, changes in place.
+// Marking too much costs time and never a result, since the cache notices any write by itself.
+void MarkSteadyWeights(Graph&, const std::vector<Node*>& order) {
+  std::set<Edge> written;
+  for (const Node* node : order) {
+    for (const Edge& input : node->inputs) {
+      if (input.type() == Type::kResource && !OnlyReadsOrPasses(*node))
+        written.insert(Origin(input));
+    }
+  }
+  for (Node* node : order) {
+    if (!node->on_device || !std::count(std::begin(kHeadOps), std::end(kHeadOps), node->op))
+      continue;
+    std::vector<int64_t> steady;
+    for (int i = 0; i < node->data_inputs(); ++i) {
+      const Node& source = *Origin(node->inputs[i]).node;
+      if (source.op == "Const" ||
+          (source.op == "ReadVariableOp" && !written.count(Origin(source.inputs[0]))))
+        steady.push_back(i);
+    }
+    if (!steady.empty()) node->Set(kSteadyAttribute, steady);
+  }
+}
+
+}  // namespace tenon::graph

@@ -1,0 +1,24 @@
+#include "plugin/kernels/contraction.h"
+
+namespace tenon {
+
+std::shared_ptr<const float[]> CachedPanels(Context& context, int input, const Matrix& b) {
+  return context.Cached(input, {"panels" + b.rows.Key() + b.columns.Key(), PackedSize(b),
+                                [&] { return Pack(context.runtime(), b); }});
+}
+
+Outcome Contract(Context& context, const Contraction& c) {
+  // One column would use one lane of each vector. Stock runs along the depth instead, which is
+  // both faster and more accurate.
+  const int64_t columns = c.b.columns.size();
+  if (columns == 1) return Outcome::kDeclined;
+  const Target target = context.Result(c.shape, columns);
+  if (!target.data) return Outcome::kDone;
+  const auto panels = c.batches.c.size() == 1 ? CachedPanels(context, c.b_input, c.b) : nullptr;
+  MultiplyBatches(context.runtime(),
+                  {c.a, c.b, target.data, c.c_rows, panels.get(), false, target.epilogue},
+                  c.batches);
+  return Outcome::kDone;
+}
+
+}  // namespace tenon

@@ -1,0 +1,24 @@
+load("//tools/rules:python.bzl", "pytest_test")
+
+_HELPERS = [
+    "graph_runs.py",
+    "//tests/support",
+]
+
+# These share their worker processes, each of which takes seconds to import TensorFlow.
+pytest_test(
+    name = "rewrites_test",
+    timeout = "long",
+    srcs = [
+        "fusion_test.py",
+        "heads_test.py",
+        "random_graphs_test.py",
+    ],
+    deps = _HELPERS,
+)
+
+pytest_test(
+    name = "variable_updates_test",
+    srcs = ["variable_updates_test.py"],
+    deps = _HELPERS,
+)

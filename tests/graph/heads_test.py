@@ -1,0 +1,127 @@
+"""Products and convolutions: their epilogues, their padding, and attention."""
+
+import functools
+
+import numpy as np
+from absl.testing import parameterized
+
+from tests.graph.graph_runs import check, normals
+
+# name: (the fused op, the op, the shapes of its operands and of its result)
+_HEADS = {
+    "conv": ("_TenonConv2D", (2, 7, 6, 5), (3, 3, 5, 19), (2, 7, 6, 19)),
+    "deep conv": ("_TenonConv2D", (1, 4, 5, 90), (3, 3, 90, 70), (1, 4, 5, 70)),
+    "winograd conv": ("_TenonConv2D", (1, 30, 29, 48), (3, 3, 48, 50), (1, 30, 29, 50)),
+    "grouped conv": ("_TenonConv2D", (2, 7, 6, 4), (3, 3, 2, 6), (2, 7, 6, 6)),
+    "empty conv": ("_TenonConv2D", (0, 7, 6, 5), (3, 3, 5, 19), (0, 7, 6, 19)),
+    "depthwise": ("_TenonDepthwiseConv2dNative", (2, 7, 9, 21), (3, 3, 21, 1), (2, 7, 9, 21)),
+    "matmul": ("_TenonMatMul", (9, 40), (40, 33), (9, 33)),
+    "one column matmul": ("_TenonMatMul", (9, 40), (40, 1), (9, 1)),
+    "batch matmul": ("_TenonBatchMatMulV2", (5, 9, 40), (5, 40, 33), (5, 9, 33)),
+    "einsum": ("_TenonEinsum", (2, 9, 12), (12, 3, 7), (2, 9, 3, 7)),
+}
+
+
+def _head(name, tf, x, w):
+    if name.endswith("conv"):
+        return tf.nn.conv2d(x, w, 1, "SAME")
+    if name == "depthwise":
+        return tf.nn.depthwise_conv2d(x, w, [1] * 4, "SAME")
+    return tf.einsum("abc,cde->abde", x, w) if name == "einsum" else tf.matmul(x, w)
+
+
+def normalized_residual(name, tf, x, w, bias, gamma, residual):
+    y = tf.nn.bias_add(_head(name, tf, x, w), bias)
+    y = tf.nn.batch_normalization(y, bias * 0.5, tf.square(gamma), bias, gamma, 1e-3)
+    return tf.nn.relu6(y + residual)
+
+
+def beyond_an_epilogue(name, tf, x, w, bias, gamma, residual):
+    y = _head(name, tf, x, w) - bias
+    return tf.nn.gelu(y) * residual, tf.reduce_mean(y * gamma, -1)
+
+
+def shared_head(tf, x, w):
+    y = x @ w
+    return y, tf.nn.relu(y)
+
+
+def scaled_rows(tf, x, w, scale):
+    return (x @ w) * scale
+
+
+def padded(pads, depthwise, fetch, tf, x, w):
+    x = tf.pad(x, pads)
+    y = (tf.nn.depthwise_conv2d if depthwise else tf.nn.conv2d)(x, w, [1, 2, 2, 1], "VALID")
+    return (y, x) if fetch else y
+
+
+def attention(form, tf, query, key, value):
+    if form == "matmul":
+        return tf.nn.softmax(tf.matmul(query, key, transpose_b=True) * 0.25) @ value
+    weights = tf.nn.softmax(tf.einsum("aecd,abcd->acbe", key, query))
+    result = tf.einsum("acbe,aecd->abcd", weights, value)
+    return (result, weights) if form == "fetched" else result
+
+
+class HeadsTest(parameterized.TestCase):
+    @parameterized.product(name=list(_HEADS), program=[normalized_residual, beyond_an_epilogue])
+    def test_what_follows_joins_the_head(self, name, program):
+        op, x, w, result = _HEADS[name]
+        inputs = normals(x, w, result[-1], result[-1], result)
+        scale = np.sqrt(np.prod(w[:-1]))
+        times = 16 if name == "winograd conv" else 4
+        calls = check(
+            functools.partial(program, name), *inputs, static=0 not in x, scale=scale, times=times
+        )
+        if 0 not in x:
+            self.assertEqual({name: n for name, n in calls.items() if "_Tenon" in name}, {op: 1})
+
+    def test_a_head_that_is_also_fetched_stays(self):
+        self.assertContainsSubset(
+            ["MatMul", "_TenonFused"], check(shared_head, *normals((4, 5), (5, 6)))
+        )
+
+    @parameterized.parameters(((6, 1),), ((3, 6, 6),), ((),))
+    def test_a_factor_that_is_not_one_for_each_column(self, shape):
+        self.assertIn("_TenonMatMul", check(scaled_rows, *normals((6, 5), (5, 6), shape)))
+
+    def test_a_wrong_head_fails_as_on_stock(self):
+        check(
+            functools.partial(beyond_an_epilogue, "conv"),
+            *normals((1, 4, 4, 3), (3, 3, 2, 4), 4, 4, 4),
+            static=False,
+        )
+
+    @parameterized.parameters(True, False)
+    def test_padding_folds(self, depthwise):
+        program = functools.partial(padded, [[0, 0], [0, 1], [4, 2], [0, 0]], depthwise, False)
+        self.assertNotIn("Pad", check(program, *normals((2, 8, 7, 5), (3, 3, 5, 1))))
+
+    @parameterized.parameters(
+        ([[1, 0], [1, 1], [1, 1], [0, 0]], False), ([[0, 0], [1, 1], [1, 1], [0, 0]], True)
+    )
+    def test_padding_of_the_batch_or_that_is_fetched_stays(self, pads, fetch):
+        self.assertIn(
+            "Pad",
+            check(
+                functools.partial(padded, pads, False, fetch), *normals((2, 8, 7, 5), (3, 3, 5, 4))
+            ),
+        )
+
+    @parameterized.product(
+        form=["einsum", "matmul"], sizes=[(2, 9, 3, 16), (1, 150, 2, 5), (3, 1, 1, 1), (2, 0, 2, 4)]
+    )
+    def test_attention_is_one_op(self, form, sizes):
+        if form == "matmul":
+            sizes = tuple(sizes[i] for i in (0, 2, 1, 3))
+        calls = check(functools.partial(attention, form), *normals(sizes, sizes, sizes))
+        if 0 not in sizes:
+            self.assertEqual(calls["_TenonAttention"], 1)
+            self.assertNotIn("Softmax", calls)
+
+    def test_attention_whose_weights_are_fetched_stays(self):
+        self.assertIn(
+            "Softmax",
+            check(functools.partial(attention, "fetched"), *normals(*[(2, 9, 3, 16)] * 3)),
+        )

@@ -1,0 +1,12 @@
+load("//tools/rules:python.bzl", "pytest_test")
+
+pytest_test(
+    name = "tuned_kernels_test",
+    timeout = "long",
+    srcs = ["tuned_kernels_test.py"],
+    deps = [
+        "kernel_cases.py",
+        "kernel_runs.py",
+        "//tests/support",
+    ],
+)

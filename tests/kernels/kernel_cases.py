@@ -1,0 +1,175 @@
+"""Seeded calls of every tuned op. A generator yields (op, arguments), all of which it should take."""
+
+import numpy as np
+
+# Around the vector widths, the panel widths and the tile heights.
+_SIZES = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 24, 31, 32, 33, 48, 63, 64, 65, 80, 97, 130]
+
+
+def _size(rng, least=1, most=1000):
+    return int(rng.choice([size for size in _SIZES if least <= size <= most]))
+
+
+def _normal(rng, *shape):
+    return rng.standard_normal(shape).astype(np.float32)
+
+
+def _matrix(rng, batch, rows, columns, transposed):
+    return _normal(rng, *batch, *((columns, rows) if transposed else (rows, columns)))
+
+
+def matmul(rng):
+    large = [(400, 600, 500), (5, 2000, 700), (40, 9000, 24), (3, 20000, 5), (700, 20, 1100)]
+    for m, k, n in [(_size(rng), _size(rng), _size(rng, 2)) for _ in range(25)] + large:
+        for ta, tb in np.ndindex(2, 2):
+            a, b = _matrix(rng, [], m, k, ta), _matrix(rng, [], k, n, tb)
+            yield "MatMul", {"a": a, "b": b, "transpose_a": bool(ta), "transpose_b": bool(tb)}
+
+
+def batch_matmul(rng):
+    for _ in range(60):
+        batch = rng.integers(1, 5, rng.integers(4))
+        left, right = (
+            np.where(rng.random(len(batch)) < 0.3, 1, batch)[rng.integers(2) :] for _ in "ab"
+        )
+        m, k, n, (tx, ty) = _size(rng), _size(rng), _size(rng, 2), rng.integers(2, size=2)
+        x, y = _matrix(rng, left, m, k, tx), _matrix(rng, right, k, n, ty)
+        yield "BatchMatMulV2", {"x": x, "y": y, "adj_x": bool(tx), "adj_y": bool(ty)}
+
+
+def einsum(rng):
+    equations = ["abc,cde->abde", "aecd,abcd->acbe", "acbe,aecd->abcd", "abcd,cde->abe", "abde,abc->cde",
+                 "ab,cb->ca", "a,b->ab", "ab,bc->ca", "zyb,bc->zyc", "zab,zbc->zac", "ab,cbd->cad"]  # fmt: skip
+    for equation in equations * 4:
+        sizes = {label: _size(rng, 2, 17) for label in "abcdeyz"}
+        inputs = [
+            _normal(rng, *map(sizes.get, side)) for side in equation.split("->")[0].split(",")
+        ]
+        yield (
+            "Einsum",
+            {"inputs": inputs, "equation": equation.replace("zy", "z").replace("z", "...")},
+        )
+
+
+def _window(rng, *, dilate, square_stride=False, paddings=("SAME", "VALID", "EXPLICIT")):
+    """Returns (input height and width, taps, output height and width, attributes)."""
+    taps, strides = rng.integers(1, 6, 2), rng.integers(1, 4, 2)
+    strides[1] = strides[0] if square_stride else strides[1]
+    dilations = rng.integers(1, 4, 2) if dilate and rng.random() < 0.3 else np.ones(2, int)
+    span = (taps - 1) * dilations + 1
+    padding = str(rng.choice(paddings))
+    size = rng.integers(1, 14, 2) + (0 if padding == "SAME" else span - 1)
+    attributes = {"strides": [1, *strides.tolist(), 1], "padding": padding}
+    pads = rng.integers(0, 4, (2, 2)) * (padding == "EXPLICIT")
+    if padding == "EXPLICIT":
+        attributes["explicit_paddings"] = [0, 0, *pads.ravel().tolist(), 0, 0]
+    if dilate:
+        attributes["dilations"] = [1, *dilations.tolist(), 1]
+    room = size if padding == "SAME" else size + pads.sum(1) - span + 1
+    return size, taps, -(-room // strides), attributes
+
+
+def _convolution(op, x, filters, gradient, attributes):
+    yield op, {"input": x, "filter": filters, **attributes}
+    sizes = {"out_backprop": gradient, **attributes}
+    yield op + "BackpropInput", {"input_sizes": np.int32(x.shape), "filter": filters, **sizes}
+    yield op + "BackpropFilter", {"input": x, "filter_sizes": np.int32(filters.shape), **sizes}
+
+
+def conv2d(rng):
+    same = {"strides": [1] * 4, "padding": "SAME"}
+    shapes = [
+        (rng.integers(1, 4), _size(rng, most=65), _size(rng), *_window(rng, dilate=True))
+        for _ in range(50)
+    ]
+    # Enough images to be padded in groups, and enough channels for several slices of depth.
+    shapes += [
+        (70, 5, 17, (9, 8), (3, 3), (9, 8), same),
+        (1, 130, 80, (6, 7), (3, 3), (6, 7), same),
+    ]
+    for batch, channels, features, size, taps, output, attributes in shapes:
+        x, filters = _normal(rng, batch, *size, channels), _normal(rng, *taps, channels, features)
+        yield from _convolution(
+            "Conv2D", x, filters, _normal(rng, batch, *output, features), attributes
+        )
+
+
+def winograd(rng):
+    for size, channels, features, padding in [
+        ((28, 28), 64, 64, "SAME"),
+        ((35, 30), 48, 97, "VALID"),
+        ((23, 41), 65, 33, "SAME"),
+    ]:
+        x, filters = _normal(rng, 2, *size, channels), _normal(rng, 3, 3, channels, features)
+        gradient = _normal(rng, 2, *(np.array(size) - 2 * (padding == "VALID")), features)
+        yield from _convolution(
+            "Conv2D", np.maximum(x, 0), filters, gradient, {"strides": [1] * 4, "padding": padding}
+        )
+
+
+def depthwise(rng):
+    for _ in range(50):
+        size, taps, output, attributes = _window(rng, dilate=False, square_stride=True)
+        batch, channels = rng.integers(1, 9), _size(rng)
+        x, filters = _normal(rng, batch, *size, channels), _normal(rng, *taps, channels, 1)
+        gradient = _normal(rng, batch, *output, channels)
+        yield from _convolution("DepthwiseConv2dNative", x, filters, gradient, attributes)
+
+
+def pools(rng):
+    for _ in range(30):
+        size, taps, output, attributes = _window(rng, dilate=False, paddings=("SAME", "VALID"))
+        attributes["ksize"] = [1, *taps.tolist(), 1]
+        batch, channels = rng.integers(1, 5), _size(rng)
+        x = np.round(2 * _normal(rng, batch, *size, channels))  # With many ties.
+        gradient = _normal(rng, batch, *output, channels)
+        yield "MaxPool", {"input": x, **attributes}
+        yield (
+            "MaxPoolGrad",
+            {"orig_input": x, "orig_output": gradient, "grad": gradient, **attributes},
+        )
+        yield "AvgPool", {"value": x, **attributes}
+        yield "AvgPoolGrad", {"orig_input_shape": np.int32(x.shape), "grad": gradient, **attributes}
+
+
+def softmax(rng):
+    for columns in [*_SIZES, 1000, 30000]:
+        scale = np.float32(rng.choice([0.1, 3, 40]))
+        yield (
+            "Softmax",
+            {"logits": scale * _normal(rng, *rng.integers(1, 5, rng.integers(3)), columns)},
+        )
+
+
+def rearrangements(rng):
+    for _ in range(40):
+        rank = rng.integers(2, 6)
+        shape = np.array([_size(rng, 2, {2: 130, 3: 33}.get(rank, 9)) for _ in range(rank)])
+        x, axis = _normal(rng, *shape), rng.integers(-rank, rank)
+        order = rng.permutation(rank)
+        yield "Transpose", {"x": x, "perm": order[::-1] if (np.diff(order) > 0).all() else order}
+        parts = [np.take(x, rng.integers(0, 2, _size(rng, most=17)), axis) for _ in range(3)]
+        yield "ConcatV2", {"values": parts, "axis": np.int32(axis)}
+        yield (
+            "Pad",
+            {"input": x, "paddings": rng.integers(0, 3, (rank, 2)) + np.eye(rank, 2, dtype=int)},
+        )
+        begin = rng.integers(1, shape)
+        size = np.where(rng.random(rank) < 0.3, -1, rng.integers(1, shape - begin + 1))
+        yield "Slice", {"input": x, "begin": begin, "size": size}
+
+
+FAMILIES = {
+    f.__name__: f
+    for f in (
+        matmul,
+        batch_matmul,
+        einsum,
+        conv2d,
+        winograd,
+        depthwise,
+        pools,
+        softmax,
+        rearrangements,
+    )
+}

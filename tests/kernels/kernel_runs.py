@@ -1,0 +1,63 @@
+"""Runs (op, arguments) cases in whichever process this is. Imports TensorFlow only then."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Run(NamedTuple):
+    value: object  # An array, or the name of the error's type.
+    routes: set
+    isa: str
+
+
+def map_floats(function, arguments):
+    """Returns the arguments with `function` applied to each float array."""
+
+    def apply(value):
+        if isinstance(value, list):
+            return [apply(item) for item in value]
+        return function(value) if getattr(value, "dtype", None) == np.float32 else value
+
+    return {name: apply(value) for name, value in arguments.items()}
+
+
+def run(cases):
+    import tensorflow as tf
+
+    import tensorflow_tenon
+
+    runs = []
+    for op, arguments in cases:
+        held = []
+
+        def to_tensor(array, held=held):
+            held.append((tf.identity(array), array))
+            return held[-1][0]
+
+        tensors = map_floats(to_tensor, arguments)
+        with tensorflow_tenon.trace() as trace:
+            try:
+                value = getattr(tf.raw_ops, op)(**tensors).numpy()
+            except (tf.errors.OpError, ValueError) as error:
+                value = type(error).__name__
+        for tensor, array in held:
+            np.testing.assert_array_equal(tensor.numpy(), array, f"{op} changed its input")
+        runs.append(Run(value, trace.routes(op), trace.isa))
+    return runs
+
+
+def run_in_float64(cases):
+    return run([(op, map_floats(np.float64, arguments)) for op, arguments in cases])
+
+
+def describe(op, arguments):
+    return f"{op} {map_floats(np.shape, arguments)}"
+
+
+def tuned_ops():
+    import tensorflow  # noqa: F401
+
+    from tensorflow_tenon import _core
+
+    return _core.text(_core.library(), "tenon_tuned_ops").split()
