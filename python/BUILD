@@ -19,6 +19,9 @@ wheel(
         "//plugin/loader:libtenon_loader.so": "tensorflow-plugins",
         ":sources": ".",
     },
-    libraries = ["//plugin:tenon_core"],
+    libraries = [
+        "//ops:tenon_ops",
+        "//plugin:tenon_core",
+    ],
     visibility = ["//visibility:public"],
 )

@@ -3,10 +3,34 @@
 `import tensorflow` loads the device by itself. Importing this package does not import TensorFlow.
 """
 
+import importlib as _importlib
+import typing as _typing
+
 import _tensorflow_tenon_imports
+from tensorflow_tenon import _ops
 from tensorflow_tenon import hooks as _hooks
 from tensorflow_tenon._trace import OpRecord, Trace, trace
 
-__all__ = ["OpRecord", "Trace", "trace"]
+if _typing.TYPE_CHECKING:
+    from tensorflow_tenon import sphere
+    from tensorflow_tenon._array_container import ArrayContainer
 
+__all__ = ["ArrayContainer", "OpRecord", "Trace", "sphere", "trace"]
+
+
+def __getattr__(name: str) -> _typing.Any:
+    # These import TensorFlow, so they wait until they are asked for.
+    if name == "ArrayContainer":
+        return _importlib.import_module(f"{__name__}._array_container").ArrayContainer
+    if name == "sphere":
+        return _importlib.import_module(f"{__name__}.sphere")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
+
+
+# The ops have kernels for the device already, so they load before the hook that would look.
+_tensorflow_tenon_imports.after_tensorflow(_ops.register)
 _tensorflow_tenon_imports.after_tensorflow(_hooks.install)

@@ -14,5 +14,6 @@ exports_files(["sides.py"])
     for name in [
         "costs",
         "kernels",
+        "sphere",
     ]
 ]

@@ -2,8 +2,8 @@
 
 A subcommand is a line in _COMMANDS and a module of that name here, which is imported only to run
 it. The module's docstring is its help, and it defines its absl flags and `main(argv)`, which
-returns the exit status. One that runs a script sets `FLAGS_COME_FIRST = True`, which leaves whatever
-follows the script's name to the script.
+returns the exit status. One that runs a script sets `FLAGS_COME_FIRST = True`, which leaves
+whatever follows the script's name to the script.
 
 Nothing in this file imports TensorFlow, so the command starts at once and runs where
 TensorFlow is missing, broken or unsupported.
@@ -62,7 +62,7 @@ def _run(name: str, arguments: list[str]) -> NoReturn:
         except app.UsageError as error:
             refuse(error)
 
-    app.run(run, [command, *arguments], parse)
+    app.run(run, [command, *arguments], flags_parser=parse)
 
 
 def main() -> None:

@@ -86,6 +86,9 @@ def main(argv: list[str]) -> int:
     try:
         if not Path(arguments[0]).is_file():
             raise _BuildError(f"there is no file {arguments[0]}")
+        for argument in arguments:
+            if Path(argument).resolve() == Path(output).resolve():
+                raise _BuildError(f"the library would overwrite {argument}")
         command = _command(arguments, output)
     except _BuildError as error:
         print(f"tenon build: {error}", file=sys.stderr)

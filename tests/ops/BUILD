@@ -1,0 +1,35 @@
+load("//tools/rules:python.bzl", "pytest_test")
+
+pytest_test(
+    name = "array_container_test",
+    size = "medium",
+    srcs = [
+        "array_container_saving_test.py",
+        "array_container_test.py",
+    ],
+    data = glob(["fixtures/*"]),
+)
+
+pytest_test(
+    name = "sphere_test",
+    size = "medium",
+    srcs = [
+        "sphere_example_test.py",
+        "sphere_test.py",
+    ],
+    data = ["//examples/sphere_diffusion:learn_diffusion.py"],
+)
+
+pytest_test(
+    name = "ops_loading_test",
+    size = "medium",
+    srcs = ["ops_loading_test.py"],
+    deps = ["//tests/support"],
+)
+
+pytest_test(
+    name = "tenon_build_test",
+    size = "medium",
+    srcs = ["tenon_build_test.py"],
+    data = ["//docs:writing-an-op.md"],
+)
