@@ -1,4 +1,7 @@
-"""Times the sphere's Laplacian beside ducc0, and appending to an ArrayContainer."""
+"""Times the sphere's Laplacian beside ducc0, and appending to an ArrayContainer.
+
+Both sides get one thread, so CPU time measures them, and other programs disturb it little.
+"""
 
 import statistics
 import time
@@ -10,18 +13,25 @@ import tensorflow as tf
 from absl import app, flags
 
 from tensorflow_tenon import ArrayContainer, sphere
-from tools.benchmarks import sides
 
-_THREADS = flags.DEFINE_integer("threads", 1, "Threads for each side.", lower_bound=1)
 _ROUNDS = flags.DEFINE_integer("rounds", 7, "Times that the sides alternate.", lower_bound=1)
 
 # lmax and the batch.
 _CASES = [(31, 32), (127, 1), (127, 32), (255, 1), (255, 32), (511, 1), (511, 8), (1023, 1)]
 
 
+def _seconds(step: Callable[[], object]) -> float:
+    """Returns the mean CPU time of `step` over a burst."""
+    begin, calls = time.process_time(), 0
+    while time.process_time() - begin < 0.1:
+        step()
+        calls += 1
+    return (time.process_time() - begin) / calls
+
+
 def _with_ducc0(fields: np.ndarray) -> Callable[[], np.ndarray]:
     count, rings, longitudes = fields.shape
-    grid = {"spin": 0, "lmax": rings - 1, "geometry": "GL", "nthreads": _THREADS.value}
+    grid = {"spin": 0, "lmax": rings - 1, "geometry": "GL", "nthreads": 1}
     _, degrees = np.triu_indices(rings)
     rates = -degrees * (degrees + 1.0)
     coefficients = np.empty((1, len(degrees)), complex)
@@ -43,7 +53,7 @@ def _compare(lmax: int, count: int) -> None:
     steps = [_with_ducc0(fields), lambda: sphere.laplacian(tensor)]
     expected, actual = (np.asarray(step()) for step in steps)
     difference = np.abs(actual - expected).max() / np.abs(expected).max()
-    rounds = [[sides.median_seconds(step) for step in steps] for _ in range(_ROUNDS.value)]
+    rounds = [[_seconds(step) for step in steps] for _ in range(_ROUNDS.value)]
     theirs, ours = (1e3 * statistics.median(side) / count for side in zip(*rounds, strict=True))
     print(
         f"| {lmax} | {count} | {theirs:.3f} | {ours:.3f} | {theirs / ours:.2f} | {difference:.0e} |"
@@ -62,13 +72,13 @@ def _time_appends() -> None:
     append(tf.constant(0))
     print("\n| elements | µs for each of the last 100,000 appends |\n|---|---|")
     for _ in range(10):
-        begin = time.perf_counter()
+        begin = time.process_time()
         append(tf.constant(1000))
-        print(f"| {int(array.size()):,} | {(time.perf_counter() - begin) * 10:.2f} |")
+        print(f"| {int(array.size()):,} | {(time.process_time() - begin) * 10:.2f} |")
 
 
 def main(argv: list[str]) -> None:
-    tf.config.threading.set_intra_op_parallelism_threads(_THREADS.value)
+    tf.config.threading.set_intra_op_parallelism_threads(1)
     print("| lmax | batch | ducc0, ms a field | Tenon, ms a field | speed-up | difference |")
     print("|---|---|---|---|---|---|")
     for lmax, count in _CASES:
