@@ -2,6 +2,7 @@ load("//tools/rules:tensorflow.bzl", "tf_cc_library")
 
 package(default_visibility = [
     "//plugin:__pkg__",
+    "//plugin/device/conformance:__pkg__",
     "//plugin/graph:__pkg__",
     "//plugin/host:__pkg__",
     "//plugin/kernels:__pkg__",
@@ -36,6 +37,10 @@ cc_library(
     name = "stream_executor",
     srcs = ["stream_executor.cc"],
     hdrs = ["stream_executor.h"],
+    visibility = [
+        "//plugin:__subpackages__",
+        "//tests/device:__pkg__",
+    ],
     deps = [
         ":machine_memory",
         ":memory",
@@ -47,6 +52,10 @@ tf_cc_library(
     name = "device",
     srcs = [
         "device.cc",
+        "loans.cc",
+        "loans.h",
+        "shape_types.cc",
+        "shape_types.h",
         "variants.cc",
         "variants.h",
     ],
@@ -56,5 +65,28 @@ tf_cc_library(
         ":stream_executor",
         "//plugin/settings:mode",
         "//plugin/trace",
+    ],
+)
+
+cc_test(
+    name = "arena_test",
+    size = "small",
+    srcs = ["arena_test.cc"],
+    deps = [
+        ":arena",
+        ":machine_memory",
+        "@toolchain//:doctest",
+    ],
+)
+
+cc_test(
+    name = "memory_test",
+    size = "small",
+    srcs = ["memory_test.cc"],
+    deps = [
+        ":machine_memory",
+        ":memory",
+        "//plugin/trace",
+        "@toolchain//:doctest",
     ],
 )

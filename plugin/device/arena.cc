@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <iterator>
+#include <new>
 
 #include "plugin/device/machine_memory.h"
 
@@ -42,6 +43,16 @@ Arena::~Arena() {
 size_t Arena::mapped_bytes() {
   std::lock_guard lock(mutex_);
   return mapped_;
+}
+
+void Arena::AfterFork(bool in_child) {
+  if (in_child) {
+    // Both refer to the parent's reaper, and destroying or signalling them could wait for it.
+    new (&reaper_) std::thread;
+    new (&wake_reaper_) std::condition_variable;
+    reaping_ = false;
+  }
+  mutex_.unlock();
 }
 
 char* Arena::Allocate(size_t bytes) {

@@ -32,6 +32,10 @@ class Arena {
 
   size_t mapped_bytes();
 
+  // Call these around fork(), whose child has none of the parent's other threads.
+  void BeforeFork() { mutex_.lock(); }
+  void AfterFork(bool in_child);
+
  private:
   struct Block {
     size_t size;

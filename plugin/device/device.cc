@@ -7,7 +7,9 @@
 #include <vector>
 
 #include "absl/strings/match.h"
+#include "plugin/device/loans.h"
 #include "plugin/device/memory.h"
+#include "plugin/device/shape_types.h"
 #include "plugin/device/stream_executor.h"
 #include "plugin/device/variants.h"
 #include "plugin/settings/mode.h"
@@ -54,16 +56,20 @@ class TensorAllocator : public tf::Allocator {
 };
 
 absl::Status CopyTensor(trace::Direction direction, const tf::Tensor& from, tf::Tensor& to) {
-  if (!to.IsInitialized()) {
-    return absl::ResourceExhaustedError(
-        absl::StrCat("OOM when copying a tensor with shape ", from.shape().DebugString()));
-  }
-  if (tf::DataTypeCanUseMemcpy(from.dtype())) {
-    Copy(direction, to.data(), from.data(), from.TotalBytes());
-  } else {
+  // A copy within the device may be into a slice of a larger tensor, so it is always a real one.
+  const bool large = direction != trace::Direction::kOnDevice && from.TotalBytes() >= kSmallestLoan;
+  bool fits = true;
+  if (!tf::DataTypeCanUseMemcpy(from.dtype()) ||
+      (large && direction == trace::Direction::kToHost)) {
     to = from;
+  } else if (large) {
+    fits = Lend(from, to, Memory::OfDevice());
+  } else if ((fits = to.IsInitialized())) {
+    Copy(direction, to.data(), from.data(), from.TotalBytes());
   }
-  return absl::OkStatus();
+  if (fits) return absl::OkStatus();
+  return absl::ResourceExhaustedError(
+      absl::StrCat("OOM when copying a tensor with shape ", from.shape().DebugString()));
 }
 
 // Copies on the calling thread. It does not claim to be a pluggable device's context, since
@@ -234,6 +240,7 @@ void RegisterDeviceFactory() {
   // each function again to separate host memory from device memory, which here are the same.
   tf::DeviceFactory::Register(kDeviceType, std::make_unique<Factory>(), /*priority=*/221,
                               /*is_pluggable_device=*/false);
+  RegisterShapeTypePass();
 }
 
 }  // namespace tenon

@@ -42,6 +42,8 @@ constexpr ControlGroup kControlGroups[] = {
 
 int64_t TotalMachineMemory() { return int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE); }
 
+int64_t TotalSwap() { return ReadNumber("/proc/meminfo", "SwapTotal:").value_or(0) * 1024; }
+
 int64_t AvailableMachineMemory() {
   const std::optional<int64_t> kibibytes = ReadNumber("/proc/meminfo", "MemAvailable:");
   const int64_t swap = ReadNumber("/proc/meminfo", "SwapFree:").value_or(0) * 1024;

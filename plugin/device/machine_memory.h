@@ -8,6 +8,7 @@
 namespace tenon {
 
 int64_t TotalMachineMemory();
+int64_t TotalSwap();
 
 // Counts swap and reclaimable caches as available. Gives the total if the kernel does not say.
 int64_t AvailableMachineMemory();

@@ -1,5 +1,7 @@
 #include "plugin/device/memory.h"
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
@@ -13,8 +15,6 @@ namespace {
 
 // Below this, malloc reuses memory well and is quicker than the arena's lock.
 constexpr size_t kSmallestArenaBlock = 32 << 10;
-// Keeps all arithmetic on sizes far from overflow.
-constexpr size_t kLargestBlock = size_t{1} << 48;
 
 // Lies just before the data.
 struct Header {
@@ -23,7 +23,12 @@ struct Header {
 };
 
 Arena& TheArena() {
-  static auto* arena = new Arena;
+  static auto* arena = [] {
+    static auto* made = new Arena;
+    pthread_atfork([] { made->BeforeFork(); }, [] { made->AfterFork(/*in_child=*/false); },
+                   [] { made->AfterFork(/*in_child=*/true); });
+    return made;
+  }();
   return *arena;
 }
 
@@ -41,22 +46,17 @@ Memory& Memory::OfDevice() {
 }
 
 void* Memory::Allocate(size_t bytes, size_t alignment) {
-  if (bytes > kLargestBlock) return nullptr;
+  const std::optional<int64_t> in_use = Claim(bytes);
+  if (!in_use) return nullptr;
   alignment = std::max(alignment, sizeof(Header));
   const size_t padded = bytes + alignment + sizeof(Header);
-  const int64_t in_use = in_use_ += bytes;
-  char* block = nullptr;
-  if (!limit_ || in_use <= *limit_) {
-    block = bytes < kSmallestArenaBlock ? static_cast<char*>(std::malloc(padded))
-                                        : TheArena().Allocate(padded);
-  }
+  char* block = bytes < kSmallestArenaBlock ? static_cast<char*>(std::malloc(padded))
+                                            : TheArena().Allocate(padded);
   if (!block) {
     in_use_ -= bytes;
     return nullptr;
   }
-  allocations_.fetch_add(1, std::memory_order_relaxed);
-  RaiseTo(peak_, in_use);
-  RaiseTo(largest_, bytes);
+  Record(bytes, *in_use);
   char* data = block + sizeof(Header);
   data += -reinterpret_cast<uintptr_t>(data) & (alignment - 1);
   reinterpret_cast<Header*>(data)[-1] = {block, bytes};
@@ -72,6 +72,32 @@ void Memory::Free(void* data) {
   } else {
     TheArena().Free(header.block);
   }
+}
+
+bool Memory::Reserve(size_t bytes) {
+  const std::optional<int64_t> in_use = Claim(bytes);
+  if (in_use) Record(bytes, *in_use);
+  return in_use.has_value();
+}
+
+// A request that cannot succeed is never added, not even for a moment: it would make other
+// threads' requests fail, and show in their peak.
+std::optional<int64_t> Memory::Claim(size_t bytes) {
+  static const size_t largest = TotalMachineMemory() + TotalSwap();
+  if (bytes > largest) return std::nullopt;
+  const int64_t size = bytes;
+  if (!limit_) return in_use_ += size;
+  int64_t before = in_use_.load(std::memory_order_relaxed);
+  do {
+    if (before + size > *limit_) return std::nullopt;
+  } while (!in_use_.compare_exchange_weak(before, before + size));
+  return before + size;
+}
+
+void Memory::Record(size_t bytes, int64_t in_use) {
+  allocations_.fetch_add(1, std::memory_order_relaxed);
+  RaiseTo(peak_, in_use);
+  RaiseTo(largest_, bytes);
 }
 
 void Memory::ResetPeak() {

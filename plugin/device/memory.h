@@ -30,12 +30,20 @@ class Memory {
   // Takes null, or what Allocate returned.
   void Free(void* data);
 
+  // Counts bytes that the device holds but did not allocate. Returns false past the limit.
+  bool Reserve(size_t bytes);
+  void Unreserve(size_t bytes) { in_use_ -= bytes; }
+
   Stats stats() const { return {allocations_, in_use_, peak_, largest_}; }
   void ResetPeak();
   // The limit, or else the machine's memory.
   int64_t capacity() const;
 
  private:
+  // Adds to the bytes in use and returns the new sum, unless that would pass the limit.
+  std::optional<int64_t> Claim(size_t bytes);
+  void Record(size_t bytes, int64_t in_use);
+
   const std::optional<int64_t> limit_;
   std::atomic<int64_t> allocations_{0}, in_use_{0}, peak_{0}, largest_{0};
 };

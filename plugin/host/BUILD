@@ -8,8 +8,13 @@ package(default_visibility = [
 
 tf_cc_library(
     name = "kernels",
-    srcs = ["kernels.cc"],
+    srcs = [
+        "cpu_kernel.cc",
+        "cpu_kernel.h",
+        "kernels.cc",
+    ],
     hdrs = ["kernels.h"],
+    tf_deps = ["//tools/rules:cc"],
     deps = ["//plugin/device:stream_executor"],
 )
 

@@ -8,6 +8,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/match.h"
 #include "plugin/device/stream_executor.h"
+#include "plugin/host/cpu_kernel.h"
 #include "tensorflow/core/framework/kernel_def.pb.h"
 #include "tensorflow/core/framework/op.h"
 #include "tensorflow/core/framework/op_kernel.h"
@@ -113,27 +114,10 @@ class CpuKernelFactory : public tf::kernel_factory::OpKernelFactory {
   explicit CpuKernelFactory(KernelWrapper wrap) : wrap_(wrap) {}
 
   tf::OpKernel* Create(tf::OpKernelConstruction* construction) override {
-    absl::StatusOr<std::unique_ptr<tf::OpKernel>> host = CreateForCpu(*construction);
-    if (host.ok()) return wrap_(construction, *std::move(host)).release();
-    construction->SetStatus(host.status());
-    return nullptr;
+    return CreateCpuKernel(construction, wrap_).release();
   }
 
  private:
-  static absl::StatusOr<std::unique_ptr<tf::OpKernel>> CreateForCpu(
-      const tf::OpKernelConstruction& construction) {
-    std::shared_ptr<const tf::NodeProperties> properties;
-    TF_RETURN_IF_ERROR(tf::NodeProperties::CreateFromNodeDef(
-        construction.def(), tf::OpRegistry::Global(), &properties));
-    tf::DeviceBase* device = construction.device();
-    tf::OpKernel* kernel = nullptr;
-    TF_RETURN_IF_ERROR(tf::CreateOpKernel(tf::DeviceType(tf::DEVICE_CPU), device,
-                                          device->GetAllocator({}), construction.function_library(),
-                                          construction.resource_manager(), properties,
-                                          construction.graph_def_version(), &kernel));
-    return std::unique_ptr<tf::OpKernel>(kernel);
-  }
-
   const KernelWrapper wrap_;
 };
 

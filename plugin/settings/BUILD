@@ -14,3 +14,14 @@ cc_library(
         "//plugin:__subpackages__",
     ],
 )
+
+cc_test(
+    name = "settings_test",
+    size = "small",
+    srcs = ["settings_test.cc"],
+    deps = [
+        ":mode",
+        ":settings",
+        "@toolchain//:doctest",
+    ],
+)

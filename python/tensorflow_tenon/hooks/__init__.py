@@ -8,7 +8,14 @@ import sys
 
 from tensorflow_tenon import _core
 
-_HOOKS = ("devices_for_keras", "dlpack", "op_libraries")
+_HOOKS = (
+    "call_options",
+    "compiler_ir",
+    "devices_for_keras",
+    "dlpack",
+    "op_libraries",
+    "pluggable_list",
+)
 
 
 def install() -> None:
