@@ -41,6 +41,7 @@ cc_test(
     name = "platform_test",
     size = "small",
     srcs = ["platform_test.cc"],
+    visibility = ["//tools/release:__pkg__"],
     deps = [
         ":device_headers",
         ":driver",

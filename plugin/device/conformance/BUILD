@@ -21,6 +21,7 @@ cc_test(
     name = "tenon_test",
     size = "small",
     srcs = ["tenon_test.cc"],
+    visibility = ["//tools/release:__pkg__"],
     deps = [
         ":conformance",
         "//plugin/device:stream_executor",
