@@ -50,7 +50,10 @@ KernelPtr CreateOneDnnConvolution(const tf::OpKernelConstruction& construction) 
 // Tells "this kernel cannot" from "this input is wrong", which share their codes. oneDNN's kernels
 // check their inputs less, so they never get the second kind.
 bool IsUnsupported(const absl::Status& status) {
-  return absl::IsUnimplemented(status) || absl::StrContains(status.message(), "support");
+  // How the filter's gradient refuses groups, after it has checked the shapes.
+  constexpr absl::string_view kGroups = "filter_size does not have enough elements";
+  return absl::IsUnimplemented(status) || absl::StrContains(status.message(), "support") ||
+         absl::StrContains(status.message(), kGroups);
 }
 
 // Groups show only in the inputs' shapes, so the choice is made on each run.

@@ -4,7 +4,6 @@ import os
 import resource
 import subprocess
 import sys
-import time
 
 from absl import app, flags
 
@@ -14,10 +13,11 @@ _ROUNDS = flags.DEFINE_integer("rounds", 9, "Measurements on each side.", lower_
 
 
 def _time_import() -> float:
-    begin = time.perf_counter()
+    """Returns CPU time, which other load on the machine disturbs less than it does the clock."""
+    begin = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
     command = [sys.executable, "-c", "import tensorflow"]
     subprocess.run(command, check=True, capture_output=True, env=os.environ)
-    return time.perf_counter() - begin
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - begin
 
 
 def _time_small_op(expression: str) -> float:
@@ -61,7 +61,7 @@ def main(argv: list[str]) -> None:
                 f"({expression}).numpy(), µs",
                 *sides.alternate(pools, rounds, _time_small_op, expression),
             )
-        report("import tensorflow, s", *sides.alternate(pools, rounds, _time_import))
+        report("import tensorflow, CPU s", *sides.alternate(pools, rounds, _time_import))
         report("peak memory in training, MiB", *sides.alternate(pools, 1, _peak_training_mebibytes))
 
 

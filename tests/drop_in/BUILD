@@ -1,0 +1,15 @@
+load("//tools/rules:python.bzl", "pytest_test")
+
+# One target, so that all its files share the processes that have imported TensorFlow.
+pytest_test(
+    name = "drop_in_test",
+    size = "large",
+    srcs = glob(["*_test.py"]),
+    data = ["registry_sweep.txt"],
+    deps = [
+        "comparison.py",
+        "op_calls.py",
+        "op_inputs.py",
+        "//tests/support",
+    ],
+)
