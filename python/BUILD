@@ -1,3 +1,4 @@
+load("//tools/rules:tensorflow.bzl", "every_release")
 load("//tools/rules:wheel.bzl", "wheel")
 
 filegroup(
@@ -9,19 +10,30 @@ filegroup(
     ]),
 )
 
-wheel(
-    name = "wheel",
-    architecture = select({
-        "@platforms//cpu:aarch64": "aarch64",
-        "@platforms//cpu:x86_64": "x86_64",
-    }),
-    contents = {
-        "//plugin/loader:libtenon_loader.so": "tensorflow-plugins",
-        ":sources": ".",
-    },
-    libraries = [
-        "//ops:tenon_ops",
-        "//plugin:tenon_core",
-    ],
-    visibility = ["//visibility:public"],
-)
+LIBRARIES = [
+    "//ops:tenon_ops",
+    "//plugin:tenon_core",
+]
+
+[
+    wheel(
+        name = name,
+        architecture = select({
+            "@platforms//cpu:aarch64": "aarch64",
+            "@platforms//cpu:x86_64": "x86_64",
+        }),
+        contents = {
+            "//plugin/loader:libtenon_loader.so": "tensorflow-plugins",
+            ":sources": ".",
+        },
+        libraries = libraries,
+        tags = ["manual"],
+        visibility = ["//visibility:public"],
+    )
+    for name, libraries in {
+        # For every TensorFlow release.
+        "release_wheel": [file for library in LIBRARIES for file in every_release(library)],
+        # For the one that --tensorflow selects, which builds sooner.
+        "wheel": LIBRARIES,
+    }.items()
+]

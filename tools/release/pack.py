@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import zipfile
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,15 @@ _OUT = flags.DEFINE_string("out", None, "The folder to write to.", required=True
 _ARCHITECTURE = flags.DEFINE_string("architecture", None, "x86_64 or aarch64.", required=True)
 
 
-def _metadata(project: dict[str, Any]) -> str:
+def _tensorflow_requirement(members: Iterable[str]) -> str:
+    """Returns the requirement that allows just the releases that these files hold a core for."""
+    folders = {Path(name).parent.name for name in members if name.endswith("/libtenon_core.so")}
+    minors = [int(folder.removeprefix("2.")) for folder in folders]
+    gaps = [f"!=2.{minor}.*" for minor in range(min(minors), max(minors)) if minor not in minors]
+    return "tensorflow" + ",".join([f">=2.{min(minors)}", f"<2.{max(minors) + 1}", *gaps])
+
+
+def _metadata(project: dict[str, Any], licenses: list[Path], tensorflow: str) -> str:
     fields = [
         ("Metadata-Version", "2.4"),
         ("Name", project["name"]),
@@ -21,13 +30,12 @@ def _metadata(project: dict[str, Any]) -> str:
         ("Summary", project["description"]),
         ("Requires-Python", project["requires-python"]),
         ("License-Expression", project["license"]),
-        ("License-File", "LICENSE"),
+        *(("License-File", path) for path in licenses),
         ("Description-Content-Type", "text/markdown"),
         *(("Requires-Dist", requirement) for requirement in project["dependencies"]),
+        ("Provides-Extra", "tensorflow"),
+        ("Requires-Dist", f'{tensorflow}; extra == "tensorflow"'),
     ]
-    for extra, requirements in project["optional-dependencies"].items():
-        fields.append(("Provides-Extra", extra))
-        fields += [("Requires-Dist", f'{r}; extra == "{extra}"') for r in requirements]
     header = "".join(f"{key}: {value}\n" for key, value in fields)
     return f"{header}\n{Path(project['readme']).read_text()}"
 
@@ -47,9 +55,10 @@ def main(argv: list[str]) -> None:
     scripts = "".join(f"{name} = {target}\n" for name, target in project.get("scripts", {}).items())
     sources = sorted(argument.split("=", 1) for argument in argv[1:])
     members = {name: Path(source).read_bytes() for name, source in sources}
+    licenses = sorted(path for pattern in project["license-files"] for path in Path().glob(pattern))
     for name, text in {
-        "licenses/LICENSE": Path("LICENSE").read_text(),
-        "METADATA": _metadata(project),
+        **{f"licenses/{path}": path.read_text() for path in licenses},
+        "METADATA": _metadata(project, licenses, _tensorflow_requirement(members)),
         "WHEEL": f"Wheel-Version: 1.0\nGenerator: tenon\nRoot-Is-Purelib: false\nTag: {tag}\n",
         "entry_points.txt": f"[console_scripts]\n{scripts}",
     }.items():

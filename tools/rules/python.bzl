@@ -36,7 +36,9 @@ _ATTRS = {
 _python_binary = rule(implementation = _launcher_impl, attrs = _ATTRS, executable = True)
 _python_test = rule(implementation = _launcher_impl, attrs = _ATTRS, test = True)
 
-def _environment(with_wheel):
+def _environment(with_wheel, release = None):
+    if release:
+        return {"environment": "@tensorflow-%s-x86_64//:prefix" % release, "wheel": "//python:release_wheel"}
     if not with_wheel:
         return {"environment": "@tools//:prefix"}
     return {"environment": by_release("@tensorflow-{release}-x86_64//:prefix"), "wheel": "//:wheel"}
@@ -53,8 +55,8 @@ def python_binary(name, module, arguments = [], with_wheel = True, **kwargs):
     """
     _python_binary(name = name, command = [module] + arguments, **(_environment(with_wheel) | kwargs))
 
-def pytest_test(name, srcs, deps = [], data = [], with_wheel = True, **kwargs):
-    """Runs pytest on `srcs`.
+def pytest_test(name, srcs, deps = [], data = [], with_wheel = True, release = None, arguments = [], **kwargs):
+    """Runs pytest on `srcs`. NAME_files lets other tests run them again, in another TensorFlow.
 
     Args:
       name: the name.
@@ -62,13 +64,23 @@ def pytest_test(name, srcs, deps = [], data = [], with_wheel = True, **kwargs):
       deps: Python files that they import.
       data: other files that they need.
       with_wheel: as for python_binary.
+      release: run the release wheel in this TensorFlow, whatever --tensorflow selects.
+      arguments: further arguments of pytest.
       **kwargs: the attributes of every test.
     """
     paths = ["%s/%s" % (native.package_name(), src) for src in srcs]
+    native.filegroup(
+        name = name + "_files",
+        testonly = True,
+        srcs = srcs + deps,
+        data = data,
+        tags = ["manual"],
+        visibility = ["//tests:__subpackages__"],
+    )
     _python_test(
         name = name,
         srcs = srcs + deps,
-        command = ["pytest", "-p", "no:cacheprovider"] + paths,
+        command = ["pytest", "-p", "no:cacheprovider"] + paths + arguments,
         data = data + ["//:pyproject.toml"],
-        **(_environment(with_wheel) | kwargs)
+        **(_environment(with_wheel, release) | kwargs)
     )

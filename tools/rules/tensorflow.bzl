@@ -16,6 +16,7 @@ def build_parameters(name):
       name: the flag's name.
     """
     _release_flag(name = name, build_setting_default = RELEASES.keys()[-1])
+    native.config_setting(name = "optimized", values = {"compilation_mode": "opt"})
     for architecture in ARCHITECTURES:
         native.platform(
             name = "linux_" + architecture,
@@ -86,14 +87,22 @@ def shared_library(name, exports = [], linkopts = [], allow_undefined = False, *
     script = name + ".lds"
     visible = "global: %s;" % "; ".join(exports) if exports else ""
     native.genrule(name = name + "_exports", outs = [script], cmd = "echo '{ %s local: *; };' > $@" % visible)
+
+    # The static libstdc++ brings megabytes of debugging information. Symbols stay, for backtraces.
+    strip = select({"//tools/rules:optimized": ["-Wl,--strip-debug"], "//conditions:default": []})
     native.cc_binary(
         name = name,
         additional_linker_inputs = [script],
         linkopts = linkopts + ["-Wl,--version-script=$(location %s)" % script] +
-                   ([] if allow_undefined else ["-Wl,-z,defs"]),
+                   ([] if allow_undefined else ["-Wl,-z,defs"]) + strip,
         linkshared = True,
         **kwargs
     )
+
+def every_release(library):
+    """Returns the labels of a tf_shared_library's files, one for each release."""
+    package, name = library.split(":")
+    return ["%s:%s/lib%s.so" % (package, release, name) for release in RELEASES]
 
 def tf_shared_library(name, deps = [], tf_deps = [], **kwargs):
     """A shared_library for each release: RELEASE/libNAME.so. NAME follows --tensorflow.

@@ -35,7 +35,7 @@ wheel = rule(
         "libraries": attr.label_list(doc = "tf_shared_library files, which go to lib/RELEASE."),
         "_metadata": attr.label_list(
             allow_files = True,
-            default = ["//:LICENSE", "//:README.md", "//:pyproject.toml"],
+            default = ["//:LICENSE", "//:README.md", "//:pyproject.toml", "//third_party:licenses"],
         ),
         "_packer": attr.label(default = "//tools/release:pack", executable = True, cfg = "exec"),
     },
