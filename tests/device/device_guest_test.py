@@ -24,6 +24,7 @@ REPORT = """
     exists = os.path.exists
     os.path.exists = lambda path: exists(path) and not str(path).endswith("tensorflow-plugins")
     import tensorflow as tf
+    os.path.exists = exists
     from tensorflow.python.framework import load_library
     for folder in sys.argv[1:]:
         load_library.load_library(folder + "/tensorflow-plugins")
