@@ -12,12 +12,11 @@ INSTRUCTION_SETS = {
     "x86_64": {"avx512": "N_AVX3", "avx2": "N_AVX2", "sse2": "N_SSE2"},
 }
 
-# Functions that run only after a test of the CPU: Highway's, and these of libgcc and libstdc++.
+# Functions that run only after a test of the CPU: Highway's, libgcc's atomics, and its own test.
 _DISPATCHED = re.compile(
     r"6N_AVX[23]|5N_SVE"
     r"|^__aarch64_(cas|swp|ld(add|clr|eor|set))\d+_"
-    r"|^(__cpu_indicator_init|get_available_features)"
-    r"|^_ZNSt12_GLOBAL__N_1\d+__x86_rd(rand|seed)"
+    r"|^__cpu_indicator_init$"
 )
 
 # After the legacy and REX prefixes: VEX, EVEX, and the opcode maps that came with SSSE3.

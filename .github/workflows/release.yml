@@ -1,0 +1,61 @@
+name: Release
+
+on:
+  push:
+    tags: ["v*"]
+
+permissions:
+  contents: read
+
+jobs:
+  build:
+    runs-on: ubuntu-24.04
+    outputs:
+      tensorflow: ${{ steps.manifest.outputs.tensorflow }}
+    steps:
+      - uses: actions/checkout@v4
+      - run: bash .ci/run
+      - run: tools/bazel run //tools/release -- --out dist
+      - name: Check that the tag is the wheels' version
+        run: ls "dist/tensorflow_tenon-${GITHUB_REF_NAME#v}-"*.whl
+      - id: manifest
+        run: echo "tensorflow=$(jq -c .tensorflow dist/manifest.json)" >>"$GITHUB_OUTPUT"
+      - uses: actions/upload-artifact@v4
+        with:
+          name: dist
+          path: dist
+
+  test:
+    needs: build
+    strategy:
+      fail-fast: false
+      matrix:
+        runner: [ubuntu-24.04, ubuntu-24.04-arm]
+        tensorflow: ${{ fromJSON(needs.build.outputs.tensorflow) }}
+        python: ["3.10", "3.13"]
+    runs-on: ${{ matrix.runner }}
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: ${{ matrix.python }}
+      - uses: actions/download-artifact@v4
+        with:
+          name: dist
+          path: dist
+      - run: bash .ci/test-release dist "${{ matrix.tensorflow }}"
+
+  attach:
+    needs: test
+    runs-on: ubuntu-24.04
+    permissions:
+      contents: write
+    steps:
+      - uses: actions/download-artifact@v4
+        with:
+          name: dist
+          path: dist
+      - run: gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes dist/*
+        env:
+          GH_REPO: ${{ github.repository }}
+          GH_TOKEN: ${{ github.token }}
