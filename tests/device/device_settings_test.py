@@ -98,8 +98,8 @@ class ConfigurationTest(absltest.TestCase):
 
             strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
             weight = tf.Variable(3.0)
-            step = tf.function(lambda: strategy.reduce("SUM", strategy.run(lambda: weight * 2), None))
-            assert step().numpy() == 12
+            step = tf.function(lambda: strategy.run(lambda: weight * 2))
+            assert strategy.reduce("SUM", step(), None).numpy() == 12
             config = tf.compat.v1.ConfigProto(device_count={"TENON": 0})
             with tf.compat.v1.Session(config=config) as session:
                 assert {device.device_type for device in session.list_devices()} == {"CPU"}

@@ -101,7 +101,8 @@ class ThreadsTest(absltest.TestCase):
         result = processes.run_python("""
             import tensorflow as tf
             weight = tf.Variable(tf.eye(256))
-            ahead = iter(tf.data.Dataset.range(1 << 40).map(lambda _: weight @ weight).prefetch(999))
+            endless = tf.data.Dataset.range(1 << 40).map(lambda _: weight @ weight)
+            ahead = iter(endless.prefetch(999))
             next(ahead)
             tf.config.experimental.set_synchronous_execution(False)
             products = [weight @ weight for _ in range(200)]

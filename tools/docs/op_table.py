@@ -23,9 +23,9 @@ _TEMPLATE = """\
 
 | route | ops | what runs |
 |---|---|---|
-| [tuned](#tuned) | {counts[0]} | Tenon's own kernel for float32. Other types and unusual cases take the host route. |
+| [tuned](#tuned) | {counts[0]} | Tenon's own kernel for usual float32 cases, else the host route. |
 | [host](#host) | {counts[1]} | TensorFlow's own kernel, on the device's memory. |
-| [CPU](#cpu) | {counts[2]} | TensorFlow places the op on the CPU, as on stock. The trace does not see it. |
+| [CPU](#cpu) | {counts[2]} | The op is placed on the CPU, where the trace does not see it. |
 | xla | | A whole `jit_compile=True` function, through XLA for the CPU. |
 
 A tuned or host op also stays on the CPU for a channels-first layout and, unless it follows a
