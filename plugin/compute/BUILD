@@ -64,6 +64,7 @@ cc_library(
         ":layout",
         ":phases",
         ":runtime",
+        ":winograd",
     ],
 )
 
@@ -96,3 +97,37 @@ simd_library(name = "rearrange")
 simd_library(name = "softmax")
 
 simd_library(name = "elementwise")
+
+simd_library(name = "winograd_tiles")
+
+cc_library(
+    name = "winograd",
+    srcs = ["winograd.cc"],
+    hdrs = ["winograd.h"],
+    deps = [
+        ":finite",
+        ":gemm",
+        ":layout",
+        ":rearrange",
+        ":winograd_tiles",
+    ],
+)
+
+# One binary, so that each emulated CPU runs one program.
+cc_test(
+    name = "compute_test",
+    srcs = glob(["*_test.cc"]) + ["testing.h"],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":convolution",
+        ":depthwise",
+        ":elementwise",
+        ":gemm",
+        ":gemm_tiles",
+        ":pool",
+        ":rearrange",
+        ":softmax",
+        ":winograd",
+        "@toolchain//:doctest",
+    ],
+)

@@ -4,6 +4,7 @@
 
 #include "plugin/compute/gemm.h"
 #include "plugin/compute/phases.h"
+#include "plugin/compute/winograd.h"
 
 namespace tenon {
 namespace {
@@ -97,21 +98,31 @@ void ConvolutionInputGradient(const Runtime& runtime, const Window& w, const flo
                               const float* output_gradient, int64_t features,
                               float* input_gradient) {
   const int64_t tap = w.channels * features;
-  ForEachPhase(runtime, w, input_gradient,
-               [&](const Phase& y, const Phase& x, const Destination& out) {
-                 const Matrix flipped{filter + (y.last_tap * w.x.taps + x.last_tap) * tap,
-                                      {{y.extent.taps, -y.tap_step * w.x.taps * tap},
-                                       {x.extent.taps, -x.tap_step * tap},
-                                       {features, 1}},
-                                      Axis(w.channels, features)};
-                 ConvolveInto(runtime, {w.batch, y.extent, x.extent, features}, output_gradient,
-                              flipped, nullptr, {}, out);
-               });
+  ForEachPhase(
+      runtime, w, input_gradient, [&](const Phase& y, const Phase& x, const Destination& out) {
+        const Matrix flipped{filter + (y.last_tap * w.x.taps + x.last_tap) * tap,
+                             {{y.extent.taps, -y.tap_step * w.x.taps * tap},
+                              {x.extent.taps, -x.tap_step * tap},
+                              {features, 1}},
+                             Axis(w.channels, features)};
+        const Window phase{w.batch, y.extent, x.extent, features};
+        if (const auto winograd = Winograd::IfFaster(phase, w.channels, false);
+            winograd && w.y.stride * w.x.stride == 1) {
+          const Scratch transformed = winograd->TransformFilter(runtime, flipped);
+          if (!transformed ||
+              winograd->Convolve(runtime, output_gradient, transformed.get(), {}, out.data))
+            return;
+        }
+        ConvolveInto(runtime, phase, output_gradient, flipped, nullptr, {}, out);
+      });
 }
 
 void ConvolutionFilterGradient(const Runtime& runtime, const Window& w, const float* input,
                                const float* output_gradient, int64_t features,
                                float* filter_gradient) {
+  const auto winograd = Winograd::IfFaster(w, features, false);
+  if (winograd && winograd->FilterGradient(runtime, input, output_gradient, filter_gradient))
+    return;
   const int64_t rows = w.taps() * w.channels, pixels = w.output_pixels();
   // Each part has a gradient of its own to add up, which must cost little beside its products.
   const int64_t group = rows * features <= 64 << 10 ? GroupSize(runtime, w) : w.batch;

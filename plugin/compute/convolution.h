@@ -18,7 +18,7 @@ inline Matrix FilterMatrix(const Window& window, const float* filter, int64_t fe
   return Matrix::RowMajor(filter, window.taps() * window.channels, features);
 }
 
-// `packed_filter` is null, or what Pack made of `filter`.
+// Directly; winograd.h has the other way. `packed_filter` is null, or what Pack made of `filter`.
 void Convolve(const Runtime& runtime, const Window& window, const float* input,
               const Matrix& filter, const float* packed_filter, const Epilogue& epilogue,
               float* output);

@@ -174,9 +174,13 @@ int64_t PackedSize(const Matrix& b) {
 }
 
 Scratch Pack(const Runtime& runtime, const Matrix& b) {
-  const Panels panels(b);
   Scratch packed = runtime.Allocate(PackedSize(b));
-  if (!packed) return packed;
+  if (packed) PackInto(runtime, b, packed.get());
+  return packed;
+}
+
+void PackInto(const Runtime& runtime, const Matrix& b, float* packed) {
+  const Panels panels(b);
   const int64_t cost = 2 * panels.depth * panels.width;
   runtime.ParallelRanges(panels.slices * panels.count, cost, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
@@ -184,7 +188,6 @@ Scratch Pack(const Runtime& runtime, const Matrix& b) {
       panels.Pack(b, panel, slice, &packed[panels.PackedOffset(panel, slice)]);
     }
   });
-  return packed;
 }
 
 void SumOfParts(const Runtime& runtime, int64_t parts, int64_t size, float* sum,

@@ -45,6 +45,7 @@ void MultiplyBatches(const Runtime& runtime, const Product& first, const Batches
 
 // Returns B as the panels that the selected instruction set reads fastest, or null.
 Scratch Pack(const Runtime& runtime, const Matrix& b);
+void PackInto(const Runtime& runtime, const Matrix& b, float* packed);
 // The floats that Pack allocates.
 int64_t PackedSize(const Matrix& b);
 

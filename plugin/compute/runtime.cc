@@ -9,6 +9,23 @@
 namespace tenon {
 namespace {
 
+using Clock = std::chrono::steady_clock;
+
+// Returns whether `done` came true within `limit`. Yielding instead would, on a busy machine, give
+// the core away for a whole time slice.
+template <typename Done>
+bool Spin(Clock::duration limit, const Done& done) {
+  for (const auto end = Clock::now() + limit; !done();) {
+    if (Clock::now() > end) return false;
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#else
+    asm volatile("yield");
+#endif
+  }
+  return true;
+}
+
 // Each worker starts on its own share of the tasks, so that from one op to the next a core meets
 // the data it has just written, and then helps with the others' shares.
 class Job {
@@ -33,7 +50,8 @@ class Job {
 
   // Only tasks that are running are left, so the wait is shorter than a sleep and a wake-up.
   void Wait() const {
-    while (unfinished_.load(std::memory_order_acquire) > 0) std::this_thread::yield();
+    const auto done = [this] { return unfinished_.load(std::memory_order_acquire) == 0; };
+    while (!Spin(std::chrono::microseconds(200), done)) std::this_thread::yield();
   }
 
  private:
@@ -54,7 +72,8 @@ class Lobby {
  public:
   // Gives the job to a waiting worker, if there is one.
   bool Offer(const std::shared_ptr<Job>& job, int worker) {
-    std::lock_guard lock(mutex_);
+    std::unique_lock lock(mutex_, std::defer_lock);
+    Lock(lock);
     if (waiting_ <= offers_.size()) return false;
     offers_.emplace_back(job, worker);
     has_offers_ = true;
@@ -71,7 +90,7 @@ class Lobby {
       --waiting_;
       lock.unlock();
       job->Work(worker);
-      lock.lock();
+      Lock(lock);
     }
     --waiting_;
   }
@@ -79,13 +98,17 @@ class Lobby {
  private:
   static constexpr std::chrono::microseconds kStay{200};
 
+  // The lock is held for nanoseconds, and sleeping on it would cost the wake-up that this avoids.
+  static void Lock(std::unique_lock<std::mutex>& lock) {
+    if (!Spin(kStay, [&] { return lock.try_lock(); })) lock.lock();
+  }
+
   // Returns whether there is an offer, with the lock held as it was on entry.
   bool Watch(std::unique_lock<std::mutex>& lock) {
-    const auto end = std::chrono::steady_clock::now() + kStay;
-    while (offers_.empty() && std::chrono::steady_clock::now() < end) {
+    for (bool hopeful = true; hopeful && offers_.empty();) {
       lock.unlock();
-      while (!has_offers_ && std::chrono::steady_clock::now() < end) std::this_thread::yield();
-      while (!lock.try_lock()) std::this_thread::yield();
+      hopeful = Spin(kStay, [this] { return has_offers_.load(); });
+      Lock(lock);
     }
     return !offers_.empty();
   }

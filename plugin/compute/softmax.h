@@ -9,9 +9,10 @@
 
 namespace tenon {
 
-// `output` may be `input`. A row that holds a NaN or +infinity, or only -infinity, becomes NaN.
+// The input is first multiplied by `scale`. `output` may be `input`. A row that holds a NaN or
+// +infinity, or only -infinity, becomes NaN.
 void Softmax(const Runtime& runtime, const float* input, int64_t rows, int64_t columns,
-             float* output);
+             float* output, float scale = 1);
 
 }  // namespace tenon
 

@@ -8,6 +8,7 @@ cc_library(
         "clusters.cc",
         "clusters.h",
         "fold_padding.cc",
+        "fuse_attention.cc",
         "fuse_elementwise.cc",
         "graph.cc",
         "steady_weights.cc",

@@ -63,7 +63,7 @@ class Fuser {
     }
     fused.Set("Tout", fused.output_types);
     fused.Set(kProgramAttribute, program_.Serialize());
-    fused.Set(kHeadAttribute, head ? Attribute(head) : Attribute(std::string()));
+    fused.Set(kChainAttribute, head ? Cluster{head} : Cluster());
   }
 
  private:
@@ -137,11 +137,8 @@ void FuseElementwise(Graph& graph, const std::vector<Node*>& order) {
     // A function names its assignments as its effects, so their names have to remain.
     if (node.removed && node.must_stay)
       node.op = "NoOp", node.inputs = {{&node, Edge::kControl}}, node.removed = false;
-    if (node.removed) continue;
-    for (Edge& input : node.inputs) {
-      if (const auto found = moved.find(input); found != moved.end()) input = found->second;
-    }
   }
+  graph.Redirect(moved);
 }
 
 }  // namespace tenon::graph

@@ -117,6 +117,14 @@ std::vector<Node*> Graph::Index() {
   return order.size() == count ? order : std::vector<Node*>();
 }
 
+void Graph::Redirect(const std::map<Edge, Edge>& moved) {
+  for (Node& node : nodes) {
+    for (Edge& input : node.inputs) {
+      if (const auto found = moved.find(input); found != moved.end()) input = found->second;
+    }
+  }
+}
+
 bool CanAbsorb(const Node& user, const Node& producer) {
   return producer.users.size() == 1 && !producer.must_stay && !producer.has_controls() &&
          producer.device == user.device && producer.condition == user.condition;

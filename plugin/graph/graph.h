@@ -30,9 +30,9 @@ struct Edge {
   int port = 0;
 };
 
-// A boolean reads as an integer and a float as its bits. A node stands for its definition.
+// A boolean reads as an integer and a float as its bits. Nodes stand for their definitions.
 using Attribute =
-    std::variant<int64_t, std::string, std::vector<int64_t>, std::vector<Type>, const Node*>;
+    std::variant<int64_t, std::string, std::vector<int64_t>, std::vector<Type>, std::vector<Node*>>;
 
 struct Node {
   // An attribute that the node lacks reads as 0 or empty.
@@ -73,6 +73,9 @@ class Graph {
   // Refreshes `users` and `condition`, and returns the nodes with each after its inputs, a
   // loop's back edges aside. Returns none if there is no such order.
   std::vector<Node*> Index();
+
+  // Makes every user of a key use its value instead.
+  void Redirect(const std::map<Edge, Edge>& moved);
 
   std::deque<Node> nodes;
 

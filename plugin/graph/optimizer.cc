@@ -140,7 +140,10 @@ class Writer {
     tf::SetAttrValue(value, &to);
   }
   void Set(const std::string& value, tf::AttrValue& to) { to.set_s(value); }
-  void Set(const Node* node, tf::AttrValue& to) { to.set_s(Definition(*node).SerializeAsString()); }
+  void Set(const std::vector<Node*>& nodes, tf::AttrValue& to) {
+    auto& list = *to.mutable_list();
+    for (const Node* node : nodes) list.add_s(Definition(*node).SerializeAsString());
+  }
   void Set(const std::vector<Type>& types, tf::AttrValue& to) {
     auto& list = *to.mutable_list();
     for (const Type type : types) list.add_type(kTypes[static_cast<int>(type)]);

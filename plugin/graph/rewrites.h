@@ -11,10 +11,11 @@ namespace tenon::graph {
 
 using Rewrite = void(Graph& graph, const std::vector<Node*>& order);
 
-Rewrite FoldPadding, MarkSteadyWeights, FuseElementwise;
+Rewrite FoldPadding, FuseAttention, MarkSteadyWeights, FuseElementwise;
 
 // In the order in which they run.
-inline constexpr Rewrite* kRewrites[] = {FoldPadding, MarkSteadyWeights, FuseElementwise};
+inline constexpr Rewrite* kRewrites[] = {FoldPadding, FuseAttention, MarkSteadyWeights,
+                                         FuseElementwise};
 
 }  // namespace tenon::graph
 

@@ -18,7 +18,8 @@ Edge Origin(Edge edge) {
       const auto entry = std::find_if_not(node.inputs.begin(), node.inputs.end(), IsBackEdge);
       return entry == node.inputs.end() ? edge : Origin(*entry);
     }
-    if (node.op != "Identity" && node.op != "Enter" && node.op != "Switch") return edge;
+    if (node.op != "Identity" && node.op != "Enter" && node.op != "Switch" && node.op != "Reshape")
+      return edge;
   }
 }
 
@@ -47,8 +48,13 @@ void MarkSteadyWeights(Graph&, const std::vector<Node*>& order) {
     std::vector<int64_t> steady;
     for (int i = 0; i < node->data_inputs(); ++i) {
       const Node& source = *Origin(node->inputs[i]).node;
-      if (source.op == "Const" ||
-          (source.op == "ReadVariableOp" && !written.count(Origin(source.inputs[0]))))
+      // In a loop, even weights in training last a sequence. The backward loop pops them from a
+      // list, as it does activations, but only weights are a MatMul's transposed second operand.
+      const bool is_read = source.op == "ReadVariableOp";
+      const bool in_loop =
+          is_read ? source.inputs[0].node->op == "Enter" || node->inputs[i].node->op == "Enter"
+                  : source.op == "TensorListPopBack" && i == 1 && node->Get<int64_t>("transpose_b");
+      if (source.op == "Const" || in_loop || (is_read && !written.count(Origin(source.inputs[0]))))
         steady.push_back(i);
     }
     if (!steady.empty()) node->Set(kSteadyAttribute, steady);

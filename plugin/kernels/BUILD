@@ -39,6 +39,7 @@ tf_cc_library(
     name = "adapter",
     srcs = [
         "adapter.cc",
+        "host_chain.h",
         "op_context.h",
     ],
     hdrs = ["adapter.h"],
@@ -76,12 +77,14 @@ cc_library(
 cc_library(
     name = "tuned",
     srcs = [
+        "attention.cc",
         "conv2d.cc",
         "depthwise.cc",
         "einsum.cc",
         "matmul.cc",
         "pool.cc",
         "rearrange.cc",
+        "segment_sum.cc",
         "softmax.cc",
     ],
     deps = [
@@ -89,10 +92,12 @@ cc_library(
         ":shapes",
         "//plugin/compute:convolution",
         "//plugin/compute:depthwise",
+        "//plugin/compute:elementwise",
         "//plugin/compute:finite",
         "//plugin/compute:pool",
         "//plugin/compute:rearrange",
         "//plugin/compute:softmax",
+        "//plugin/compute:winograd",
     ],
     alwayslink = True,
 )

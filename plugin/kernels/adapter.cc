@@ -100,32 +100,22 @@ class FusedOp : public tf::OpKernel {
     const absl::Status malformed = absl::InvalidArgumentError("Malformed fused op " + name());
     OP_REQUIRES(construction, program && static_cast<int>(program->outputs.size()) == num_outputs(),
                 malformed);
-    std::unique_ptr<Kernel> head;
-    tf::NodeDef head_node;
-    if (program->has_head) {
-      OP_REQUIRES(construction,
-                  head_node.ParseFromString(attributes.String(kHeadAttribute)) &&
-                      FindTunedKernel(head_node.op()),
-                  malformed);
-      absl::Status status;
-      tf::DeviceBase* device = construction->device();
-      host_head_ =
-          tf::CreateOpKernel(tf::DeviceType(tf::DEVICE_CPU), device, device->GetAllocator({}),
-                             head_node, construction->graph_def_version(), &status);
-      OP_REQUIRES_OK(construction, status);
-      head = FindTunedKernel(head_node.op())(NodeAttributes(head_node));
-    }
-    const int head_inputs = head ? host_head_->num_inputs() : 0;
-    OP_REQUIRES(construction, num_inputs() == program->inputs + (head ? head_inputs - 1 : 0),
+    OP_REQUIRES_OK(construction, head_.Init(*construction));
+    const tf::NodeDef* head = head_.first();
+    OP_REQUIRES(construction,
+                program->has_head == (head && FindTunedKernel(head->op())) &&
+                    num_inputs() == program->inputs + head_.inputs() - program->has_head,
                 malformed);
-    weights_.emplace(head_node);
-    kernel_.emplace(*std::move(program), std::move(head), head_inputs,
-                    TypesOf(input_types(), *construction), TypesOf(output_types(), *construction));
+    weights_.emplace(head ? *head : def());
+    kernel_.emplace(
+        *program, program->has_head ? FindTunedKernel(head->op())(NodeAttributes(*head)) : nullptr,
+        head_.inputs(), TypesOf(input_types(), *construction),
+        TypesOf(output_types(), *construction));
   }
 
   void Compute(tf::OpKernelContext* context) override {
     trace::SetRoute(trace::Route::kTuned);
-    FusedOpContext adapted(*context, *weights_, host_head_.get());
+    FusedOpContext adapted(*context, *weights_, head_);
     OP_REQUIRES_OK(context, adapted.LockVariables());
     kernel_->Compute(adapted);
     if (!adapted.failed()) adapted.CommitVariables();
@@ -134,10 +124,34 @@ class FusedOp : public tf::OpKernel {
   bool IsExpensive() override { return kRunsBesideOthers; }
 
  private:
-  std::unique_ptr<tf::OpKernel> host_head_;
+  HostChain head_;
   std::optional<Weights> weights_;
   std::optional<FusedKernel> kernel_;
 };
+
+class ChainOp : public tf::OpKernel {
+ public:
+  explicit ChainOp(tf::OpKernelConstruction* construction) : OpKernel(construction) {
+    OP_REQUIRES_OK(construction, chain_.Init(*construction));
+  }
+
+  void Compute(tf::OpKernelContext* context) override {
+    tf::Tensor result;
+    OP_REQUIRES_OK(context, chain_.Run(*context, result));
+    context->set_output(0, std::move(result));
+  }
+
+ private:
+  HostChain chain_;
+};
+
+// A private op has a tuned kernel of its own name, or else runs a program.
+tf::OpKernel* CreatePrivateOp(tf::OpKernelConstruction* construction) {
+  const KernelFactory factory = FindTunedKernel(construction->def().op());
+  if (!factory) return new FusedOp(construction);
+  return new TunedOp(construction, factory(NodeAttributes(construction->def())),
+                     std::make_unique<ChainOp>(construction));
+}
 
 void RegisterPrivateOp(const std::string& name) {
   tf::OpDefBuilder builder(name);
@@ -145,17 +159,16 @@ void RegisterPrivateOp(const std::string& name) {
       .Output("outputs: Tout")
       .Attr("Tin: list(type)")
       .Attr("Tout: list(type) >= 0")
-      .Attr(absl::StrCat(kProgramAttribute, ": string"))
-      .Attr(absl::StrCat(kHeadAttribute, ": string"))
+      .Attr(absl::StrCat(kChainAttribute, ": list(string) = []"))
       .SetShapeFn(tf::shape_inference::UnknownShape);
+  for (const char* text : {kProgramAttribute, kScoresAttribute, kValuesAttribute})
+    builder.Attr(absl::StrCat(text, ": string = ''"));
   if (name == kUpdateOp) builder.SetIsStateful();
   tf::OpRegistry::Global()->Register(
       [builder](tf::OpRegistrationData* data) { return builder.Finalize(data); });
   tf::kernel_factory::OpKernelRegistrar(
       tf::KernelDefBuilder(name.c_str()).Device(kDeviceType).Build(), "TenonFusedKernel",
-      +[](tf::OpKernelConstruction* construction) -> tf::OpKernel* {
-        return new FusedOp(construction);
-      });
+      CreatePrivateOp);
 }
 
 }  // namespace
@@ -164,8 +177,7 @@ void RegisterKernels() {
   static std::atomic<bool> registered{false};
   if (registered.exchange(true)) return AdoptCpuKernels(WrapForeign);
   AdoptCpuKernels(WrapBuiltIn);
-  RegisterPrivateOp(kFusedOp);
-  RegisterPrivateOp(kUpdateOp);
+  for (const char* op : {kFusedOp, kUpdateOp, kAttentionOp}) RegisterPrivateOp(op);
   for (const char* head : kHeadOps) RegisterPrivateOp(absl::StrCat(kPrivatePrefix, head));
 }
 

@@ -2,12 +2,25 @@
 
 #include "plugin/compute/convolution.h"
 #include "plugin/compute/finite.h"
+#include "plugin/compute/winograd.h"
 #include "plugin/kernels/contraction.h"
 #include "plugin/kernels/kernel.h"
 #include "plugin/kernels/window_kernel.h"
 
 namespace tenon {
 namespace {
+
+// Returns false if the direct convolution has to run after all.
+bool TryWinograd(Context& context, const Winograd& winograd, const Matrix& weights,
+                 const Target& target) {
+  const Form form{"winograd" + std::to_string(winograd.tile_size()) + weights.rows.Key(),
+                  winograd.filter_floats(),
+                  [&] { return winograd.TransformFilter(context.runtime(), weights); }};
+  std::shared_ptr<const float[]> filter = context.Cached(1, form);
+  if (!filter) filter = form.make();
+  return !filter || winograd.Convolve(context.runtime(), context.input(0).data, filter.get(),
+                                      target.epilogue, target.data);
+}
 
 struct Conv2D : WindowKernel {
   using WindowKernel::WindowKernel;
@@ -20,8 +33,11 @@ struct Conv2D : WindowKernel {
     const Target target = context.Result(OutputShape(*window, features), features);
     if (!target.data) return Outcome::kDone;
     const Matrix weights = FilterMatrix(*window, filter.data, features);
-    Convolve(context.runtime(), *window, input.data, weights,
-             CachedPanels(context, 1, weights).get(), target.epilogue, target.data);
+    const auto winograd = Winograd::IfFaster(*window, features, context.IsSteady(1));
+    if (winograd && TryWinograd(context, *winograd, weights, target)) return Outcome::kDone;
+    const auto panels = winograd ? nullptr : CachedPanels(context, 1, weights);
+    Convolve(context.runtime(), *window, input.data, weights, panels.get(), target.epilogue,
+             target.data);
     return Outcome::kDone;
   }
 };

@@ -65,8 +65,15 @@ struct DepthwiseFilter : DepthwiseKernel {
     float* result = context.Output(0, shape);
     if (!result) return Outcome::kDone;
     DepthwiseFilterGradient(context.runtime(), *window, input.data, gradient.data, result);
-    // On stock, an infinite gradient also meets the padding's zeros.
-    return AllFinite(result, ElementCount(shape)) ? Outcome::kDone : Outcome::kDeclined;
+    // On stock, an infinite gradient also meets the padding's zeros. Here it shows in the result,
+    // which is quicker to check, unless its window lies wholly in the padding.
+    const auto misses = [](const Extent& e) {
+      return !e.EndTap(e.output - 1) || e.FirstTap(0) == e.taps;
+    };
+    const bool is_finite = misses(window->y) || misses(window->x)
+                               ? AllFinite(gradient.data, gradient.size())
+                               : AllFinite(result, ElementCount(shape));
+    return is_finite ? Outcome::kDone : Outcome::kDeclined;
   }
 };
 

@@ -48,6 +48,7 @@ class FusedKernel::Run : public Context {
     return context_.IntegerInput(index);
   }
   int InputRank(int index) const override { return context_.InputRank(index); }
+  bool IsSteady(int index) const override { return context_.IsSteady(index); }
   std::shared_ptr<const float[]> Cached(int index, const Form& form) override {
     return context_.Cached(index, form);
   }

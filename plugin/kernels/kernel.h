@@ -73,6 +73,8 @@ class Context {
   // The kernel may not decline after this.
   virtual Target Result(const Shape& shape, int64_t columns) = 0;
 
+  // Whether the graph optimizer expects this input to be the same on the next run.
+  virtual bool IsSteady(int index) const = 0;
   // Returns that form of an input, kept from one run to the next, or null if the input is likely
   // to change or there is no room.
   virtual std::shared_ptr<const float[]> Cached(int index, const Form& form) = 0;

@@ -12,6 +12,7 @@
 
 #include "plugin/device/memory.h"
 #include "plugin/kernels/fused.h"
+#include "plugin/kernels/host_chain.h"
 #include "plugin/kernels/kernel.h"
 #include "plugin/kernels/private_ops.h"
 #include "plugin/kernels/weight_cache.h"
@@ -22,8 +23,6 @@
 #include "tensorflow/core/util/work_sharder.h"
 
 namespace tenon {
-
-namespace tf = ::tensorflow;
 
 class NodeAttributes : public Attributes {
  public:
@@ -92,6 +91,8 @@ class OpContext : public virtual Context, Host {
 
   Target Result(const Shape& shape, int64_t) override { return {Output(0, shape, {})}; }
 
+  bool IsSteady(int index) const override { return weights_.slots.count(index); }
+
   std::shared_ptr<const float[]> Cached(int index, const Form& form) override {
     const auto slot = weights_.slots.find(index);
     if (slot == weights_.slots.end()) return nullptr;
@@ -137,8 +138,8 @@ class OpContext : public virtual Context, Host {
 
 class FusedOpContext : public OpContext, public FusedContext {
  public:
-  FusedOpContext(tf::OpKernelContext& context, Weights& weights, tf::OpKernel* host_head)
-      : OpContext(context, weights), host_head_(host_head) {}
+  FusedOpContext(tf::OpKernelContext& context, Weights& weights, const HostChain& head)
+      : OpContext(context, weights), head_(head) {}
 
   absl::Status LockVariables() {
     for (int i = 0; i < context_.num_inputs(); ++i) {
@@ -190,6 +191,7 @@ class FusedOpContext : public OpContext, public FusedContext {
     Variable& variable = variables_.at(index);
     const tf::Tensor& present = *variable.resource->tensor();
     const tf::TensorShape shape(sizes);
+    if (!present.RefCountIsOne()) ReleaseWeights(present.data());
     if (in_place && present.RefCountIsOne() && present.shape() == shape) return Data(present);
     tf::Tensor next;
     return Check(context_.allocate_temp(tf::DT_FLOAT, shape, &next))
@@ -218,20 +220,8 @@ class FusedOpContext : public OpContext, public FusedContext {
   }
 
   std::optional<Input> RunHeadOnHost() override {
-    const tf::AllocatorAttributes attributes;
-    tf::OpKernelContext::Params params = *context_.params();
-    params.op_kernel = host_head_;
-    params.inputs = params.inputs.first(host_head_->num_inputs());
-    params.input_alloc_attrs = {};
-    params.output_attr_array = &attributes;
-    params.forward_from_array = nullptr;
-    params.outputs_required_array = nullptr;
-    params.eigen_gpu_device = nullptr;
-    params.track_allocations = false;
-    tf::OpKernelContext inner(&params, 1);
-    host_head_->Compute(&inner);
-    if (!Check(inner.status())) return std::nullopt;
-    return View(head_result_ = *inner.mutable_output(0));
+    return Check(head_.Run(context_, head_result_)) ? std::optional(View(head_result_))
+                                                    : std::nullopt;
   }
 
   void Reject(const std::string& reason) override {
@@ -251,7 +241,7 @@ class FusedOpContext : public OpContext, public FusedContext {
     context_.set_output(output, std::move(view));
   }
 
-  tf::OpKernel* const host_head_;
+  const HostChain& head_;
   tf::Tensor head_result_;
   std::map<int, Variable> variables_;  // By input.
   std::map<tf::Var*, int> first_aliases_;

@@ -6,11 +6,16 @@
 
 namespace tenon {
 
-// Inputs Tin, outputs Tout, and these attributes. The second op also writes variables.
+// Each has inputs Tin, outputs Tout, and all of the attributes below.
 inline constexpr char kFusedOp[] = "_TenonFused";
-inline constexpr char kUpdateOp[] = "_TenonUpdate";
+inline constexpr char kUpdateOp[] = "_TenonUpdate";  // Also writes variables.
+inline constexpr char kAttentionOp[] = "_TenonAttention";
+
 inline constexpr char kProgramAttribute[] = "program";  // A fusion::Program.
-inline constexpr char kHeadAttribute[] = "head";        // A NodeDef, serialized, or empty.
+// Serialized NodeDefs for a HostChain: a fused op's head, or all that attention replaced.
+inline constexpr char kChainAttribute[] = "chain";
+inline constexpr char kScoresAttribute[] = "scores";  // Attention's two equations.
+inline constexpr char kValuesAttribute[] = "values";
 
 // Ops whose tuned kernel asks for Context::Result. Fused, each is named with this prefix, so that
 // traces and profiles tell them apart.
@@ -18,7 +23,7 @@ inline constexpr const char* kHeadOps[] = {"BatchMatMulV2", "Conv2D", "Depthwise
                                            "Einsum", "MatMul"};
 inline constexpr char kPrivatePrefix[] = "_Tenon";
 
-// On any node: its inputs that are weights which this graph does not write, and may be cached.
+// On any node: its inputs that are weights which will be read again unchanged, and may be cached.
 inline constexpr char kSteadyAttribute[] = "_tenon_steady_inputs";
 
 }  // namespace tenon

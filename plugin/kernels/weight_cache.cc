@@ -5,12 +5,13 @@
 #include <string>
 #include <tuple>
 #include <utility>
+#include <vector>
 
 namespace tenon {
 namespace {
 
-// A held tensor turns its variable's next update into a copy. After this many misses in a row the
-// weights are taken to be in training, and only now and then is the cache tried again.
+// A held tensor turns an update by TensorFlow's own kernels into a copy. After this many misses in
+// a row the weights are taken to be in training, and only now and then is the cache tried again.
 constexpr int kPatience = 2;
 constexpr int kRetryPeriod = 32;
 
@@ -47,11 +48,23 @@ struct WeightSlot::Entry {
 
   const Key key;
   const int64_t bytes;
-  std::shared_ptr<void> source;
+  std::shared_ptr<void> source;  // Guarded by the cache's mutex.
+  std::atomic<bool> released{false};
   Scratch packed = NoScratch();
 };
 
 void InvalidateWeights() { ++TheCache().epoch; }
+
+void ReleaseWeights(const void* data) {
+  std::vector<std::shared_ptr<WeightSlot::Entry>> found;  // Outlives the lock, which ~Entry takes.
+  std::lock_guard lock(TheCache().mutex);
+  auto& entries = TheCache().entries;
+  for (auto at = entries.lower_bound({data, 0, ""});
+       at != entries.end() && std::get<0>(at->first) == data; at = entries.erase(at)) {
+    if (const auto& entry = found.emplace_back(at->second.lock()))
+      entry->released = true, entry->source = nullptr;
+  }
+}
 
 std::shared_ptr<const float[]> WeightSlot::Get(const void* data, const Form& form, int64_t budget,
                                                const std::function<std::shared_ptr<void>()>& hold) {
@@ -59,7 +72,7 @@ std::shared_ptr<const float[]> WeightSlot::Get(const void* data, const Form& for
   const Key key{data, cache.epoch, form.name};
   std::lock_guard lock(mutex_);
   const bool looks_steady = std::exchange(last_data_, data) == data;
-  if (entry_ && entry_->key == key) {
+  if (entry_ && entry_->key == key && !entry_->released) {
     misses_ = 0;
   } else {
     entry_ = nullptr;

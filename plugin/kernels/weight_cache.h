@@ -18,6 +18,9 @@ namespace tenon {
 
 void InvalidateWeights();
 
+// Drops the references to this tensor, so that its variable can be updated in place.
+void ReleaseWeights(const void* data);
+
 // One kernel's hold on the cache. Kernels that read the same weights share an entry, which goes
 // with the last of them. Thread-safe.
 class WeightSlot {

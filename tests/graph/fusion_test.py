@@ -94,11 +94,12 @@ class FusionTest(parameterized.TestCase):
     def test_unary_functions_to_the_last_places(self, name):
         rng = np.random.default_rng(0)
         spread = rng.choice([-1, 1], 20000) * 10 ** rng.uniform(-15, 2, 20000)
-        x = np.concatenate([spread, rng.uniform(-10, 10, 20000), _SPECIAL]).astype(np.float32)
+        x = np.concatenate([spread, rng.uniform(-10, 10, 20000)]).astype(np.float32)
         program = functools.partial(raw_op, name)
         (actual,), calls = graph_runs.on_tenon(graph_runs.run, program, [x])
         (exact,), _ = processes.on_stock(graph_runs.run, program, [x], "float64")
         self.assertIn("_TenonFused", calls)
+        check(program, np.tile(_SPECIAL, 8))
         with np.errstate(over="ignore"):
             # TensorFlow flushes subnormal results to zero.
             np.testing.assert_allclose(actual, np.float32(exact), rtol=5e-7, atol=2e-38)

@@ -18,6 +18,9 @@ def run(program, inputs, dtype="float32", static=True):
 
     import tensorflow_tenon
 
+    if not tf.config.list_physical_devices("TENON"):
+        # Stock's own fusion fails on a grouped convolution.
+        tf.config.optimizer.set_experimental_options({"remapping": False})
     inputs = [x.astype(dtype) if x.dtype == np.float32 else x for x in inputs]
     tensors = [tf.identity(x) for x in inputs]
     signature = [tf.TensorSpec(x.shape if static else None, x.dtype) for x in inputs]

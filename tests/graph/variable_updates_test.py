@@ -18,12 +18,13 @@ def _calls(trace, op):
 
 
 def _in_use():
+    gc.collect()
     return tf.config.experimental.get_memory_info("TENON:0")["current"]
 
 
 class UpdatesTest(parameterized.TestCase):
     def test_an_unnamed_optimizer_is_one_op_in_place(self):
-        start, gradient = normals((300, 70), (300, 70))
+        start, gradient = normals((3000, 70), (3000, 70))
         weight, first, second = tf.Variable(start), tf.Variable(0 * start), tf.Variable(0 * start)
 
         @tf.function
@@ -97,7 +98,7 @@ class UpdatesTest(parameterized.TestCase):
 
     def test_threads_lose_no_update(self):
         v = tf.Variable(np.zeros(5000, np.float32))
-        add = tf.function(lambda x: v.assign_add(x * 2, read_value=False)).get_concrete_function(
+        add = tf.function(lambda x: [v.assign_add(x * 2), x][1]).get_concrete_function(
             tf.TensorSpec([5000])
         )
         with tensorflow_tenon.trace() as trace, concurrent.futures.ThreadPoolExecutor(8) as pool:
@@ -111,9 +112,12 @@ class UpdatesTest(parameterized.TestCase):
         with self.assertRaises(tf.errors.InvalidArgumentError):
             update(tf.ones([3, 2]))
         np.testing.assert_array_equal(v, [1, 2])
-        tf.raw_ops.DestroyResourceOp(resource=v.handle)
-        with self.assertRaises(tf.errors.FailedPreconditionError):
-            update(2.0)
+
+    def test_an_uninitialized_variable(self):
+        with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+            v = tf.Variable([1.0, 2.0])
+            with self.assertRaises(tf.errors.FailedPreconditionError):
+                session.run(v.assign_add(v.read_value() * 2))
 
     def test_a_v1_session_fetches_and_feeds_intermediates(self):
         with tf.Graph().as_default(), tf.compat.v1.Session() as session:
@@ -176,7 +180,7 @@ class WeightCacheTest(parameterized.TestCase):
     def test_training_holds_nothing(self):
         x, start = normals((20, 300), (300, 200))
         v = tf.Variable(start)
-        step = tf.function(lambda x: v.assign_sub(v * tf.reduce_mean(x @ v), read_value=False))
+        step = tf.function(lambda x: [v.assign_sub(v * tf.reduce_mean(x @ v)), 0][1])
         before = _in_use()
         step(x)
         self.assertLess(_in_use() - before, start.nbytes)
@@ -190,5 +194,4 @@ class WeightCacheTest(parameterized.TestCase):
             function(x)
         self.assertBetween(_in_use() - before, start.nbytes, 1.5 * start.nbytes)
         del functions, function
-        gc.collect()
         self.assertLess(_in_use() - before, start.nbytes)

@@ -72,7 +72,8 @@ def _window(rng, *, dilate, square_stride=False, paddings=("SAME", "VALID", "EXP
 def _convolution(op, x, filters, gradient, attributes):
     yield op, {"input": x, "filter": filters, **attributes}
     sizes = {"out_backprop": gradient, **attributes}
-    yield op + "BackpropInput", {"input_sizes": np.int32(x.shape), "filter": filters, **sizes}
+    if max(attributes.get("dilations", [1])) == 1:  # Without oneDNN, stock has no other.
+        yield op + "BackpropInput", {"input_sizes": np.int32(x.shape), "filter": filters, **sizes}
     yield op + "BackpropFilter", {"input": x, "filter_sizes": np.int32(filters.shape), **sizes}
 
 
@@ -159,6 +160,13 @@ def rearrangements(rng):
         yield "Slice", {"input": x, "begin": begin, "size": size}
 
 
+def segment_sums(rng):
+    for rows in 1, 9, 5000:
+        for width in 8, 17, 64:
+            data, ids = _normal(rng, rows, 2, width), rng.integers(-1, 30, (rows, 2))
+            yield "UnsortedSegmentSum", {"data": data, "segment_ids": ids, "num_segments": 30}
+
+
 FAMILIES = {
     f.__name__: f
     for f in (
@@ -171,5 +179,6 @@ FAMILIES = {
         pools,
         softmax,
         rearrangements,
+        segment_sums,
     )
 }

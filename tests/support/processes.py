@@ -1,5 +1,6 @@
 """Other Python processes: stock TensorFlow as a reference, and programs with their own settings."""
 
+import atexit
 import concurrent.futures
 import functools
 import multiprocessing
@@ -39,7 +40,9 @@ def worker(**variables):
     Functions sent to it are defined at the top level of a module, and their values can be pickled.
     """
     context = multiprocessing.get_context("spawn")
-    return concurrent.futures.ProcessPoolExecutor(1, context, _configure, (variables,))
+    executor = concurrent.futures.ProcessPoolExecutor(1, context, _configure, (variables,))
+    atexit.register(executor.shutdown)
+    return executor
 
 
 def on_stock(function, *arguments):

@@ -10,7 +10,7 @@ namespace {
 
 enum Term { kBias, kScale, kShift, kResidual, kClamp, kEnd };
 
-// Returns the one function that uses `value`, if nothing else does, and otherwise -1.
+// Returns the one function or view that uses `value`, if nothing else does, and otherwise -1.
 int SoleUser(const Values& values, int value) {
   int uses = 0, user = -1;
   for (const auto* results : {&values.outputs, &values.variables}) {
@@ -21,14 +21,14 @@ int SoleUser(const Values& values, int value) {
       if (operand == value) ++uses, user = i;
     }
   }
-  return uses == 1 && user >= 0 && values.list[user].kind == Value::kFunction ? user : -1;
+  return uses == 1 && user >= 0 && values.list[user].kind != Value::kSum ? user : -1;
 }
 
 }  // namespace
 
 void Values::FoldIntoHead(int64_t columns) {
-  const Shape shape = list[0].shape;
-  Value head{Value::kHead, shape, {-1, -1, -1, -1}};
+  Value head{Value::kHead, list[0].shape, {-1, -1, -1, -1}};
+  const Shape& shape = head.shape;
   const auto add = [&](const char* function, std::vector<int> operands) {
     list.push_back({Value::kFunction, list[operands[0]].shape, std::move(operands), function});
     return static_cast<int>(list.size()) - 1;
@@ -39,13 +39,15 @@ void Values::FoldIntoHead(int64_t columns) {
   for (int next = kBias, index; next < kEnd && (index = SoleUser(*this, current)) >= 0;
        current = index) {
     const Value user = list[index];
-    if (user.shape != shape || user.is_bool) break;
+    if ((user.kind == Value::kFunction && user.shape != shape) || user.is_bool) break;
     const int other = user.operands[0] == current ? user.operands.back() : user.operands[0];
     const Shape others = list[other].shape;
     const bool per_column = Count(others) == columns && !list[other].is_bool &&
                             std::equal(others.rbegin(), others.rend(), shape.rbegin());
     const bool subtracts = user.function == "Sub" && user.operands[0] == current;
-    if (user.function == "Relu" || user.function == "Relu6") {
+    if (user.kind == Value::kView) {
+      head.shape = user.shape;
+    } else if (user.function == "Relu" || user.function == "Relu6") {
       head.function = user.function;
       next = kEnd;
     } else if (user.function == "Mul" && per_column && next <= kScale) {

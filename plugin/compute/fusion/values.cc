@@ -358,7 +358,7 @@ class Builder {
 
   Slot BroadcastTo(const Slots& x) {
     Shape shape = x[1].integers;
-    const bool fits = x[1].shape.size() <= 1 && IsValid(shape) && Broadcast(shape, x[0].shape) &&
+    const bool fits = x[1].shape.size() == 1 && IsValid(shape) && Broadcast(shape, x[0].shape) &&
                       shape == x[1].integers;
     return fits ? Slot{shape, x[0].value} : Mismatch(x[0].shape, x[1].integers);
   }

@@ -17,6 +17,7 @@ from typing import NoReturn
 from absl import app, flags
 
 _COMMANDS = {
+    "bench": "Time models on stock TensorFlow and on Tenon.",
     "build": "Compile a custom op against the installed TensorFlow.",
 }
 

@@ -1,0 +1,156 @@
+#include "plugin/compute/convolution.h"
+
+#include "plugin/compute/depthwise.h"
+#include "plugin/compute/pool.h"
+#include "plugin/compute/testing.h"
+#include "plugin/compute/winograd.h"
+
+namespace tenon::testing {
+namespace {
+
+Window RandomWindow(Random& random, int64_t channels, int64_t most_dilation) {
+  const auto extent = [&] {
+    Extent e{0, random.Between(1, 7), random.Between(1, 3), random.Between(1, 3),
+             random.Between(1, most_dilation)};
+    e.before = random.Between(0, (e.taps - 1) / 2);
+    e.input = e.span() - 2 * e.before + random.Between(0, e.stride - 1);
+    return e;
+  };
+  return {random.Between(1, 2), extent(), extent(), channels};
+}
+
+// Calls `visit(output pixel, tap, input pixel)` wherever a tap sees an input.
+template <typename Visit>
+void ForEachTap(const Window& w, const Visit& visit) {
+  for (int64_t out = 0; out < w.batch * w.output_pixels(); ++out) {
+    for (int64_t tap = 0; tap < w.taps(); ++tap) {
+      const int64_t y =
+          out / w.x.output % w.y.output * w.y.stride + tap / w.x.taps * w.y.dilation - w.y.before;
+      const int64_t x = out % w.x.output * w.x.stride + tap % w.x.taps * w.x.dilation - w.x.before;
+      if (y < 0 || y >= w.y.input || x < 0 || x >= w.x.input) continue;
+      visit(out, tap, (out / w.output_pixels() * w.y.input + y) * w.x.input + x);
+    }
+  }
+}
+
+// Random operands, with the exact output and gradients.
+struct Example {
+  Example(Random& random, const Window& w, int64_t features, bool depthwise)
+      : input(random.Floats(w.batch * w.input_pixels() * w.channels)),
+        filter(random.Floats(w.taps() * w.channels * (depthwise ? 1 : features))),
+        upstream(random.Floats(w.batch * w.output_pixels() * features)),
+        output(upstream.size()),
+        input_gradient(input.size()),
+        filter_gradient(filter.size()) {
+    ForEachTap(w, [&](int64_t out, int64_t tap, int64_t in) {
+      for (int64_t c = 0; c < w.channels; ++c) {
+        for (int64_t f = depthwise ? c : 0; f < (depthwise ? c + 1 : features); ++f) {
+          const int64_t i = in * w.channels + c, o = out * features + f;
+          const int64_t k =
+              depthwise ? tap * w.channels + c : (tap * w.channels + c) * features + f;
+          output[o] += double{input[i]} * filter[k];
+          input_gradient[i] += double{upstream[o]} * filter[k];
+          filter_gradient[k] += double{input[i]} * upstream[o];
+        }
+      }
+    });
+  }
+
+  std::vector<float> input, filter, upstream;
+  std::vector<double> output, input_gradient, filter_gradient;
+};
+
+void CheckConvolution(const Runtime& runtime, const Window& w, int64_t n, const Example& e) {
+  std::vector<float> y(e.output.size(), kNaN), dx(e.input.size(), kNaN), dw(e.filter.size(), kNaN);
+  Convolve(runtime, w, e.input.data(), FilterMatrix(w, e.filter.data(), n), nullptr, {}, y.data());
+  ConvolutionInputGradient(runtime, w, e.filter.data(), e.upstream.data(), n, dx.data());
+  ConvolutionFilterGradient(runtime, w, e.input.data(), e.upstream.data(), n, dw.data());
+  CheckSums(y, e.output, w.taps() * w.channels, 10);
+  CheckSums(dx, e.input_gradient, w.taps() * n, 10);
+  CheckSums(dw, e.filter_gradient, w.batch * w.output_pixels(), 10);
+}
+
+TEST_CASE("convolutions and their gradients, with strides and dilations") {
+  OnEveryIsa([](const Runtime& runtime, Random& random) {
+    for (int i = 0; i < 40; ++i) {
+      CAPTURE(i);
+      const Window w = RandomWindow(random, random.Between(1, 18), 3);
+      const int64_t features = random.Between(1, 20);
+      CheckConvolution(runtime, w, features, Example(random, w, features, false));
+    }
+  });
+}
+
+TEST_CASE("Winograd, with both tile sizes") {
+  OnEveryIsa([](const Runtime& runtime, Random& random) {
+    const Window w{1, {19, 19, 3, 1, 1, 1}, {22, 20, 3, 1, 1, 0}, 41};
+    const int64_t features = 50;
+    Example e(random, w, features, false);
+    CheckConvolution(runtime, w, features, e);
+    for (const bool steady : {false, true}) {
+      const auto winograd = Winograd::IfFaster(w, features, steady);
+      REQUIRE((winograd && winograd->tile_size() == (steady ? 4 : 2)));
+      const Scratch filter =
+          winograd->TransformFilter(runtime, FilterMatrix(w, e.filter.data(), features));
+      std::vector<float> y(e.output.size(), kNaN), spoiled = e.input;
+      CHECK(winograd->Convolve(runtime, e.input.data(), filter.get(), {}, y.data()));
+      CheckSums(y, e.output, w.taps() * w.channels, steady ? 40 : 10);
+      spoiled.back() = INFINITY;
+      CHECK_FALSE(winograd->Convolve(runtime, spoiled.data(), filter.get(), {}, y.data()));
+    }
+  });
+}
+
+TEST_CASE("depthwise convolutions and their gradients") {
+  OnEveryIsa([](const Runtime& runtime, Random& random) {
+    for (int i = 1; i < 40; ++i) {
+      CAPTURE(i);
+      const Window w = RandomWindow(random, i, 1);
+      const Example e(random, w, i, true);
+      std::vector<float> y(e.output.size(), kNaN), dx(e.input.size(), kNaN),
+          dw(e.filter.size(), kNaN);
+      Depthwise(runtime, w, e.input.data(), e.filter.data(), {}, y.data());
+      DepthwiseInputGradient(runtime, w, e.filter.data(), e.upstream.data(), dx.data());
+      DepthwiseFilterGradient(runtime, w, e.input.data(), e.upstream.data(), dw.data());
+      CheckSums(y, e.output, w.taps());
+      CheckSums(dx, e.input_gradient, w.taps());
+      CheckSums(dw, e.filter_gradient, w.batch * w.output_pixels());
+    }
+  });
+}
+
+TEST_CASE("pools and their gradients") {
+  OnEveryIsa([](const Runtime& runtime, Random& random) {
+    for (int64_t c = 1; c < 35; c += 3) {
+      const Window w = RandomWindow(random, c, 1);
+      const Example e(random, w, c, true);
+      std::vector<double> largest(e.output.size(), -2), mean(largest.size()), count(largest.size());
+      std::vector<double> to_largest(e.input.size()), to_all(e.input.size());
+      const auto each = [&](const auto& visit) {
+        ForEachTap(w, [&](int64_t out, int64_t, int64_t in) {
+          for (int64_t j = 0; j < c; ++j) visit(out * c + j, in * c + j);
+        });
+      };
+      each([&](int64_t o, int64_t i) {
+        ++count[o], largest[o] = std::max<double>(largest[o], e.input[i]);
+      });
+      each([&](int64_t o, int64_t i) {
+        mean[o] += e.input[i] / count[o];
+        to_all[i] += e.upstream[o] / count[o];
+        if (e.input[i] == largest[o]) to_largest[i] += e.upstream[o];
+      });
+      std::vector<float> y(largest.size(), kNaN), dx(e.input.size(), kNaN);
+      CHECK(MaxPool(runtime, w, e.input.data(), y.data()));
+      CheckSums(y, largest, 0, 0);
+      AveragePool(runtime, w, e.input.data(), y.data());
+      CheckSums(y, mean, 1);
+      CHECK(MaxPoolGradient(runtime, w, e.input.data(), e.upstream.data(), dx.data()));
+      CheckSums(dx, to_largest, w.taps());
+      AveragePoolGradient(runtime, w, e.upstream.data(), dx.data());
+      CheckSums(dx, to_all, w.taps());
+    }
+  });
+}
+
+}  // namespace
+}  // namespace tenon::testing

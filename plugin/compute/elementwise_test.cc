@@ -1,0 +1,70 @@
+#include "plugin/compute/elementwise.h"
+
+#include "plugin/compute/rearrange.h"
+#include "plugin/compute/softmax.h"
+#include "plugin/compute/testing.h"
+
+namespace tenon::testing {
+namespace {
+
+TEST_CASE("elementary functions are within four units in the last place") {
+  const std::pair<const char*, double (*)(double)> functions[] = {
+      {"Erf", std::erf},
+      {"Erfc", std::erfc},
+      {"Exp", std::exp},
+      {"Tanh", std::tanh},
+      {"Relu6", [](double x) { return std::isnan(x) ? x : std::clamp(x, 0.0, 6.0); }},
+      {"Rsqrt", [](double x) { return 1 / std::sqrt(x); }},
+      {"Sigmoid", [](double x) { return 1 / (1 + std::exp(-x)); }}};
+  OnEveryIsa([&](const Runtime&, Random& random) {
+    std::vector<float> x = random.Floats(3001), y(x.size() + 7);
+    for (size_t i = 0; i < x.size(); ++i) x[i] *= i % 3 == 0 ? 80 : i % 3 == 1 ? 4 : 1e-3f;
+    x.insert(x.end(), {0, 1e-30f, 200, -200, INFINITY, -INFINITY, kNaN});
+    for (const auto& function : functions) {
+      CAPTURE(std::string(function.first));
+      const Lane lane{x.data(), false};
+      Elementwise::Find(function.first)->function(&lane, x.size(), y.data());
+      int wrong = 0;
+      for (size_t i = 0; i < x.size(); ++i) {
+        const double exact = function.second(x[i]);
+        const bool close = y[i] == static_cast<float>(exact) ||
+                           std::abs(y[i] - exact) <= 0x1p-21 * std::abs(exact) + 2e-38;
+        wrong += std::isnan(exact) ? !std::isnan(y[i]) : !close;
+      }
+      CHECK(wrong == 0);
+    }
+  });
+}
+
+TEST_CASE("sums, softmax and transposes of every width") {
+  OnEveryIsa([](const Runtime& runtime, Random& random) {
+    for (int64_t columns = 1; columns < 600; columns += 1 + columns / 8) {
+      const int64_t rows = random.Between(1, 37);
+      const std::vector<float> x = random.Floats(rows * columns);
+      std::vector<double> down(columns), across(rows), exponentials(rows), softmax,
+          transposed(x.size());
+      for (int64_t i = 0; i < rows * columns; ++i) {
+        down[i % columns] += x[i], across[i / columns] += x[i],
+            exponentials[i / columns] += std::exp(double{x[i]});
+        transposed[i % columns * rows + i / columns] = x[i];
+      }
+      for (int64_t i = 0; i < rows * columns; ++i)
+        softmax.push_back(std::exp(double{x[i]}) / exponentials[i / columns]);
+
+      std::vector<double> by_column(columns), by_row(rows);
+      RowFunctions::Get().sum_down(x.data(), rows, columns, by_column.data());
+      RowFunctions::Get().sum_across(x.data(), rows, columns, by_row.data(), 1);
+      CheckSums({by_column.begin(), by_column.end()}, down, rows);
+      CheckSums({by_row.begin(), by_row.end()}, across, columns);
+      std::vector<float> y(x.size(), kNaN);
+      Softmax(runtime, x.data(), rows, columns, y.data());
+      CheckSums(y, softmax, 0, 8.0 / columns);
+      CopyMatrix(runtime, Matrix::RowMajor(x.data(), rows, columns).Transposed(), y.data(),
+                 Axis(columns, rows));
+      CheckSums(y, transposed, 0, 0);
+    }
+  });
+}
+
+}  // namespace
+}  // namespace tenon::testing

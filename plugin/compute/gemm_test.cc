@@ -1,0 +1,60 @@
+#include "plugin/compute/gemm.h"
+
+#include "plugin/compute/testing.h"
+
+namespace tenon::testing {
+namespace {
+
+void CheckProduct(const Runtime& runtime, Random& random, int64_t m, int64_t k, int64_t n,
+                  int options) {
+  CAPTURE(m);
+  CAPTURE(k);
+  CAPTURE(n);
+  CAPTURE(options);
+  const auto a = random.Floats(m * k), b = random.Floats(k * n), columns = random.Floats(n),
+             residual = random.Floats(m * n);
+  const auto view = [](const std::vector<float>& data, int64_t rows, int64_t columns,
+                       bool transposed) {
+    return transposed ? Matrix::RowMajor(data.data(), columns, rows).Transposed()
+                      : Matrix::RowMajor(data.data(), rows, columns);
+  };
+  std::vector<float> c(m * n, kNaN);
+  Product product{view(a, m, k, options & 1), view(b, k, n, options & 2), c.data(), Axis(m, n)};
+  const Scratch packed = options & 4 ? Pack(runtime, product.b) : NoScratch();
+  product.packed_b = packed.get();
+  if (options & 8)
+    product.epilogue = {columns.data(), columns.data(), columns.data(), residual.data(), 0, 1};
+  Multiply(runtime, product);
+
+  std::vector<double> exact(m * n);
+  for (int64_t i = 0; i < m; ++i) {
+    for (int64_t j = 0; j < n; ++j) {
+      double sum = 0;
+      for (int64_t p = 0; p < k; ++p)
+        sum +=
+            double{a[options & 1 ? p * m + i : i * k + p]} * b[options & 2 ? j * k + p : p * n + j];
+      const double finished = (sum + columns[j]) * columns[j] + columns[j] + residual[i * n + j];
+      exact[i * n + j] = options & 8 ? std::clamp(finished, 0.0, 1.0) : sum;
+    }
+  }
+  CheckSums(c, exact, k, 10);
+}
+
+TEST_CASE("products of every tile height and panel width") {
+  OnEveryIsa([](const Runtime& runtime, Random& random) {
+    for (int i = 0; i < 270; ++i)
+      CheckProduct(runtime, random, 1 + i % 9, random.Between(1, 20), 1 + i / 3, i % 16);
+  });
+}
+
+TEST_CASE("products of several blocks, slices and parts") {
+  OnEveryIsa([](const Runtime& runtime, Random& random) {
+    CheckProduct(runtime, random, 410, 9, 140, 0);
+    CheckProduct(runtime, random, 40, 400, 130, 1 | 8);
+    CheckProduct(runtime, random, 7, 800, 90, 2 | 4 | 8);
+    CheckProduct(runtime, random, 9, 12000, 17, 1);
+  });
+}
+
+}  // namespace
+}  // namespace tenon::testing

@@ -1,0 +1,155 @@
+#include "plugin/compute/winograd.h"
+
+#include <algorithm>
+#include <atomic>
+
+#include "plugin/compute/finite.h"
+#include "plugin/compute/gemm.h"
+#include "plugin/compute/rearrange.h"
+
+namespace tenon {
+namespace {
+
+// What one thread may fill of its second-level cache with the filter, and with tiles.
+constexpr int64_t kFilterFloats = 160 << 10, kTileFloats = 64 << 10;
+// Tiles to a block where all threads share it: enough to repay reading the filter from memory.
+constexpr int64_t kSharedTiles = 96;
+
+// Room for a block's points. The odd step keeps them from sharing cache sets.
+struct Points {
+  Points(const Runtime& runtime, const WinogradTiles& tiles, int64_t count, int64_t width)
+      : width(width),
+        step(RoundUp(count * width, 16) | 16),
+        memory(runtime.Allocate(tiles.points() * step)) {}
+
+  float* Tile(int64_t index) const { return &memory[index * width]; }
+  float* Point(int64_t index) const { return &memory[index * step]; }
+
+  const int64_t width, step;
+  const Scratch memory;
+};
+
+int64_t TilesInCache(const WinogradTiles& t) {
+  return std::max<int64_t>(24, kTileFloats / (t.points() * (t.window.channels + t.features)));
+}
+
+}  // namespace
+
+std::optional<Winograd> Winograd::IfFaster(const Window& w, int64_t features, bool steady) {
+  const auto suits = [](const Extent& e) {
+    return e.taps == 3 && e.stride == 1 && e.dilation == 1;
+  };
+  if (!suits(w.y) || !suits(w.x) || std::min(w.channels, features) < 16) return std::nullopt;
+  // In multiply-adds. Fetching a weight costs about 16 of them, transforming and packing one 48
+  // more, and transforming a value of an image 16.
+  const double weights = static_cast<double>(w.channels) * features;
+  double least = 0.8 * 9 * weights * (w.batch * w.output_pixels() + 16);
+  std::optional<Winograd> best;
+  for (int size = 2; size <= (steady ? 4 : 2); size += 2) {
+    const WinogradTiles tiles{w, features, size};
+    const double cost = tiles.points() * (tiles.count() * (weights + 16 * (w.channels + features)) +
+                                          weights * (steady ? 16 : 64));
+    if (cost < least) least = cost, best = Winograd(tiles);
+  }
+  return best;
+}
+
+int64_t Winograd::filter_floats() const {
+  return tiles_.points() *
+         PackedSize(Matrix::RowMajor(nullptr, tiles_.window.channels, tiles_.features));
+}
+
+bool Winograd::FilterFitsCache() const { return filter_floats() <= kFilterFloats; }
+
+Scratch Winograd::TransformFilter(const Runtime& runtime, const Matrix& filter) const {
+  const int64_t c = tiles_.window.channels, n = tiles_.features;
+  const bool is_dense =
+      filter.columns.is_contiguous() && filter.rows.is_one_run() && filter.rows.step() == n;
+  const Scratch dense = is_dense ? NoScratch() : runtime.Allocate(9 * c * n);
+  const Points points(runtime, tiles_, c, n);
+  Scratch packed = runtime.Allocate(filter_floats());
+  if (!packed || !points.memory || (!is_dense && !dense)) return NoScratch();
+  if (dense) CopyMatrix(runtime, filter, dense.get(), Axis(9 * c, n));
+  const float* taps = dense ? dense.get() : filter.data;
+  runtime.ParallelRanges(c, 2 * tiles_.points() * n, [&](int64_t begin, int64_t end) {
+    tiles_.FromFilter(taps + begin * n, c * n, (end - begin) * n, points.Tile(begin), points.step);
+  });
+  const int64_t size = filter_floats() / tiles_.points();
+  runtime.ParallelRanges(tiles_.points(), 2 * size, [&](int64_t begin, int64_t end) {
+    for (int64_t p = begin; p < end; ++p)
+      PackInto(runtime.Serial(), Matrix::RowMajor(points.Point(p), c, n), &packed[p * size]);
+  });
+  return packed;
+}
+
+bool Winograd::Convolve(const Runtime& runtime, const float* input, const float* filter,
+                        const Epilogue& epilogue, float* output) const {
+  const int64_t c = tiles_.window.channels, n = tiles_.features, total = tiles_.count(),
+                points = tiles_.points();
+  const int64_t filter_step = filter_floats() / points;
+  // Either each thread takes small blocks through all three stages, or all share each stage.
+  const bool apart = FilterFitsCache() && total >= 12 * runtime.threads();
+  const Runtime outer = apart ? runtime : runtime.Serial(),
+                inner = apart ? runtime.Serial() : runtime;
+  const int64_t blocks =
+      RoundUp(CeilDiv(total, apart ? TilesInCache(tiles_) : kSharedTiles), outer.threads());
+  std::atomic<bool> finite{true};
+  outer.ParallelRanges(blocks, kTileFloats, [&](int64_t first_block, int64_t end_block) {
+    const Points inputs(inner, tiles_, CeilDiv(total, blocks), c),
+        sums(inner, tiles_, CeilDiv(total, blocks), n);
+    for (int64_t block = first_block; block < end_block && inputs.memory && sums.memory; ++block) {
+      const int64_t first = total * block / blocks, count = total * (block + 1) / blocks - first;
+      inner.ParallelRanges(count, 2 * points * c, [&](int64_t begin, int64_t end) {
+        tiles_.FromInput(input, first + begin, first + end, inputs.Tile(begin), inputs.step);
+      });
+      inner.ParallelFor(points, [&](int64_t p) {
+        Multiply(inner.Serial(),
+                 {Matrix::RowMajor(inputs.Point(p), count, c), Matrix::RowMajor(nullptr, c, n),
+                  sums.Point(p), Axis(count, n), filter + p * filter_step});
+      });
+      inner.ParallelRanges(count, 2 * points * n, [&](int64_t begin, int64_t end) {
+        if (!tiles_.ToOutput(sums.Tile(begin), sums.step, first + begin, first + end, epilogue,
+                             output))
+          finite = false;
+      });
+    }
+  });
+  return finite;
+}
+
+bool Winograd::FilterGradient(const Runtime& runtime, const float* input, const float* gradient,
+                              float* result) const {
+  const int64_t c = tiles_.window.channels, n = tiles_.features, total = tiles_.count(),
+                points = tiles_.points();
+  const Scratch sum = runtime.Allocate(points * c * n);
+  if (!sum) return true;
+  // The tiles are the depth here, so a block is longer than in Convolve.
+  const int64_t blocks = CeilDiv(
+      total, std::max<int64_t>(TilesInCache(tiles_), FilterFitsCache() ? 64 : 2 * kSharedTiles));
+  const int64_t parts =
+      FilterFitsCache() ? std::clamp<int64_t>(blocks / 2, 1, runtime.most_tasks()) : 1;
+  const Runtime inner = parts > 1 ? runtime.Serial() : runtime;
+  SumOfParts(runtime, parts, points * c * n, sum.get(), [&](int64_t part, float* own) {
+    const Points inputs(inner, tiles_, CeilDiv(total, blocks), c),
+        gradients(inner, tiles_, CeilDiv(total, blocks), n);
+    const int64_t first_block = blocks * part / parts, end_block = blocks * (part + 1) / parts;
+    for (int64_t block = first_block; block < end_block && inputs.memory && gradients.memory;
+         ++block) {
+      const int64_t first = total * block / blocks, count = total * (block + 1) / blocks - first;
+      inner.ParallelRanges(count, 2 * points * (c + n), [&](int64_t begin, int64_t end) {
+        tiles_.FromInput(input, first + begin, first + end, inputs.Tile(begin), inputs.step);
+        tiles_.FromOutputGradient(gradient, first + begin, first + end, gradients.Tile(begin),
+                                  gradients.step);
+      });
+      inner.ParallelFor(points, [&](int64_t p) {
+        Multiply(inner.Serial(), {Matrix::RowMajor(inputs.Point(p), count, c).Transposed(),
+                                  Matrix::RowMajor(gradients.Point(p), count, n), &own[p * c * n],
+                                  Axis(c, n), nullptr, /*accumulate=*/block > first_block});
+      });
+    }
+  });
+  tiles_.ToFilterGradient(sum.get(), c * n, result);
+  return AllFinite(result, 9 * c * n);
+}
+
+}  // namespace tenon

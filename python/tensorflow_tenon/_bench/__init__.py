@@ -1,0 +1,1 @@
+"""What `tenon bench` runs. Internal."""

@@ -1,0 +1,68 @@
+"""The benchmark's results as a table."""
+
+import statistics
+from typing import Any
+
+_TITLES = {"xla": "XLA", "openvino": "OpenVINO"}
+
+
+def is_sound(result: dict[str, Any]) -> bool:
+    """Whether Tenon and stock both ran, and agreed."""
+    return bool(result["sides"]["tenon"].get("agrees"))
+
+
+def _speedup(figures: dict[str, Any]) -> str:
+    ratio = figures.get("tenon_speedup")
+    return f"{ratio['median']:.2f} ({ratio['least']:.2f}-{ratio['most']:.2f})" if ratio else "-"
+
+
+def _row(result: dict[str, Any], extras: list[str]) -> list[str]:
+    if "peak_flops" not in result:
+        return [result["name"], "failed"]
+    sides, share = result["sides"], result["share_of_peak"]
+    tenon, stock = sides["tenon"], sides[result["stock"]]
+    return [
+        result["name"],
+        f"{stock['ms']:.2f}",
+        f"{tenon['ms']:.2f}",
+        _speedup(stock),
+        *(_speedup(sides.get(side, {})) for side in extras),
+        f"{share:.0%}" if share else "-",
+        f"{tenon['first_ms'] / 1e3:.1f} / {stock['first_ms'] / 1e3:.1f}",
+        f"{tenon['peak_bytes'] >> 20} / {stock['peak_bytes'] >> 20}",
+    ]
+
+
+def table(results: list[dict[str, Any]]) -> str:
+    extras = [side for side in _TITLES if any(side in result["sides"] for result in results)]
+    rows = [
+        [
+            "",
+            "stock ms",
+            "Tenon ms",
+            "vs stock",
+            *(f"vs {_TITLES[s]}" for s in extras),
+            "of peak",
+            "first step s",
+            "peak MiB",
+        ]
+    ]
+    rows += [_row(result, extras) for result in results]
+    widths = [max(len(row[i]) for row in rows if i < len(row)) for i in range(len(rows[0]))]
+    lines = [
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
+    ]
+    lines += [
+        "",
+        "vs: how many times as fast Tenon is; the median and range of the rounds. a / b: Tenon / stock.",
+    ]
+    ratios = [r["sides"][r["stock"]]["tenon_speedup"]["median"] for r in results if is_sound(r)]
+    if len(ratios) > 1:
+        lines.append(f"Geometric mean against stock: {statistics.geometric_mean(ratios):.2f}")
+    for result in results:
+        for side, figures in result["sides"].items():
+            if "error" in figures or not figures.get("agrees", True):
+                lines.append(
+                    f"{result['name']}, {side}: {figures.get('error', 'its outputs differ from those of stock')}"
+                )
+    return "\n".join(lines)

@@ -1,0 +1,6 @@
+load("//tools/rules:python.bzl", "pytest_test")
+
+pytest_test(
+    name = "bench_command_test",
+    srcs = ["bench_command_test.py"],
+)
