@@ -5,6 +5,7 @@ tf_shared_library(
     srcs = ["core.cc"],
     linkopts = ["-Wl,-soname,libtenon_core.so"],
     tf_deps = [
+        "//plugin/check:adapter",
         "//plugin/device",
         "//plugin/graph:optimizer",
         "//plugin/host:xla",

@@ -3,6 +3,7 @@
 #include <cstring>
 #include <string>
 
+#include "plugin/check/adapter.h"
 #include "plugin/compute/isa.h"
 #include "plugin/compute/peak.h"
 #include "plugin/device/device.h"
@@ -28,6 +29,7 @@ extern "C" {
 
 void SE_InitPlugin(SE_PlatformRegistrationParams* params, TF_Status* status) {
   tenon::SelectIsa(tenon::ChoiceSetting("TENON_ISA", tenon::SupportedIsas()));
+  tenon::check::StartIfAsked();
   tenon::InitPlatform(params, status);
   tenon::RegisterDeviceFactory();
 }

@@ -28,6 +28,7 @@ cc_library(
     deps = [
         ":arena",
         ":machine_memory",
+        "//plugin/check",
         "//plugin/settings",
         "//plugin/trace",
     ],
@@ -60,6 +61,7 @@ tf_cc_library(
         "variants.h",
     ],
     hdrs = ["device.h"],
+    tf_deps = ["//plugin/check:adapter"],
     deps = [
         ":memory",
         ":stream_executor",

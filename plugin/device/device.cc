@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/strings/match.h"
+#include "plugin/check/adapter.h"
 #include "plugin/device/loans.h"
 #include "plugin/device/memory.h"
 #include "plugin/device/shape_types.h"
@@ -57,7 +58,9 @@ class TensorAllocator : public tf::Allocator {
 
 absl::Status CopyTensor(trace::Direction direction, const tf::Tensor& from, tf::Tensor& to) {
   // A copy within the device may be into a slice of a larger tensor, so it is always a real one.
-  const bool large = direction != trace::Direction::kOnDevice && from.TotalBytes() >= kSmallestLoan;
+  // So is any in checked mode, where a borrowed buffer would have no guards.
+  const bool large = direction != trace::Direction::kOnDevice &&
+                     from.TotalBytes() >= kSmallestLoan && !check::enabled;
   bool fits = true;
   if (!tf::DataTypeCanUseMemcpy(from.dtype()) ||
       (large && direction == trace::Direction::kToHost)) {
@@ -153,18 +156,18 @@ class Device : public tf::PluggableDevice {
   }
 
   void Compute(tf::OpKernel* kernel, tf::OpKernelContext* context) override {
-    if (!trace::Enabled()) return kernel->Compute(context);
+    if (!trace::Enabled()) return check::Compute(kernel, context);
     trace::Span span(kernel->type_string_view());
     trace::Span::Scope scope(&span);
-    kernel->Compute(context);
+    check::Compute(kernel, context);
   }
 
   void ComputeAsync(tf::AsyncOpKernel* kernel, tf::OpKernelContext* context,
                     tf::AsyncOpKernel::DoneCallback done) override {
-    if (!trace::Enabled()) return kernel->ComputeAsync(context, std::move(done));
+    if (!trace::Enabled()) return check::ComputeAsync(kernel, context, std::move(done));
     auto* span = new trace::Span(kernel->type_string_view());
     trace::Span::Scope scope(span);
-    kernel->ComputeAsync(context, [span, done = std::move(done)] {
+    check::ComputeAsync(kernel, context, [span, done = std::move(done)] {
       delete span;  // Before `done`, which lets the program go on to close its trace.
       done();
     });

@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "plugin/check/check.h"
 #include "plugin/device/arena.h"
 #include "plugin/device/machine_memory.h"
 #include "plugin/settings/settings.h"
@@ -48,6 +49,11 @@ Memory& Memory::OfDevice() {
 void* Memory::Allocate(size_t bytes, size_t alignment) {
   const std::optional<int64_t> in_use = Claim(bytes);
   if (!in_use) return nullptr;
+  if (check::enabled) {
+    void* data = check::Allocate(bytes, alignment);
+    data ? Record(bytes, *in_use) : Unreserve(bytes);
+    return data;
+  }
   alignment = std::max(alignment, sizeof(Header));
   const size_t padded = bytes + alignment + sizeof(Header);
   char* block = bytes < kSmallestArenaBlock ? static_cast<char*>(std::malloc(padded))
@@ -65,6 +71,7 @@ void* Memory::Allocate(size_t bytes, size_t alignment) {
 
 void Memory::Free(void* data) {
   if (!data) return;
+  if (check::enabled) return Unreserve(check::Free(data));
   const Header header = static_cast<Header*>(data)[-1];
   in_use_ -= header.bytes;
   if (header.bytes < kSmallestArenaBlock) {

@@ -9,6 +9,8 @@
 typedef enum { kTenonAuto, kTenonOn, kTenonOff, kTenonInvalid } TenonModeValue;
 
 static inline TenonModeValue TenonMode(void) {
+  const char* check = getenv("TENON_CHECK");
+  if (check && !strcasecmp(check, "1")) return kTenonOn;  // Without the device, nothing is checked.
   const char* value = getenv("TENON");
   if (!value || !*value || !strcasecmp(value, "auto")) return kTenonAuto;
   if (!strcasecmp(value, "on")) return kTenonOn;

@@ -1,0 +1,57 @@
+load("//tools/rules:tensorflow.bzl", "tf_cc_library")
+
+package(default_visibility = [
+    "//plugin:__pkg__",
+    "//plugin/device:__pkg__",
+])
+
+cc_library(
+    name = "heap",
+    srcs = [
+        "heap.cc",
+        "poison.cc",
+    ],
+    hdrs = [
+        "heap.h",
+        "poison.h",
+    ],
+)
+
+cc_library(
+    name = "check",
+    srcs = [
+        "check.cc",
+        "code.cc",
+        "run.cc",
+        "signals.cc",
+        "signals.h",
+        "summary.cc",
+    ],
+    hdrs = [
+        "check.h",
+        "code.h",
+        "run.h",
+        "summary.h",
+    ],
+    deps = [":heap"],
+)
+
+tf_cc_library(
+    name = "adapter",
+    srcs = ["adapter.cc"],
+    hdrs = ["adapter.h"],
+    deps = [
+        ":check",
+        "//plugin/settings",
+    ],
+)
+
+cc_test(
+    name = "heap_test",
+    size = "small",
+    srcs = ["heap_test.cc"],
+    deps = [
+        ":heap",
+        "@toolchain//:doctest",
+    ],
+)

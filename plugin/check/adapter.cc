@@ -1,0 +1,265 @@
+#include "plugin/check/adapter.h"
+
+#include <atomic>
+#include <cstring>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <typeinfo>
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "plugin/check/code.h"
+#include "plugin/check/run.h"
+#include "plugin/settings/settings.h"
+#include "tensorflow/core/common_runtime/threadpool_device.h"
+#include "tensorflow/core/framework/device_factory.h"
+#include "tensorflow/core/framework/op_kernel.h"
+#include "tensorflow/core/framework/resource_mgr.h"
+#include "tensorflow/core/framework/resource_var.h"
+#include "tensorflow/core/public/session_options.h"
+#include "tsl/profiler/lib/scoped_memory_debug_annotation.h"
+
+namespace tenon::check {
+namespace {
+
+namespace tf = ::tensorflow;
+
+// Reads a virtual method's address from the vtable. The low bit is a flag on x86.
+template <typename Object, typename Method>
+const void* AddressOf(const Object& object, Method method) {
+  uintptr_t offset;
+  std::memcpy(&offset, &method, sizeof offset);
+  return (*reinterpret_cast<const void* const* const*>(&object))[offset / sizeof(void*)];
+}
+
+// The function that the kernel's author wrote.
+const void* CodeOf(tf::OpKernel& kernel) {
+  tf::AsyncOpKernel* const async = kernel.AsAsync();
+  // The C API's kernel classes keep that function as their first member.
+  const absl::string_view type = typeid(kernel).name();
+  if (absl::EndsWith(type, "9COpKernelE") || absl::EndsWith(type, "14CAsyncOpKernelE")) {
+    return *reinterpret_cast<const void* const*>(reinterpret_cast<char*>(&kernel) + sizeof kernel);
+  }
+  return async ? AddressOf(*async, &tf::AsyncOpKernel::ComputeAsync)
+               : AddressOf(kernel, &tf::OpKernel::Compute);
+}
+
+bool IsTensorFlows(const void* code) {
+  static std::mutex mutex;
+  static auto& known = *new std::map<const void*, bool>;
+  std::lock_guard lock(mutex);
+  const auto [entry, is_new] = known.try_emplace(code);
+  if (is_new) {
+    const std::string path = LibraryAt(code), file = path.substr(path.rfind('/') + 1);
+    for (const char* name :
+         {"libtensorflow_cc.", "libtensorflow_framework.", "_pywrap_tensorflow"}) {
+      entry->second |= absl::StrContains(file, name);
+    }
+  }
+  return entry->second;
+}
+
+void AddView(std::vector<View>& views, const char* role, int index, const tf::Tensor* tensor) {
+  if (!tensor || !tensor->data() || !tensor->NumElements()) return;
+  const tf::DataType type = tensor->dtype();
+  const size_t size = tf::DataTypeSize(type);
+  if (!tf::DataTypeCanUseMemcpy(type) || !size) return;
+  // A byte-sized float can equal the poison as easily as an integer can.
+  const bool floats = size > 1 && (tf::DataTypeIsFloating(type) || tf::DataTypeIsComplex(type));
+  views.push_back({absl::StrCat(role, " ", index, ", ", tf::DataTypeString(type),
+                                tensor->shape().DebugString()),
+                   static_cast<char*>(tensor->data()), tensor->TotalBytes(), size,
+                   floats                ? Values::kFloats
+                   : type == tf::DT_BOOL ? Values::kBools
+                                         : Values::kIntegers});
+}
+
+std::string DescribeAllocation() {
+  const auto& note = tsl::profiler::ScopedMemoryDebugAnnotation::CurrentAnnotation();
+  if (!note.pending_data_type) return "";
+  return absl::StrCat(note.pending_region_type == "temp" ? "a scratch tensor" : "an output", ", ",
+                      tf::DataTypeString(static_cast<tf::DataType>(note.pending_data_type)),
+                      note.pending_shape_func());
+}
+
+// Ops that write into a buffer which others may be reading, as TensorFlow allows a few to. While
+// one runs, a changed input proves nothing.
+std::atomic<int64_t> writers_started{0}, writers_ended{0};
+
+class RunningOp : public Op {
+ public:
+  RunningOp(tf::OpKernel& kernel, tf::OpKernelContext& context, bool on_device)
+      : kernel_(kernel),
+        context_(context),
+        on_device_(on_device),
+        code_(CodeOf(kernel)),
+        writes_in_place_(absl::StartsWith(type(), "Inplace") ||
+                         absl::c_any_of(kernel.input_types(), tf::IsRefType)),
+        // Some of TensorFlow's kernels leave an output unset or unwritten by design.
+        strict_(on_device && !IsTensorFlows(code_) && !absl::StartsWith(type(), "Inplace")),
+        inputs_(TakeInputs()),
+        run_(*this, on_device, kernel.AsAsync()) {
+    writers_started += writes_in_place_;
+    if (strict_) run_.RememberInputs();
+  }
+
+  const std::string& type() const override { return kernel_.type_string(); }
+  const std::string& node() const override { return kernel_.name(); }
+  std::vector<View> Inputs() const override { return inputs_; }
+
+  const void* code() const override {
+    // The device wraps a CPU kernel that takes a resource, and the report should name that one.
+    if (!on_device_ || LibraryAt(code_) != LibraryAt(reinterpret_cast<void*>(&CodeOf)) ||
+        !absl::c_linear_search(kernel_.input_types(), tf::DT_RESOURCE)) {
+      return code_;
+    }
+    absl::Status status;
+    const auto inner = tf::CreateOpKernel(tf::DeviceType(tf::DEVICE_CPU), context_.device(),
+                                          tf::cpu_allocator(), kernel_.def(), 0, &status);
+    return status.ok() ? CodeOf(*inner) : code_;
+  }
+
+  std::vector<View> Outputs() const override {
+    std::vector<View> views;
+    for (int i = 0; on_device_ && i < context_.num_outputs(); ++i) {
+      if (!tf::IsRefType(kernel_.output_type(i)))
+        AddView(views, "output", i, context_.mutable_output(i));
+    }
+    return views;
+  }
+
+  Run& run() { return run_; }
+
+  void Finish() {
+    writers_ended += writes_in_place_;
+    if (on_device_) Check();
+    if (const std::string report = run_.Finish(); !report.empty()) {
+      // It replaces any error that followed from it, where SetStatus would keep the first.
+      const_cast<absl::Status&>(context_.status()) = absl::InternalError(report);
+    }
+  }
+
+ private:
+  // Holding an input keeps it from being reused as an output, so nothing may change it.
+  std::vector<View> TakeInputs() {
+    std::vector<View> views;
+    for (int i = 0; on_device_ && i < context_.num_inputs(); ++i) {
+      if (!context_.has_input(i) || context_.input_is_ref(i)) continue;
+      AddView(views, "input", i, &context_.input(i));
+      if (strict_) held_.push_back(context_.input(i));
+    }
+    return views;
+  }
+
+  void Check() {
+    run_.CheckMarks(strict_ ? Variables() : std::vector<View>());
+    if (strict_ && writers_started == writers_ended_before_) run_.CheckInputsUnchanged();
+    if (!context_.status().ok()) return;
+    run_.CheckOutputsWritten(/*allowed=*/!strict_);
+    for (int i = 0; strict_ && i < context_.num_outputs(); ++i) {
+      if (context_.mutable_output(i) || !context_.output_required(i)) continue;
+      run_.Report(absl::StrCat("left output ", i, ", ", tf::DataTypeString(kernel_.output_type(i)),
+                               ", unset"));
+    }
+  }
+
+  std::vector<View> Variables() {
+    std::vector<View> views;
+    for (int i = 0; i < context_.num_inputs(); ++i) {
+      if (kernel_.input_type(i) != tf::DT_RESOURCE || context_.input(i).NumElements() != 1)
+        continue;
+      tf::core::RefCountPtr<tf::Var> variable;
+      const tf::ResourceHandle& handle = context_.input(i).flat<tf::ResourceHandle>()(0);
+      if (!tf::LookupResource(&context_, handle, &variable).ok()) continue;
+      tf::tf_shared_lock lock(*variable->mu());
+      AddView(views, "the variable of input", i, variable->tensor());
+    }
+    return views;
+  }
+
+  tf::OpKernel& kernel_;
+  tf::OpKernelContext& context_;
+  const bool on_device_;
+  const void* const code_;
+  const bool writes_in_place_, strict_;
+  const int64_t writers_ended_before_ = writers_ended;
+  std::vector<tf::Tensor> held_;
+  const std::vector<View> inputs_;
+  Run run_;
+};
+
+void Watch(tf::OpKernel* kernel, tf::OpKernelContext* context, bool on_device) {
+  RunningOp op(*kernel, *context, on_device);
+  Run::Scope scope(op.run());
+  kernel->Compute(context);
+  op.Finish();
+}
+
+void WatchAsync(tf::AsyncOpKernel* kernel, tf::OpKernelContext* context, bool on_device,
+                std::function<void()> done) {
+  auto* op = new RunningOp(*kernel, *context, on_device);
+  Run::Scope scope(op->run());
+  kernel->ComputeAsync(context, [op, done = std::move(done)] {
+    op->Finish();
+    delete op;
+    done();
+  });
+}
+
+// Stands in for TensorFlow's CPU device, to see which op runs there.
+class WatchedCpu : public tf::ThreadPoolDevice {
+ public:
+  using ThreadPoolDevice::ThreadPoolDevice;
+
+  void Compute(tf::OpKernel* kernel, tf::OpKernelContext* context) override {
+    Watch(kernel, context, /*on_device=*/false);
+  }
+  void ComputeAsync(tf::AsyncOpKernel* kernel, tf::OpKernelContext* context,
+                    tf::AsyncOpKernel::DoneCallback done) override {
+    WatchAsync(kernel, context, /*on_device=*/false, std::move(done));
+  }
+};
+
+class WatchedCpuFactory : public tf::DeviceFactory {
+ public:
+  absl::Status ListPhysicalDevices(std::vector<std::string>* devices) override {
+    devices->push_back("/physical_device:CPU:0");
+    return absl::OkStatus();
+  }
+
+  absl::Status CreateDevices(const tf::SessionOptions& options, const std::string& prefix,
+                             std::vector<std::unique_ptr<tf::Device>>* devices) override {
+    const auto& counts = options.config.device_count();
+    const int count = counts.contains(tf::DEVICE_CPU) ? counts.at(tf::DEVICE_CPU) : 1;
+    for (int i = 0; i < count; ++i) {
+      devices->push_back(std::make_unique<WatchedCpu>(
+          options, absl::StrCat(prefix, "/device:CPU:", i), tf::Bytes(256 << 20),
+          tf::DeviceLocality(), tf::cpu_allocator()));
+    }
+    return absl::OkStatus();
+  }
+};
+
+}  // namespace
+
+void StartIfAsked() {
+  if (ChoiceSetting("TENON_CHECK", {"0", "1"}) == "0") return;
+  Start(DescribeAllocation);
+  tf::DeviceFactory::Register(tf::DEVICE_CPU, std::make_unique<WatchedCpuFactory>(),
+                              tf::DeviceFactory::DevicePriority(tf::DEVICE_CPU) + 1,
+                              /*is_pluggable_device=*/false);
+}
+
+void Compute(tf::OpKernel* kernel, tf::OpKernelContext* context) {
+  if (!enabled) return kernel->Compute(context);
+  Watch(kernel, context, /*on_device=*/true);
+}
+
+void ComputeAsync(tf::AsyncOpKernel* kernel, tf::OpKernelContext* context,
+                  std::function<void()> done) {
+  if (!enabled) return kernel->ComputeAsync(context, std::move(done));
+  WatchAsync(kernel, context, /*on_device=*/true, std::move(done));
+}
+
+}  // namespace tenon::check

@@ -1,0 +1,28 @@
+// Checked mode, as TensorFlow's devices see it.
+
+#ifndef TENON_PLUGIN_CHECK_ADAPTER_H_
+#define TENON_PLUGIN_CHECK_ADAPTER_H_
+
+#include <functional>
+
+#include "plugin/check/check.h"
+
+namespace tensorflow {
+class AsyncOpKernel;
+class OpKernel;
+class OpKernelContext;
+}  // namespace tensorflow
+
+namespace tenon::check {
+
+// Turns checked mode on if TENON_CHECK asks for it. Call it once, before any device is made.
+void StartIfAsked();
+
+// Run the kernel for the device. In checked mode, they fail an op that did something wrong.
+void Compute(tensorflow::OpKernel* kernel, tensorflow::OpKernelContext* context);
+void ComputeAsync(tensorflow::AsyncOpKernel* kernel, tensorflow::OpKernelContext* context,
+                  std::function<void()> done);
+
+}  // namespace tenon::check
+
+#endif  // TENON_PLUGIN_CHECK_ADAPTER_H_

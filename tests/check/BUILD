@@ -1,0 +1,23 @@
+load("//tools/rules:python.bzl", "pytest_test")
+load("//tools/rules:tensorflow.bzl", "shared_library")
+
+package(default_testonly = True)
+
+shared_library(
+    name = "libplanted_ops.so",
+    srcs = ["planted_ops.cc"],
+    deps = [
+        # The oldest release's symbols have no version, so this loads in every release.
+        "//tools/rules:framework_2.21",
+        "//tools/rules:headers_2.21",
+    ],
+)
+
+pytest_test(
+    name = "check_test",
+    size = "medium",
+    timeout = "long",
+    srcs = ["check_test.py"],
+    data = ["libplanted_ops.so"],
+    deps = ["planted_runs.py"],
+)
