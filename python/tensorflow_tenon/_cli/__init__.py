@@ -19,6 +19,8 @@ from absl import app, flags
 _COMMANDS = {
     "bench": "Time models on stock TensorFlow and on Tenon.",
     "build": "Compile a custom op against the installed TensorFlow.",
+    "check": "Run a script with every op checked for memory errors.",
+    "doctor": "Find why TensorFlow, a plugin, an op library or a model does not work.",
 }
 
 
