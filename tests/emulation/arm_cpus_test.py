@@ -43,7 +43,7 @@ class ArmTest(parameterized.TestCase):
         command = [*_command("cortex-a53", "compute_test"), "--test-case=*instruction sets*"]
         status, output = qemu.run(command, TENON_EXPECT_ISAS="sve,neon")
         self.assertEqual(status, 1, output)
-        self.assertIn("sve,neon", output)
+        self.assertIn("CHECK( neon == ", output)
 
 
 if __name__ == "__main__":
