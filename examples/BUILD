@@ -16,3 +16,12 @@ pytest_test(
     srcs = ["digits_test.py"],
     deps = _DIGITS,
 )
+
+python_binary(
+    name = "pretrained",
+    srcs = [
+        "pretrained.py",
+        "//tools/benchmarks:sides.py",
+    ],
+    module = "examples.pretrained",
+)

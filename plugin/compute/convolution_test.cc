@@ -83,7 +83,7 @@ TEST_CASE("convolutions and their gradients, with strides and dilations") {
 
 TEST_CASE("Winograd, with both tile sizes") {
   OnEveryIsa([](const Runtime& runtime, Random& random) {
-    const Window w{1, {19, 19, 3, 1, 1, 1}, {22, 20, 3, 1, 1, 0}, 41};
+    const Window w{2, {19, 19, 3, 1, 1, 1}, {22, 20, 3, 1, 1, 0}, 41};
     const int64_t features = 50;
     Example e(random, w, features, false);
     CheckConvolution(runtime, w, features, e);

@@ -5,7 +5,8 @@
 #include "plugin/compute/gemm.h"
 
 #include <algorithm>
-#include <cstdlib>
+#include <tuple>
+#include <utility>
 
 #include "plugin/compute/gemm_tiles.h"
 #include "plugin/compute/isa.h"
@@ -15,10 +16,10 @@ namespace {
 
 // A multiple of every tile height. With kMaxDepth, a block's share of A is at most 288 KiB.
 constexpr int64_t kMaxBlockRows = 192;
-// Keeps a block of C in the cache from one slice of the depth to the next.
-constexpr int64_t kMaxBlockColumns = 512;
-// About 10 µs of multiply-adds.
-constexpr int64_t kWorkPerTask = 1 << 19;
+// A block of C need not stay in the cache: a tile fetches its own while it multiplies.
+constexpr int64_t kMaxBlockColumns = 2048;
+// The multiply-adds that take as long as moving one float.
+constexpr int64_t kWorkPerFloat = 16;
 // Narrower blocks than this spend too much on loading B.
 constexpr int64_t kFewRows = 24;
 
@@ -64,63 +65,92 @@ bool ReadsInPlace(const Product& p, const Panels& panels) {
          (p.b.rows.step() <= 2 * panels.width || p.a.rows.size() <= 12);
 }
 
-// A transposed A yields a few floats from each of many distant cache lines, which then evict each
-// other. That is worth a copy if several panels will read them.
-bool PacksRows(const Product& p, Range columns) {
-  return p.a.rows.step() == 1 && p.a.columns.step() > 2 * kPackedRows &&
-         columns.end - columns.begin > 1;
-}
+// One task's rows of A, a slice of the depth at a time.
+class RowsOfA {
+ public:
+  RowsOfA(const Runtime& runtime, const Product& p, const Panels& panels, Range rows, Range columns)
+      : a_(p.a), panels_(panels), height_(rows.end - rows.begin) {
+    a_.rows.Offsets(rows.begin, rows.end, offsets_);
+    // A copy pays if several panels will read it, and A as it lies would evict itself from the
+    // cache: it is transposed, or its rows are a multiple of 2 KiB apart and so share few sets.
+    const int64_t uses = columns.end - columns.begin;
+    transposes_ = uses > 1 && a_.rows.step() == 1 && a_.columns.step() > 2 * kPackedRows &&
+                  std::is_sorted(offsets_, offsets_ + height_, std::less_equal<>());
+    const bool crowds =
+        uses > 7 && height_ > 64 && a_.columns.is_contiguous() && a_.rows.step() % 512 == 0;
+    if (!transposes_ && !crowds) return;
+    const int64_t width = RoundUp(panels.depth, 16) | 16;
+    copy_ = runtime.Allocate(RoundUp(height_, kPackedRows) * width);
+    const Axis groups{{CeilDiv(height_, kPackedRows), kPackedRows * panels.depth},
+                      {kPackedRows, 1}};
+    (transposes_ ? groups : Axis(height_, width)).Offsets(0, height_, copy_offsets_);
+  }
+
+  Strip Slice(int64_t slice) {
+    const int64_t first = slice * panels_.depth, depth = panels_.Rows(slice);
+    Strip strip{height_, a_.data, offsets_, runs_, 0, a_.columns.step()};
+    a_.columns.ForEachRun(first, first + depth, [&](int64_t offset, int64_t length) {
+      runs_[strip.run_count++] = {offset, length};
+    });
+    if (copy_) {
+      if (transposes_) panels_.tiles.pack_rows(strip, panels_.depth, copy_.get());
+      for (int64_t i = 0; i < height_ && !transposes_; ++i) {
+        for (int64_t j = 0; j < depth && i + 2 < height_; j += 16)
+          __builtin_prefetch(a_.data + offsets_[i + 2] + first + j, 0, 2);
+        std::copy_n(a_.data + offsets_[i] + first, depth, &copy_[copy_offsets_[i]]);
+      }
+      runs_[0] = {0, depth};
+      strip = {height_, copy_.get(), copy_offsets_, runs_, 1, transposes_ ? kPackedRows : 1};
+    }
+    strip.depth = depth;
+    return strip;
+  }
+
+ private:
+  const Matrix& a_;
+  const Panels& panels_;
+  const int64_t height_;
+  bool transposes_;
+  Scratch copy_ = NoScratch();
+  int64_t offsets_[kMaxBlockRows], copy_offsets_[kMaxBlockRows];
+  Strip::Run runs_[kMaxDepth];
+};
 
 void MultiplyBlock(const Runtime& runtime, const Product& p, const Panels& panels, Range rows,
                    Range columns, Range slices) {
-  int64_t a_rows[kMaxBlockRows], c_rows[kMaxBlockRows];
-  p.a.rows.Offsets(rows.begin, rows.end, a_rows);
+  RowsOfA a(runtime, p, panels, rows, columns);
+  int64_t c_rows[kMaxBlockRows];
   p.c_rows.Offsets(rows.begin, rows.end, c_rows);
-  Strip::Run runs[kMaxDepth];
   alignas(64) float own_panel[kMaxDepth * kMaxPanelVectors * kMaxLanes];
   const bool in_place = ReadsInPlace(p, panels);
-
-  const int64_t height = rows.end - rows.begin;
-  int64_t packed_rows[kMaxBlockRows];
-  Scratch packed_a = NoScratch();
-  if (PacksRows(p, columns) && std::is_sorted(a_rows, a_rows + height, std::less_equal<>())) {
-    packed_a = runtime.Allocate(RoundUp(height, kPackedRows) * panels.depth);
-    if (!packed_a) return;
-    Axis({{CeilDiv(height, kPackedRows), kPackedRows * panels.depth}, {kPackedRows, 1}})
-        .Offsets(0, height, packed_rows);
-  }
+  // Where a panel starts and how far apart its rows are, before any copy; null if it is scattered.
+  const auto locate = [&](int64_t panel, int64_t slice) -> std::pair<const float*, int64_t> {
+    if (p.packed_b)
+      return {p.packed_b + panels.PackedOffset(panel, slice), panels.PaddedColumns(panel)};
+    if (!p.b.columns.is_contiguous() || !p.b.rows.is_one_run()) return {};
+    return {p.b.data + slice * panels.depth * p.b.rows.step() + panel * panels.width,
+            p.b.rows.step()};
+  };
 
   for (int64_t slice = slices.begin; slice < slices.end; ++slice) {
-    Strip strip{height, p.a.data, a_rows, runs, 0, p.a.columns.step()};
-    const int64_t first = slice * panels.depth;
     const bool is_last = slice + 1 == slices.end;
-
-    p.a.columns.ForEachRun(first, first + panels.Rows(slice), [&](int64_t offset, int64_t length) {
-      runs[strip.run_count++] = {offset, length};
-    });
-    if (packed_a) {
-      panels.tiles.pack_rows(strip, panels.depth, packed_a.get());
-      runs[0] = {0, panels.Rows(slice)};
-      strip = {height, packed_a.get(), packed_rows, runs, 1, kPackedRows};
-    }
+    Strip strip = a.Slice(slice);
     strip.c_rows = c_rows;
     strip.accumulate = p.accumulate || slice > slices.begin;
     for (int64_t panel = columns.begin; panel < columns.end; ++panel) {
       const int64_t column = panel * panels.width;
       strip.columns = panels.Columns(panel);
-      strip.b_step = panels.PaddedColumns(panel);
-      if (p.packed_b) {
-        strip.b = p.packed_b + panels.PackedOffset(panel, slice);
-        strip.next_b = panel + 1 < columns.end ? p.packed_b + panels.PackedOffset(panel + 1, slice)
-                       : !is_last ? p.packed_b + panels.PackedOffset(columns.begin, slice + 1)
-                                  : strip.b;
-      } else if (in_place && strip.columns == strip.b_step) {
-        strip.b_step = p.b.rows.step();
-        strip.b = strip.next_b = p.b.data + first * strip.b_step + column;
+      if (p.packed_b || (in_place && strip.columns == panels.PaddedColumns(panel))) {
+        std::tie(strip.b, strip.b_step) = locate(panel, slice);
       } else {
         panels.Pack(p.b, panel, slice, own_panel);
-        strip.b = strip.next_b = own_panel;
+        strip.b = own_panel, strip.b_step = panels.PaddedColumns(panel);
       }
+      // After a block's last panel, this thread's next task most likely starts with the following.
+      std::tie(strip.next_b, strip.next_b_step) =
+          panel + 1 < columns.end ? locate(panel + 1, slice)
+          : !is_last              ? locate(columns.begin, slice + 1)
+                                  : locate((panel + 1) % panels.count, slices.begin);
       strip.c = p.c + column;
       strip.epilogue = is_last ? p.epilogue.At(column, column) : Epilogue();
       panels.tiles.multiply(strip);
@@ -209,8 +239,8 @@ void Multiply(const Runtime& runtime, const Product& product) {
   const int64_t m = product.a.rows.size(), n = panels.columns, k = panels.rows;
   // Few rows cost as much as several, since the time goes into reading B.
   const double work = static_cast<double>(std::max<int64_t>(m, 8)) * RoundUp(n, 16) * k;
-  const auto tasks =
-      static_cast<int64_t>(std::clamp<double>(work / kWorkPerTask, 1, runtime.most_tasks()));
+  const int64_t tasks =
+      runtime.TasksFor(static_cast<int64_t>(std::min(work / kWorkPerFloat, 0x1p62)));
 
   // A small result of a long sum, such as a filter's gradient, is shared out by its depth.
   if (const int64_t parts = std::min(tasks, k / (4 * std::max(m, n)));
@@ -242,7 +272,7 @@ void MultiplyBatches(const Runtime& runtime, const Product& first, const Batches
   const int64_t count = batches.c.size();
   if (count < 2 * runtime.threads()) return multiply(runtime, 0, count);
   const int64_t work = first.a.rows.size() * first.b.rows.size() * first.b.columns.size();
-  runtime.ParallelRanges(count, work / 16 + 256, [&](int64_t begin, int64_t end) {
+  runtime.ParallelRanges(count, work / kWorkPerFloat + 256, [&](int64_t begin, int64_t end) {
     multiply(runtime.Serial(), begin, end);
   });
 }

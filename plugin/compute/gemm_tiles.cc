@@ -34,9 +34,21 @@ constexpr int TileRows(int vectors) { return std::min(8, (kFewRegisters ? 12 : 2
     TENON_ROWS(TENON_VECTORS, TENON_APPLY)                      \
   }
 
+// Keeps the compiler from rewriting the address as a base and an index.
+HWY_INLINE const float* Opaque(const float* address) {
+  asm("" : "+r"(address));
+  return address;
+}
+
+// What a tile fetches into the second-level cache: one address for each step of the depth.
+struct Ahead {
+  const char* address;
+  int64_t step;
+};
+
 // `last` accesses the panel's last vector, which alone may be partial.
 template <int kRows, int kVectors, typename Access>
-HWY_NOINLINE void Tile(const Strip& strip, int64_t first_row, int64_t ahead, Access last) {
+HWY_NOINLINE void Tile(const Strip& strip, int64_t first_row, Ahead ahead, Access last) {
   const int64_t lanes = Lanes();
   const float* a[kRows];
   for (int r = 0; r < kRows; ++r) a[r] = strip.a + strip.a_rows[first_row + r];
@@ -44,18 +56,40 @@ HWY_NOINLINE void Tile(const Strip& strip, int64_t first_row, int64_t ahead, Acc
   const int64_t a_step = strip.a_step, b_step = strip.b_step;
   const float* b = strip.b;
 
+  bool rows_adjoin = kVectors == 1;
+  for (int r = 1; r < kRows; ++r) rows_adjoin &= a[r] == a[0] + r;
+
   TENON_ROWS(TENON_VECTORS, TENON_DECLARE)
   for (int run = 0; run < strip.run_count; ++run) {
     int64_t at = strip.runs[run].offset;
     const float* const end = b + strip.runs[run].length * b_step;
+    if constexpr (kVectors == 1) {
+      // Each broadcast feeds one multiply-add and is folded into it, which on x86 is a single
+      // operation only for an address of the form register + constant.
+      if (a_step == 1) {
+        for (; end - b >= 8 * b_step; at += 8) {
+          const float* rows[kRows];
+          for (int r = 0; r < kRows; ++r) rows[r] = Opaque(a[r] + at);
+#pragma unroll
+          for (int i = 0; i < 8; ++i, b += b_step) {
+            TENON_UPDATE(hn::MulAdd(Splat(rows[r][i]), hn::LoadU(D(), b), sum))
+            asm volatile("" ::: "memory");  // Or the compiler finishes one row before the next.
+          }
+        }
+      } else if (rows_adjoin) {
+#pragma clang loop unroll_count(2)
+        for (const float* column = a[0] + at; b != end;
+             b += b_step, column = Opaque(column + a_step)) {
+          TENON_UPDATE(hn::MulAdd(Splat(column[r]), hn::LoadU(D(), b), sum))
+        }
+      }
+    }
 #pragma clang loop unroll(disable)
-    do {
+    for (; b != end; at += a_step, b += b_step) {
       // One vector of B to a step leaves the load ports no time for it.
-      if constexpr (kVectors > 1) __builtin_prefetch(b + ahead, 0, 2);
+      if constexpr (kVectors > 1) __builtin_prefetch(ahead.address += ahead.step, 0, 2);
       TENON_UPDATE(hn::MulAdd(Splat(a[r][at]), hn::LoadU(D(), b + v * lanes), sum))
-      at += a_step;
-      b += b_step;
-    } while (b != end);
+    }
   }
 
   const auto load = [&](const float* row, int v) HWY_ATTR __attribute__((always_inline)) {
@@ -92,18 +126,27 @@ HWY_INLINE void PrefetchResult(const Strip& strip, int64_t begin, int64_t end) {
 
 template <int kVectors, typename Access, int... kIndex>
 void Tiles(const Strip& strip, Access last, std::integer_sequence<int, kIndex...>) {
-  static constexpr void (*kTiles[])(const Strip&, int64_t, int64_t,
+  static constexpr void (*kTiles[])(const Strip&, int64_t, Ahead,
                                     Access) = {Tile<kIndex + 1, kVectors, Access>...};
   // Even tiles: a last one of a row or two would wait on the latency of its few sums.
   const int64_t tiles = CeilDiv(strip.rows, TileRows(kVectors));
   const int64_t height = strip.rows / tiles, taller = strip.rows % tiles;
-  const int64_t lines = CeilDiv(kVectors * Lanes(), 16);
+  // The tiles share out the fetching of the next panel, since memory is slower than any one of
+  // them. If it is contiguous each takes a part, and if not a cache line of every row.
+  const char* next = reinterpret_cast<const char*>(strip.next_b);
+  const int64_t share = std::min<int64_t>(64, CeilDiv(4 * kVectors * Lanes(), tiles));
+  const int64_t lines = CeilDiv(kVectors * Lanes(), 16),
+                interval = std::max<int64_t>(1, tiles / lines);
   for (int64_t tile = 0, row = 0; tile < tiles; ++tile) {
     const int64_t rows = height + (tile < taller);
     PrefetchResult<kVectors>(strip, row, row + rows);
-    // Each of the last tiles fetches one cache line from every row of the next panel.
-    const int64_t line = tile + lines - std::max(tiles, lines);
-    kTiles[rows - 1](strip, row, line >= 0 ? strip.next_b - strip.b + 16 * line : 0, last);
+    Ahead ahead{reinterpret_cast<const char*>(strip.b), 0};
+    if (strip.next_b && strip.next_b_step == kVectors * Lanes()) {
+      ahead = {next + tile * strip.depth * share, share};
+    } else if (strip.next_b && tile % interval == 0 && tile / interval < lines) {
+      ahead = {next + tile / interval * 64, strip.next_b_step * 4};
+    }
+    kTiles[rows - 1](strip, row, ahead, last);
     row += rows;
   }
 }

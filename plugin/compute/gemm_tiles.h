@@ -31,7 +31,9 @@ struct Strip {
 
   const float* b;  // Rows of whole vectors, `b_step` apart.
   int64_t b_step;
-  const float* next_b;  // Laid out alike, and fetched into the cache meanwhile.
+  int64_t depth;
+  const float* next_b;  // Null, or a panel to fetch into the cache meanwhile.
+  int64_t next_b_step;
 
   float* c;
   const int64_t* c_rows;

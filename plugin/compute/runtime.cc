@@ -11,17 +11,12 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-// Returns whether `done` came true within `limit`. Yielding instead would, on a busy machine, give
-// the core away for a whole time slice.
+// Returns whether `done` came true within `limit`. It yields, because a thread that has just been
+// woken often shares a core with the one that it is waiting for.
 template <typename Done>
 bool Spin(Clock::duration limit, const Done& done) {
-  for (const auto end = Clock::now() + limit; !done();) {
+  for (const auto end = Clock::now() + limit; !done(); std::this_thread::yield()) {
     if (Clock::now() > end) return false;
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#else
-    asm volatile("yield");
-#endif
   }
   return true;
 }
@@ -50,8 +45,7 @@ class Job {
 
   // Only tasks that are running are left, so the wait is shorter than a sleep and a wake-up.
   void Wait() const {
-    const auto done = [this] { return unfinished_.load(std::memory_order_acquire) == 0; };
-    while (!Spin(std::chrono::microseconds(200), done)) std::this_thread::yield();
+    while (unfinished_.load(std::memory_order_acquire) > 0) std::this_thread::yield();
   }
 
  private:

@@ -29,7 +29,9 @@ class Host {
 
 class Runtime {
  public:
-  Runtime(Host& host, int threads) : host_(&host), threads_(threads) {}
+  // Work that costs less than `least_shared`, as TasksFor counts, stays on the calling thread.
+  Runtime(Host& host, int threads, int64_t least_shared = 0)
+      : host_(&host), threads_(threads), least_shared_(least_shared) {}
 
   int threads() const { return threads_; }
   Scratch Allocate(int64_t floats) const { return host_->Allocate(floats); }
@@ -59,7 +61,7 @@ class Runtime {
 
   // How many tasks are worth making of work that reads and writes this many floats.
   int64_t TasksFor(int64_t cost) const {
-    return std::clamp<int64_t>(cost / kFloatsPerTask, 1, most_tasks());
+    return cost < least_shared_ ? 1 : std::clamp<int64_t>(cost / kFloatsPerTask, 1, most_tasks());
   }
 
   // Enough tasks that a thread which starts late or runs slowly holds the rest up little.
@@ -73,6 +75,7 @@ class Runtime {
 
   Host* host_;
   int threads_;
+  int64_t least_shared_;
 };
 
 }  // namespace tenon

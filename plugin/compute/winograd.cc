@@ -41,13 +41,13 @@ std::optional<Winograd> Winograd::IfFaster(const Window& w, int64_t features, bo
   };
   if (!suits(w.y) || !suits(w.x) || std::min(w.channels, features) < 16) return std::nullopt;
   // In multiply-adds. Fetching a weight costs about 16 of them, transforming and packing one 48
-  // more, and transforming a value of an image 16.
+  // more, and transforming a value of an image 12.
   const double weights = static_cast<double>(w.channels) * features;
-  double least = 0.8 * 9 * weights * (w.batch * w.output_pixels() + 16);
+  double least = 0.85 * 9 * weights * (w.batch * w.output_pixels() + 16);
   std::optional<Winograd> best;
   for (int size = 2; size <= (steady ? 4 : 2); size += 2) {
     const WinogradTiles tiles{w, features, size};
-    const double cost = tiles.points() * (tiles.count() * (weights + 16 * (w.channels + features)) +
+    const double cost = tiles.points() * (tiles.count() * (weights + 12 * (w.channels + features)) +
                                           weights * (steady ? 16 : 64));
     if (cost < least) least = cost, best = Winograd(tiles);
   }

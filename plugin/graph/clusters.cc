@@ -40,9 +40,11 @@ bool HasFusibleTypes(const Node& node) {
 
 bool MayFuse(const Node& node) {
   const std::string format = node.Get<std::string>("data_format");
-  return node.on_device && (!node.must_stay || WritesVariable(node)) &&
-         fusion::IsSupported(node.op) && node.data_inputs() > 0 && HasFusibleTypes(node) &&
-         (format.empty() || format == "NHWC") &&
+  // Where only the name has to stay, a NoOp takes it.
+  const bool may_go =
+      !node.must_stay || WritesVariable(node) || (node.op == "ReadVariableOp" && !node.is_fetched);
+  return node.on_device && may_go && fusion::IsSupported(node.op) && node.data_inputs() > 0 &&
+         HasFusibleTypes(node) && (format.empty() || format == "NHWC") &&
          (node.op != "Equal" || node.Get<int64_t>("incompatible_shape_error"));
 }
 

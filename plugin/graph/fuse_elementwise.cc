@@ -134,7 +134,7 @@ void FuseElementwise(Graph& graph, const std::vector<Node*>& order) {
       Fuser(graph, cluster).Fuse(moved);
   }
   for (Node& node : graph.nodes) {
-    // A function names its assignments as its effects, so their names have to remain.
+    // A function names its reads and assignments as its effects, so their names have to remain.
     if (node.removed && node.must_stay)
       node.op = "NoOp", node.inputs = {{&node, Edge::kControl}}, node.removed = false;
   }

@@ -57,6 +57,7 @@ struct Node {
   std::optional<std::vector<int64_t>> integers;  // Of a small integer Const.
   bool on_device = false;
   bool must_stay = false;  // Fed, fetched or run for its effect: its name and outputs are fixed.
+  bool is_fetched = false;
   bool removed = false;
 
   // These hold from one Graph::Index to the next change.

@@ -9,6 +9,7 @@
 #include <string>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/strings/match.h"
 #include "plugin/device/stream_executor.h"
 #include "plugin/graph/rewrites.h"
@@ -63,11 +64,14 @@ void ReadIntegers(const tf::TensorProto& proto, Node& node) {
 bool Read(const tf::GraphDef& definition, const tf::grappler::GrapplerItem& item,
           graph::Graph& graph) {
   const auto must_stay = item.NodesToPreserve();
+  absl::flat_hash_set<absl::string_view> fetched;
+  for (const std::string& name : item.fetch) fetched.insert(tf::ParseTensorName(name).node());
   absl::flat_hash_map<absl::string_view, Node*> by_name;
   for (const tf::NodeDef& source : definition.node()) {
     Node& node = graph.Add(source.name(), source.op(), source.device());
     if (!by_name.emplace(source.name(), &node).second) return false;
     node.must_stay = must_stay.count(node.name);
+    node.is_fetched = fetched.contains(node.name);
     const tf::OpDef* op = nullptr;  // Stays null for a call to a function.
     tf::DataTypeVector types;
     if (!tf::OpRegistry::Global()->LookUpOpDef(node.op, &op).ok() ||

@@ -45,7 +45,7 @@ void MarkSteadyWeights(Graph&, const std::vector<Node*>& order) {
   for (Node* node : order) {
     if (!node->on_device || !std::count(std::begin(kHeadOps), std::end(kHeadOps), node->op))
       continue;
-    std::vector<int64_t> steady;
+    std::vector<int64_t> steady, looped;
     for (int i = 0; i < node->data_inputs(); ++i) {
       const Node& source = *Origin(node->inputs[i]).node;
       // In a loop, even weights in training last a sequence. The backward loop pops them from a
@@ -54,10 +54,12 @@ void MarkSteadyWeights(Graph&, const std::vector<Node*>& order) {
       const bool in_loop =
           is_read ? source.inputs[0].node->op == "Enter" || node->inputs[i].node->op == "Enter"
                   : source.op == "TensorListPopBack" && i == 1 && node->Get<int64_t>("transpose_b");
+      if (in_loop) looped.push_back(i);
       if (source.op == "Const" || in_loop || (is_read && !written.count(Origin(source.inputs[0]))))
         steady.push_back(i);
     }
     if (!steady.empty()) node->Set(kSteadyAttribute, steady);
+    if (!looped.empty()) node->Set(kLoopAttribute, looped);
   }
 }
 

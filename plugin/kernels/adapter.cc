@@ -18,8 +18,6 @@
 namespace tenon {
 namespace {
 
-static const bool kRunsBesideOthers = getenv("XEXP");
-
 class TunedOp : public tf::OpKernel {
  public:
   TunedOp(tf::OpKernelConstruction* construction, std::unique_ptr<Kernel> tuned,
@@ -34,7 +32,7 @@ class TunedOp : public tf::OpKernel {
     if (context->status().ok()) host_->Compute(context);
   }
 
-  bool IsExpensive() override { return kRunsBesideOthers; }
+  bool IsExpensive() override { return !weights_.is_layer_of_inference; }
 
  private:
   const std::unique_ptr<Kernel> tuned_;
@@ -121,7 +119,7 @@ class FusedOp : public tf::OpKernel {
     if (!adapted.failed()) adapted.CommitVariables();
   }
 
-  bool IsExpensive() override { return kRunsBesideOthers; }
+  bool IsExpensive() override { return !weights_->is_layer_of_inference; }
 
  private:
   HostChain head_;

@@ -47,8 +47,13 @@ class NodeAttributes : public Attributes {
 struct Weights {
   explicit Weights(const tf::NodeDef& node) {
     for (const int64_t input : NodeAttributes(node).Ints(kSteadyAttribute)) slots[input];
+    is_layer_of_inference = !slots.empty() && NodeAttributes(node).Ints(kLoopAttribute).empty();
   }
+
   std::map<int64_t, WeightSlot> slots;  // By input.
+  // Such a layer fills every thread by itself, so the executor should not hand it to another one,
+  // as it does with ops that it takes for expensive.
+  bool is_layer_of_inference;
 };
 
 class OpContext : public virtual Context, Host {
@@ -58,7 +63,8 @@ class OpContext : public virtual Context, Host {
         weights_(weights),
         workers_(*context.device()->tensorflow_cpu_worker_threads()),
         runtime_(*this,
-                 std::max(1, std::min(workers_.num_threads, tf::GetPerThreadMaxParallelism()))) {}
+                 std::max(1, std::min(workers_.num_threads, tf::GetPerThreadMaxParallelism())),
+                 context.frame_iter().frame_id ? kLeastSharedInLoop : 0) {}
 
   ~OpContext() override {
     if (!refused_floats_) return;
@@ -121,6 +127,9 @@ class OpContext : public virtual Context, Host {
   std::atomic<int64_t> refused_floats_{0};
 
  private:
+  // A loop's many small ops do better side by side, one to a thread, than each shared out.
+  static constexpr int64_t kLeastSharedInLoop = 1 << 19;
+
   void Schedule(std::function<void()> work) override {
     workers_.workers->Schedule(std::move(work));
   }

@@ -25,6 +25,8 @@ inline constexpr char kPrivatePrefix[] = "_Tenon";
 
 // On any node: its inputs that are weights which will be read again unchanged, and may be cached.
 inline constexpr char kSteadyAttribute[] = "_tenon_steady_inputs";
+// Those of them that a loop reads in each iteration.
+inline constexpr char kLoopAttribute[] = "_tenon_loop_inputs";
 
 }  // namespace tenon
 

@@ -13,6 +13,7 @@ pytest_test(
         "fusion_test.py",
         "heads_test.py",
         "random_graphs_test.py",
+        "training_test.py",
     ],
     deps = _HELPERS,
 )

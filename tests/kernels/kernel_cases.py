@@ -72,9 +72,9 @@ def _window(rng, *, dilate, square_stride=False, paddings=("SAME", "VALID", "EXP
 def _convolution(op, x, filters, gradient, attributes):
     yield op, {"input": x, "filter": filters, **attributes}
     sizes = {"out_backprop": gradient, **attributes}
-    if max(attributes.get("dilations", [1])) == 1:  # Without oneDNN, stock has no other.
+    if max(attributes.get("dilations", [1])) == 1:  # Dilated gradients are in compute_test.
         yield op + "BackpropInput", {"input_sizes": np.int32(x.shape), "filter": filters, **sizes}
-    yield op + "BackpropFilter", {"input": x, "filter_sizes": np.int32(filters.shape), **sizes}
+        yield op + "BackpropFilter", {"input": x, "filter_sizes": np.int32(filters.shape), **sizes}
 
 
 def conv2d(rng):

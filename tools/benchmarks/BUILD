@@ -12,6 +12,7 @@ exports_files(["sides.py"])
         module = "tools.benchmarks." + name,
     )
     for name in [
+        "chart",
         "costs",
         "kernels",
         "sphere",

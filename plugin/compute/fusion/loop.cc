@@ -1,6 +1,7 @@
 #include "plugin/compute/fusion/loop.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "plugin/compute/isa.h"
@@ -64,10 +65,16 @@ class Task {
     }
     memory_ = runtime.Allocate((loop_.loads.size() + loop_.tiles) * tile_size_);
     if (!memory_) return;
+    std::vector<size_t> loads(loop_.loads.size());
+    std::iota(loads.begin(), loads.end(), 0);
     for (int64_t tile = begin; tile < end; ++tile, Advance()) {
       rows_ = std::min(tiling_.rows, loop_.sizes.end()[-2] - index_.end()[-2]);
       columns_ = std::min(tiling_.columns, loop_.sizes.back() - index_.back());
-      for (size_t i = 0; i < loop_.loads.size(); ++i) Load(i);
+      for (const size_t i : loads) Load(i);
+      if (tile == begin)
+        loads.erase(
+            std::remove_if(loads.begin(), loads.end(), [this](size_t i) { return IsFixed(i); }),
+            loads.end());
       for (size_t i = 0; i < loop_.steps.size(); ++i) {
         const Loop::Step& step = loop_.steps[i];
         step.function ? Apply(step, lanes_[loop_.loads.size() + i]) : Add(step);
@@ -98,6 +105,14 @@ class Task {
     int64_t offset = 0;
     for (size_t i = 0; i < index_.size(); ++i) offset += index_[i] * access.strides[i];
     return offset;
+  }
+
+  // Whether every tile sees the same part of this load.
+  bool IsFixed(size_t load) const {
+    for (size_t i = 0; i < index_.size(); ++i) {
+      if (tiling_.counts[i] > 1 && loop_.loads[load].strides[i]) return false;
+    }
+    return true;
   }
 
   void Load(size_t i) {

@@ -31,7 +31,7 @@ def _einsum_depth(equation: str | bytes, first: Any) -> int:
 def count(run_eagerly: Callable[[], object]) -> float:
     total = 0.0
 
-    def observe(op: str, inputs: Any, attributes: Any, outputs: Any, **_: Any) -> None:
+    def observe(op: str, inputs: Any, attributes: Any, outputs: Any, *_: Any, **__: Any) -> None:
         nonlocal total
         if not outputs or not hasattr(outputs[0], "numpy") or 0 in outputs[0].shape:
             return

@@ -34,6 +34,7 @@ class Inference:
 
     def __init__(self, step: Callable[[], Any], operations: Callable[[], float | None]) -> None:
         self._step, self.operations = step, operations
+        self.owner: object = None  # Keeps the variables of a SavedModel alive.
         self.outputs: list[np.ndarray] = []
 
     def run(self, enough: Enough) -> list[float]:
@@ -111,10 +112,9 @@ def _saved_model(path: str, batch: int, engine: str) -> Inference:
     if engine == "openvino":
         return Inference(_on_openvino(call, inputs, loaded), lambda: None)
     step = tf.function(call, jit_compile=True) if engine == "xla" else call
-    # The lambda keeps `loaded`, which owns the variables, alive.
-    return Inference(
-        lambda _=loaded: [y.numpy() for y in tf.nest.flatten(step(*inputs))], lambda: None
-    )  # type: ignore[misc]
+    subject = Inference(lambda: [y.numpy() for y in tf.nest.flatten(step(*inputs))], lambda: None)
+    subject.owner = loaded
+    return subject
 
 
 def load(name: str, batch_factor: int, engine: str) -> Inference | Training:

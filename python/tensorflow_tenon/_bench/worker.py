@@ -49,7 +49,7 @@ class _Requests:
 
     def peak_flops(self) -> float | None:
         core = _core.library()
-        return core and _core.peak_flops(core, len(os.sched_getaffinity(0)), 0.1)
+        return _core.peak_flops(core, len(os.sched_getaffinity(0)), 0.1) if core else None
 
 
 def _serve(connection: Connection, variables: dict[str, str]) -> None:
