@@ -15,7 +15,7 @@
 namespace tenon::check {
 namespace {
 
-constexpr size_t kFramesShown = 6;
+constexpr size_t kFramesShown = 8;
 
 // The mutex guards each run's allocations and reports too. It is recursive, because a signal may
 // arrive while this thread holds it.
@@ -54,7 +54,9 @@ std::string Describe(const Access& access, const std::optional<View>& view) {
 std::string Frames(const std::vector<const void*>& stack) {
   std::string text;
   for (size_t i = 0; i < std::min(stack.size(), kFramesShown); ++i) {
-    text += (i ? "\n    from:   " : "\n    at:     ") + DescribeCode(stack[i]);
+    const std::string code = DescribeCode(stack[i]);
+    if (i && code.rfind("tenon::check::", 0) == 0) break;  // The rest is TensorFlow's executor.
+    text += (i ? "\n    from:   " : "\n    at:     ") + code;
   }
   return text;
 }

@@ -1,4 +1,4 @@
-load("//tools/rules:python.bzl", "pytest_test")
+load("//tools/rules:python.bzl", "pytest_test", "python_binary")
 load("//tools/rules:tensorflow.bzl", "shared_library")
 
 package(default_testonly = True)
@@ -20,4 +20,10 @@ pytest_test(
     srcs = ["check_test.py"],
     data = ["libplanted_ops.so"],
     deps = ["planted_runs.py"],
+)
+
+python_binary(
+    name = "overhead",
+    srcs = ["overhead.py"],
+    module = "tests.check.overhead",
 )

@@ -68,7 +68,13 @@ class LibraryTest(doctor_runs.DoctorTest):
             r"nearest tensorflow::DeviceFactory::GetFactory\(std::__cxx11::string const&\)",
         ),
         # Before release 18, clang mangled as gcc does.
-        ("compiler", CORD, ["-fclang-abi-compat=17", "-l:libstdc++.a"], "compiler", "needs .*Cord::Append"),
+        (
+            "compiler",
+            CORD,
+            ["-fclang-abi-compat=17", "-l:libstdc++.a"],
+            "compiler",
+            "needs .*Cord::Append",
+        ),
         ("standard", STD_VIEW, [], "cxx-standard", r"absl::\w+::string_view.*\n.*std::string_view"),
         (
             "absl",
@@ -145,6 +151,14 @@ class LibraryTest(doctor_runs.DoctorTest):
         flags = ["-D_GLIBCXX_USE_CXX11_ABI=0"]
         report = examine(self.compile("a.so", STRING, *flags, architecture=OTHER))
         self.assert_finds(report, ("architecture", f"is for {OTHER}"), ("cxx11-abi", "GetFactory"))
+
+    def test_hash_tables_of_another_architecture_raise_no_alarm(self):
+        source = """
+            #include "absl/container/flat_hash_set.h"
+            void F(absl::flat_hash_set<int>& set) { set.insert(1); }
+        """
+        report = examine(self.compile("a.so", source, architecture=OTHER))
+        self.assert_finds(report, ("architecture",), ("not-linked", "container_internal"))
 
     def test_published_libraries_raise_no_alarm(self):
         for package in ("numpy", "h5py", "ml_dtypes", "tensorflow_tenon"):

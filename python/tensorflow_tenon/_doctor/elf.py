@@ -4,6 +4,7 @@ import functools
 import re
 import struct
 from pathlib import Path
+from typing import Any
 
 from elftools.elf.elffile import ELFFile
 
@@ -49,7 +50,7 @@ class Library:
         except Exception as error:  # pyelftools raises many kinds on damaged input.
             raise Unreadable(f"is a damaged or truncated ELF file ({error})") from error
 
-    def _read_headers(self, elf: ELFFile) -> None:
+    def _read_headers(self, elf: Any) -> None:
         machine = str(elf["e_machine"])
         self.architecture = _ARCHITECTURES.get(machine, machine.removeprefix("EM_").lower())
         if elf["e_type"] != "ET_DYN":

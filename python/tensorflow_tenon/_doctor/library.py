@@ -95,7 +95,8 @@ def _glibc_number(version: str) -> tuple[int, ...]:
 
 
 def _versions(subject: Subject) -> Iterator[Finding]:
-    glibc, others = [], []
+    glibc: list[str] = []
+    others: list[str] = []
     for library in subject.companions:
         for name, versions in library.versions_needed.items():
             provider = subject.closure.found.get(name)
@@ -190,6 +191,9 @@ def _unresolved(subject: Subject) -> set[str]:
     if subject.closure.missing or not subject.is_native:
         # The absent library may define any of the others.
         wanted = set(filter(symbols.is_tensorflows, wanted))
+    if not subject.is_native:
+        # absl's hash tables have the machine's vector width in these types' names.
+        wanted = {symbol for symbol in wanted if not re.search("4absl.*BitMask", symbol)}
     for library in sorted([subject.library, *subject.closure.found.values()], key=lambda d: d.size):
         if wanted:
             wanted -= library.defined

@@ -66,7 +66,7 @@ def _copies(driver: se.Driver) -> None:
         first, second = driver.allocate(size), driver.allocate(size)
         host = driver.call("host_memory_allocate", size, returns=ctypes.c_void_p)
         # Each trip has one callback that the trips before it did not.
-        trips = [
+        trips: list[tuple[str, str | None, str]] = [
             ("sync_memcpy_htod", None, "sync_memcpy_dtoh"),
             ("memcpy_htod", None, "sync_memcpy_dtoh"),
             ("sync_memcpy_htod", None, "memcpy_dtoh"),

@@ -73,7 +73,7 @@ def _variable(tf: Any, device: str) -> None:
             channel.fault("variable", f"a variable on {device} is wrong {what}", evidence, fix)
 
     try:
-        with tf.device(device):
+        with tf.device(f"/device:{device}"):
             channel.step(f"make a variable on {device}", fix)
             variable = tf.Variable(start)
             expect("once made", start)
@@ -109,7 +109,7 @@ def _compare(tf: Any, device: str, kernels: list[Any]) -> None:
         return not kernel.label and all(tf.float32.as_datatype_enum in t for t in types)
 
     def run(op: str, arguments: dict[str, Any], place: str) -> list[np.ndarray]:
-        with tf.device(place):
+        with tf.device(f"/device:{place}"):
             return [t.numpy() for t in tf.nest.flatten(getattr(tf.raw_ops, op)(**arguments))]
 
     compared = 0

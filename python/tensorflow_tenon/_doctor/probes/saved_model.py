@@ -41,6 +41,9 @@ def main(path: str) -> None:
     saved_by = model.meta_graphs[0].meta_info_def.tensorflow_version or "of unknown version"
     channel.fact("saved by", f"TensorFlow {saved_by}")
     channel.fact("kinds of op", str(len(uses)))
+    fix = "Before loading the model, import the op's package or load its library."
+    if saved_by != tf.__version__:
+        fix += f" If the op is TensorFlow's own, use TensorFlow {saved_by}."
     for op, places in sorted(uses.items()):
         if op_def_registry.get(op) is None:
             more = len(places) - _PLACES_SHOWN
@@ -48,6 +51,5 @@ def main(path: str) -> None:
                 "unknown-op",
                 f"TensorFlow {tf.__version__} does not know the op {op}",
                 places[:_PLACES_SHOWN] + ([f"and {more} more"] if more > 0 else []),
-                "Before loading the model, import the package that defines the op, or call "
-                f"tf.load_op_library on its library. Failing that, use TensorFlow {saved_by}.",
+                fix,
             )
