@@ -47,6 +47,16 @@ KernelPtr CreateOneDnnConvolution(const tf::OpKernelConstruction& construction) 
   return Create(construction, std::move(node)).value_or(nullptr);
 }
 
+// With oneDNN, TensorFlow fuses a batch norm and its ReLU on every device but the GPU. The CPU's
+// kernel for the result does nothing: a later pass, for CPU nodes only, renames the op like this.
+tf::NodeDef WithRealKernel(tf::NodeDef node) {
+  if (node.op() == "_FusedBatchNormEx" && tf::IsMKLEnabled()) {
+    node.set_op("_MklNativeFusedBatchNormEx");
+    tf::AddNodeAttr("_kernel", "MklNameChangeOp", &node);
+  }
+  return node;
+}
+
 // Tells "this kernel cannot" from "this input is wrong", which share their codes. oneDNN's kernels
 // check their inputs less, so they never get the second kind.
 bool IsUnsupported(const absl::Status& status) {
@@ -77,7 +87,7 @@ class WithFallback : public tf::OpKernel {
 }  // namespace
 
 KernelPtr CreateCpuKernel(tf::OpKernelConstruction* construction, KernelWrapper wrap) {
-  absl::StatusOr<KernelPtr> kernel = Create(*construction, construction->def());
+  absl::StatusOr<KernelPtr> kernel = Create(*construction, WithRealKernel(construction->def()));
   KernelPtr onednn = CreateOneDnnConvolution(*construction);
   if (!kernel.ok()) {
     // Not wrapped: a tuned kernel counts on the ordinary one having accepted the attributes.
