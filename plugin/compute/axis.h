@@ -41,6 +41,7 @@ class Axis {
   int64_t size() const { return size_; }
   // The distance between neighbours within a run.
   int64_t step() const { return levels_[count_ - 1].stride; }
+  int64_t run_length() const { return levels_[count_ - 1].size; }
   bool is_one_run() const { return count_ == 1; }
   bool is_contiguous() const { return count_ == 1 && step() == 1; }
 
@@ -62,7 +63,7 @@ class Axis {
   // Calls `visit(offset, length)` for each run of evenly spaced indices in [begin, end).
   template <typename Visit>
   void ForEachRun(int64_t begin, int64_t end, const Visit& visit) const {
-    const int64_t run = levels_[count_ - 1].size;
+    const int64_t run = run_length();
     for (int64_t length = run - begin % run; begin < end; begin += length, length = run) {
       visit(Offset(begin), std::min(length, end - begin));
     }

@@ -31,7 +31,11 @@ struct Panels {
     const bool narrower = tiles.panel_vectors == 4 && vectors % 4 == 1;
     width = (narrower ? 3 : tiles.panel_vectors) * tiles.lanes;
     count = CeilDiv(columns, width);
-    slices = CeilDiv(rows, kMaxDepth);
+    // Stock adds fewer terms in a row where it can use a narrow B's depth as its vector, or takes a
+    // filter tap by tap. Shorter slices keep the rounding near its own.
+    const int64_t most =
+        columns < 16 ? 64 : std::clamp<int64_t>(4 * b.rows.run_length(), 64, kMaxDepth);
+    slices = CeilDiv(rows, most);
     depth = CeilDiv(rows, slices);
     slices = CeilDiv(rows, depth);
   }

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tensorflow.python.framework import op_callbacks
+from tensorflow.python.util import compat
 
 
 def _depth(op: str, inputs: Any, result: Any) -> float:
@@ -19,7 +20,7 @@ def _depth(op: str, inputs: Any, result: Any) -> float:
 
 
 def _einsum_depth(equation: str | bytes, first: Any) -> int:
-    operands, result = (equation.decode() if isinstance(equation, bytes) else equation).split("->")
+    operands, result = compat.as_str(equation).split("->")
     before, _, after = operands.split(",")[0].partition("...")
     sizes = [
         *zip(before, first.shape, strict=False),
@@ -33,6 +34,7 @@ def count(run_eagerly: Callable[[], object]) -> float:
 
     def observe(op: str, inputs: Any, attributes: Any, outputs: Any, *_: Any, **__: Any) -> None:
         nonlocal total
+        op = compat.as_str(op)
         if not outputs or not hasattr(outputs[0], "numpy") or 0 in outputs[0].shape:
             return
         if op == "Einsum":
