@@ -14,14 +14,16 @@
 namespace tenon {
 namespace {
 
-// A multiple of every tile height. With kMaxDepth, a block's share of A is at most 288 KiB.
-constexpr int64_t kMaxBlockRows = 192;
+// With kMaxDepth, a block's share of A is at most 312 KiB.
+constexpr int64_t kMaxBlockRows = 208;
 // A block of C need not stay in the cache: a tile fetches its own while it multiplies.
 constexpr int64_t kMaxBlockColumns = 2048;
 // The multiply-adds that take as long as moving one float.
 constexpr int64_t kWorkPerFloat = 16;
 // Narrower blocks than this spend too much on loading B.
 constexpr int64_t kFewRows = 24;
+// Blocks of this height leave time to fetch the next panel from memory.
+constexpr int64_t kAmpleRows = 96;
 
 // How B is cut: into panels of `width` columns, and each into slices of at most `depth` rows.
 struct Panels {
@@ -164,13 +166,16 @@ void MultiplyBlock(const Runtime& runtime, const Product& p, const Panels& panel
 
 // How many blocks C has, down and across.
 struct Grid {
-  Grid(int64_t m, const Panels& panels, int64_t tasks)
+  // Each further block down packs an unpacked B again, which is worth it only to reach `least`.
+  Grid(int64_t m, const Panels& panels, int64_t tasks, int64_t least)
       : down(CeilDiv(m, kMaxBlockRows)),
         across(CeilDiv(panels.count, std::max<int64_t>(1, kMaxBlockColumns / panels.width))) {
     // Cutting across reads A again and cutting down reads B again, so cut the longer side.
     while (down * across < tasks) {
-      const bool can_cut_down = m / (down + 1) >= kFewRows, can_cut_across = across < panels.count;
-      if (can_cut_across && (!can_cut_down || 2 * panels.columns / across >= m / down)) {
+      const bool can_cut_down = m / (down + 1) >= kFewRows && (down > 2 || down * across < least);
+      const bool is_tall = m >= panels.columns && m / (down + 1) >= kAmpleRows;
+      if (across < panels.count &&
+          (!can_cut_down || (!is_tall && 2 * panels.columns / across >= m / down))) {
         across = std::min(2 * across, panels.count);
       } else if (can_cut_down) {
         ++down;
@@ -253,13 +258,14 @@ void Multiply(const Runtime& runtime, const Product& product) {
     return SumOfParts(runtime, count, m * n, product.c, [&](int64_t part, float* c) {
       Product partial = product;
       partial.c = c;
-      MultiplySlices(runtime.Serial(), partial, panels, Grid(m, panels, 1),
+      MultiplySlices(runtime.Serial(), partial, panels, Grid(m, panels, 1, 1),
                      Range::Part(panels.slices, part, count));
     });
   }
 
-  const Grid grid(m, panels, tasks);
-  if (product.packed_b || grid.down <= 2 || ReadsInPlace(product, panels)) {
+  const bool is_ready = product.packed_b || ReadsInPlace(product, panels);
+  const Grid grid(m, panels, tasks, is_ready ? tasks : 2 * runtime.threads());
+  if (is_ready || grid.down <= 2) {
     return MultiplySlices(runtime, product, panels, grid, {0, panels.slices});
   }
   const Scratch packed = Pack(runtime, product.b);
