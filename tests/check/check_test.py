@@ -18,6 +18,7 @@ CHECK = ["-m", "tensorflow_tenon._cli", "check"]
 KERNEL = r"\n +kernel: .*PlantedCompute.* in libplanted_ops.so\+0x"
 STORE = r"\n +at: .*Store.* in libplanted_ops.so"
 WRITE, READ = "(write|access)", "(read|access)"  # On Arm, a signal does not say which.
+RELEASED = "after the release of a scratch tensor"
 
 # A vector of 16 floats ends at the guard page, and one of 5 in the marked slack before it.
 MISTAKES = {
@@ -29,8 +30,8 @@ MISTAKES = {
     "read_past_end:16": rf"{READ} past the end of input 0, float\[16\], at element 16",
     "on_a_worker:16": rf"{WRITE} past the end of output 0, float\[16\].*\n.*{STORE}",
     "scratch_past_end:5": r"write past the end of a scratch tensor, float\[2,3\], at byte 24 of 24",
-    "scratch_released:5": rf"{WRITE} after the release of a scratch tensor, float\[2,3\], at byte 8",
-    "scratch_kept:5": rf"{WRITE} after the release of a scratch tensor, float\[2,3\], at byte 4",
+    "scratch_released:5": rf"{WRITE} {RELEASED}, float\[2,3\], at byte 8",
+    "scratch_kept:5": rf"{WRITE} {RELEASED}, float\[2,3\], at byte 4",
     "unset:5": "left output 0, float, unset",
     "one_too_few:1000": r"left output 0, float\[1000\], unwritten at element 999",
     "changed_input:5": r"changed its input 0, float\[5\], in place, first at element 3",

@@ -1,4 +1,4 @@
-"""The script under test: `planted_runs.py LIBRARY DEVICE MISTAKE:SIZE...`. It catches every error."""
+"""The script under test: `planted_runs.py LIBRARY DEVICE MISTAKE:SIZE...`. It catches errors."""
 
 import faulthandler
 import json
