@@ -114,13 +114,11 @@ def main(argv: list[str]) -> int:
     for i, name in enumerate(photographs):
         print(f"\n{name:<24}{'stock':>10}{device:>10}")
         for label in stock_top[i]:
-            print(
-                f"  {labels[str(label)].split(',')[0]:<22}{stock[i, label]:>10.6f}{tenon[i, label]:>10.6f}"
-            )
+            title = labels[str(label)].split(",")[0]
+            print(f"  {title:<22}{stock[i, label]:>10.6f}{tenon[i, label]:>10.6f}")
     same = np.array_equal(stock_top, tenon_top)
-    print(
-        f"\nThe top five {'match' if same else 'DIFFER'}; the largest difference is {np.abs(stock - tenon).max():.1e}."
-    )
+    print(f"\nThe top five {'match' if same else 'DIFFER'}.")
+    print(f"The largest difference is {np.abs(stock - tenon).max():.1e}.")
     return 0 if same else 1
 
 

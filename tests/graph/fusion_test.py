@@ -10,8 +10,9 @@ from tests.graph.graph_runs import check, normals
 from tests.support import processes
 
 _UNARY = "Abs Erf Erfc Exp LeakyRelu Neg Reciprocal Relu Relu6 Rsqrt Sigmoid Sqrt Square Tanh"
-_BINARY = """Add AddV2 DivNoNan Equal Greater GreaterEqual LeakyReluGrad Less LessEqual Maximum Minimum
-    Mul RealDiv Relu6Grad ReluGrad RsqrtGrad SigmoidGrad SqrtGrad SquaredDifference Sub TanhGrad"""
+_BINARY = """Add AddV2 DivNoNan Equal Greater GreaterEqual LeakyReluGrad Less LessEqual Maximum
+    Minimum Mul RealDiv Relu6Grad ReluGrad RsqrtGrad SigmoidGrad SqrtGrad SquaredDifference Sub
+    TanhGrad"""
 _SPECIAL = np.float32([0, -0.0, 1, -1, 6, 0.5, -2.5, 100, -100, np.inf, -np.inf, np.nan])
 
 

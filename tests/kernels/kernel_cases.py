@@ -1,4 +1,4 @@
-"""Seeded calls of every tuned op. A generator yields (op, arguments), all of which it should take."""
+"""Seeded calls of every tuned op. Each generator yields (op, arguments) for the tuned route."""
 
 import numpy as np
 
@@ -38,9 +38,9 @@ def batch_matmul(rng):
 
 
 def einsum(rng):
-    equations = ["abc,cde->abde", "aecd,abcd->acbe", "acbe,aecd->abcd", "abcd,cde->abe", "abde,abc->cde",
-                 "ab,cb->ca", "a,b->ab", "ab,bc->ca", "zyb,bc->zyc", "zab,zbc->zac", "ab,cbd->cad"]  # fmt: skip
-    for equation in equations * 4:
+    equations = """abc,cde->abde aecd,abcd->acbe acbe,aecd->abcd abcd,cde->abe abde,abc->cde
+        ab,cb->ca a,b->ab ab,bc->ca zyb,bc->zyc zab,zbc->zac ab,cbd->cad"""
+    for equation in equations.split() * 4:
         sizes = {label: _size(rng, 2, 17) for label in "abcdeyz"}
         inputs = [
             _normal(rng, *map(sizes.get, side)) for side in equation.split("->")[0].split(",")

@@ -20,7 +20,7 @@ Pools = dict[str, concurrent.futures.Executor]
 
 
 def _configure(variables: dict[str, str]) -> None:
-    os.environ.update(variables, TF_CPP_MIN_LOG_LEVEL="3")
+    os.environ.update(variables, TENON_CHECK="0", TF_CPP_MIN_LOG_LEVEL="3")
 
 
 @contextlib.contextmanager

@@ -54,7 +54,8 @@ def table(results: list[dict[str, Any]]) -> str:
     ]
     lines += [
         "",
-        "vs: how many times as fast Tenon is; the median and range of the rounds. a / b: Tenon / stock.",
+        "vs: how many times as fast Tenon is, as the median and range of the rounds.",
+        "a / b: Tenon / stock.",
     ]
     ratios = [r["sides"][r["stock"]]["tenon_speedup"]["median"] for r in results if is_sound(r)]
     if len(ratios) > 1:
@@ -62,7 +63,6 @@ def table(results: list[dict[str, Any]]) -> str:
     for result in results:
         for side, figures in result["sides"].items():
             if "error" in figures or not figures.get("agrees", True):
-                lines.append(
-                    f"{result['name']}, {side}: {figures.get('error', 'its outputs differ from those of stock')}"
-                )
+                problem = figures.get("error", "its outputs differ from those of stock")
+                lines.append(f"{result['name']}, {side}: {problem}")
     return "\n".join(lines)

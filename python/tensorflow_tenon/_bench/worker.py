@@ -53,7 +53,9 @@ class _Requests:
 
 
 def _serve(connection: Connection, variables: dict[str, str]) -> None:
-    os.environ.update(variables, TF_CPP_MIN_LOG_LEVEL="3", KERAS_BACKEND="tensorflow")
+    os.environ.update(
+        variables, TENON_CHECK="0", TF_CPP_MIN_LOG_LEVEL="3", KERAS_BACKEND="tensorflow"
+    )
     # What TensorFlow and the model print would break up the progress bar and the JSON.
     for descriptor in 1, 2:
         os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)

@@ -2,7 +2,8 @@
 
 Times each model on stock TensorFlow and on Tenon, in separate processes that take turns, and
 checks that the outputs agree. Stock is the faster of oneDNN off and on. With no argument it runs
-ten standard workloads, in about ten minutes. Your own model is timed in inference, on random inputs.
+ten standard workloads, in about ten minutes. Your own model is timed in inference, on random
+inputs.
 
 Exit status: 0, or 1 if Tenon or stock failed or they disagreed, or 2 for wrong usage.
 """
