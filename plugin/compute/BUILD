@@ -124,6 +124,7 @@ cc_test(
         ":elementwise",
         ":gemm",
         ":gemm_tiles",
+        ":philox",
         ":pool",
         ":rearrange",
         ":softmax",
@@ -131,3 +132,5 @@ cc_test(
         "@toolchain//:doctest",
     ],
 )
+
+simd_library(name = "philox")

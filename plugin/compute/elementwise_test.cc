@@ -1,5 +1,6 @@
 #include "plugin/compute/elementwise.h"
 
+#include "plugin/compute/philox.h"
 #include "plugin/compute/rearrange.h"
 #include "plugin/compute/softmax.h"
 #include "plugin/compute/testing.h"
@@ -32,6 +33,19 @@ TEST_CASE("elementary functions are within four units in the last place") {
         wrong += std::isnan(exact) ? !std::isnan(y[i]) : !close;
       }
       CHECK(wrong == 0);
+    }
+  });
+}
+
+TEST_CASE("Philox gives its published answer, and steps its counter once for each group") {
+  OnEveryIsa([](const Runtime& runtime, Random&) {
+    std::vector<float> stream(203, kNaN), group(4);
+    RandomUniform(runtime, {}, stream.size(), stream.data());
+    const uint32_t of_zeros[] = {0x6627e8d5, 0xe169c58d, 0xbc57ac4c, 0x9b00dbd8};
+    for (int i = 0; i < 4; ++i) CHECK(stream[i] == (of_zeros[i] & 0x7fffff) * 0x1p-23f);
+    for (uint32_t i = 0; i < stream.size(); ++i) {
+      RandomUniform(runtime, {{}, {i / 4}}, 4, group.data());
+      CHECK(stream[i] == group[i % 4]);
     }
   });
 }

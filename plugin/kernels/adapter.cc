@@ -61,7 +61,7 @@ std::unique_ptr<tf::OpKernel> WrapBuiltIn(tf::OpKernelConstruction* construction
     return std::make_unique<InPlaceOp>(construction, std::move(host));
   const KernelFactory factory = FindTunedKernel(construction->def().op());
   const NodeAttributes attributes(construction->def());
-  if (!factory || attributes.Find("T").type() != tf::DT_FLOAT) return host;
+  if (!factory || host->output_type(0) != tf::DT_FLOAT) return host;
   return std::make_unique<TunedOp>(construction, factory(attributes), std::move(host));
 }
 

@@ -102,7 +102,7 @@ std::vector<std::string> TunedOps();
 
 bool RegisterTunedKernel(std::initializer_list<const char*> ops, KernelFactory factory);
 
-// Runs `Class` for the named ops when their attribute T is float32.
+// Runs `Class` for the named ops when their result is float32.
 #define TENON_KERNEL(Class, ...)                                                   \
   [[maybe_unused]] const bool k##Class##Registered = ::tenon::RegisterTunedKernel( \
       {__VA_ARGS__}, [](const Attributes& attributes) -> std::unique_ptr<Kernel> { \

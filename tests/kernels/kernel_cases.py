@@ -167,6 +167,13 @@ def segment_sums(rng):
             yield "UnsortedSegmentSum", {"data": data, "segment_ids": ids, "num_segments": 30}
 
 
+def random_uniform(rng):
+    for shape in [], [1], [3, 21], [64], [65], [300, 7, 101]:
+        key, counter = (rng.integers(0, 2**64, size, np.uint64) for size in (1, 2))
+        arguments = {"shape": np.int32(shape), "key": key, "counter": counter}
+        yield "StatelessRandomUniformV2", {**arguments, "alg": int(rng.choice([1, 3]))}
+
+
 FAMILIES = {
     f.__name__: f
     for f in (
@@ -180,5 +187,6 @@ FAMILIES = {
         softmax,
         rearrangements,
         segment_sums,
+        random_uniform,
     )
 }

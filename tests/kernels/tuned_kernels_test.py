@@ -143,6 +143,14 @@ class TunedKernelsTest(parameterized.TestCase):
             self.assertEqual(run.routes, {"host"}, kernel_runs.describe(*case))
             np.testing.assert_array_equal(run.value, stock.value)
 
+    def test_random_streams_are_stocks_to_the_bit(self):
+        op, arguments = _cases("random_uniform")[-1]
+        carries = {**arguments, "counter": np.uint64([2**64 - 9, 5])}
+        cases = [*_cases("random_uniform"), (op, carries)]
+        stock = processes.on_stock(kernel_runs.run, cases)
+        for run, expected in zip(_on_tenon(cases), stock, strict=True):
+            np.testing.assert_array_equal(run.value, expected.value, strict=True)
+
     def test_a_run_repeats_exactly(self):
         cases = _cases("matmul")[-20:] + _cases("conv2d")[-6:]
         for first, second in zip(_on_tenon(cases), _on_tenon(cases), strict=True):
