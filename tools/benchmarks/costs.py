@@ -25,7 +25,7 @@ def _time_small_op(expression: str) -> float:
 
     x = tf.random.normal((4, 4))
     step = eval(f"lambda: ({expression}).numpy()", {"tf": tf, "x": x})
-    return sides.median_seconds(step) * 1e6
+    return sides.median_seconds(step, 0.01) * 1e6
 
 
 def _peak_training_mebibytes() -> float:
@@ -59,7 +59,7 @@ def main(argv: list[str]) -> None:
         ):
             report(
                 f"({expression}).numpy(), µs",
-                *sides.alternate(pools, rounds, _time_small_op, expression),
+                *sides.alternate(pools, 10 * rounds, _time_small_op, expression),
             )
         report("import tensorflow, CPU s", *sides.alternate(pools, rounds, _time_import))
         report("peak memory in training, MiB", *sides.alternate(pools, 1, _peak_training_mebibytes))
