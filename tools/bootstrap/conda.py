@@ -5,6 +5,7 @@ A lock file has one package to a line: `SUBDIR/FILE SHA256 NOARCH`, where NOARCH
 """
 
 import asyncio
+import os
 import re
 from typing import Any
 
@@ -44,6 +45,8 @@ def main(argv: list[str]) -> None:
         asyncio.run(rattler.install(records, folder, cache.root() / "conda", platform=platform))
     except Exception as error:  # rattler's errors have no common base.
         raise SystemExit(f"cannot install {name} from {CHANNEL}: {error}") from error
+    # The work is done, and rattler's threads now and then crash an interpreter that shuts down.
+    os._exit(0)
 
 
 if __name__ == "__main__":
