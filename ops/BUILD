@@ -5,7 +5,14 @@ op_library(
     srcs = glob([
         "array_container/*",
         "common/*",
-    ]) + ["//ops/sphere:ops.cc"],
+    ]) + [
+        "//ops/cudnn:ops.cc",
+        "//ops/sphere:ops.cc",
+    ],
     visibility = ["//python:__pkg__"],
-    deps = ["//ops/sphere:transform"],
+    deps = [
+        "//ops/cudnn:convolution",
+        "//ops/sphere:transform",
+        "//plugin/settings",
+    ],
 )
