@@ -10,6 +10,7 @@ tf_shared_library(
         "//plugin/graph:optimizer",
         "//plugin/host:xla",
         "//plugin/kernels:adapter",
+        "//plugin/trace:profiler",
     ],
     visibility = ["//python:__pkg__"],
     exports = [

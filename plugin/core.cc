@@ -8,11 +8,13 @@
 #include "plugin/compute/peak.h"
 #include "plugin/device/device.h"
 #include "plugin/device/stream_executor.h"
+#include "plugin/device/watch.h"
 #include "plugin/graph/optimizer.h"
 #include "plugin/host/xla.h"
 #include "plugin/kernels/adapter.h"
 #include "plugin/kernels/kernel.h"
 #include "plugin/settings/settings.h"
+#include "plugin/trace/profiler.h"
 #include "plugin/trace/trace.h"
 
 namespace {
@@ -30,6 +32,7 @@ extern "C" {
 void SE_InitPlugin(SE_PlatformRegistrationParams* params, TF_Status* status) {
   tenon::SelectIsa(tenon::ChoiceSetting("TENON_ISA", tenon::SupportedIsas()));
   tenon::check::StartIfAsked();
+  if (tenon::trace::TraceProcessIfAsked() || tenon::check::enabled) tenon::WatchCpu();
   tenon::InitPlatform(params, status);
   tenon::RegisterDeviceFactory();
 }
@@ -41,6 +44,10 @@ void TF_InitKernel() {
 
 void TF_InitGraph(TP_OptimizerRegistrationParams* params, TF_Status* status) {
   tenon::InitOptimizer(params, status);
+}
+
+void TF_InitProfiler(TF_ProfilerRegistrationParams* params, TF_Status*) {
+  tenon::trace::InitProfiler(params, tenon::kDeviceType);
 }
 
 void tenon_adopt_kernels() { tenon::RegisterKernels(); }

@@ -12,12 +12,9 @@
 #include "plugin/check/code.h"
 #include "plugin/check/run.h"
 #include "plugin/settings/settings.h"
-#include "tensorflow/core/common_runtime/threadpool_device.h"
-#include "tensorflow/core/framework/device_factory.h"
 #include "tensorflow/core/framework/op_kernel.h"
 #include "tensorflow/core/framework/resource_mgr.h"
 #include "tensorflow/core/framework/resource_var.h"
-#include "tensorflow/core/public/session_options.h"
 #include "tsl/profiler/lib/scoped_memory_debug_annotation.h"
 
 namespace tenon::check {
@@ -189,15 +186,23 @@ class RunningOp : public Op {
   Run run_;
 };
 
-void Watch(tf::OpKernel* kernel, tf::OpKernelContext* context, bool on_device) {
+}  // namespace
+
+void StartIfAsked() {
+  if (ChoiceSetting("TENON_CHECK", {"0", "1"}) == "1") Start(DescribeAllocation);
+}
+
+void Compute(tf::OpKernel* kernel, tf::OpKernelContext* context, bool on_device) {
+  if (!enabled) return kernel->Compute(context);
   RunningOp op(*kernel, *context, on_device);
   Run::Scope scope(op.run());
   kernel->Compute(context);
   op.Finish();
 }
 
-void WatchAsync(tf::AsyncOpKernel* kernel, tf::OpKernelContext* context, bool on_device,
-                std::function<void()> done) {
+void ComputeAsync(tf::AsyncOpKernel* kernel, tf::OpKernelContext* context, bool on_device,
+                  std::function<void()> done) {
+  if (!enabled) return kernel->ComputeAsync(context, std::move(done));
   auto* op = new RunningOp(*kernel, *context, on_device);
   Run::Scope scope(op->run());
   kernel->ComputeAsync(context, [op, done = std::move(done)] {
@@ -205,61 +210,6 @@ void WatchAsync(tf::AsyncOpKernel* kernel, tf::OpKernelContext* context, bool on
     delete op;
     done();
   });
-}
-
-// Stands in for TensorFlow's CPU device, to see which op runs there.
-class WatchedCpu : public tf::ThreadPoolDevice {
- public:
-  using ThreadPoolDevice::ThreadPoolDevice;
-
-  void Compute(tf::OpKernel* kernel, tf::OpKernelContext* context) override {
-    Watch(kernel, context, /*on_device=*/false);
-  }
-  void ComputeAsync(tf::AsyncOpKernel* kernel, tf::OpKernelContext* context,
-                    tf::AsyncOpKernel::DoneCallback done) override {
-    WatchAsync(kernel, context, /*on_device=*/false, std::move(done));
-  }
-};
-
-class WatchedCpuFactory : public tf::DeviceFactory {
- public:
-  absl::Status ListPhysicalDevices(std::vector<std::string>* devices) override {
-    devices->push_back("/physical_device:CPU:0");
-    return absl::OkStatus();
-  }
-
-  absl::Status CreateDevices(const tf::SessionOptions& options, const std::string& prefix,
-                             std::vector<std::unique_ptr<tf::Device>>* devices) override {
-    const auto& counts = options.config.device_count();
-    const int count = counts.contains(tf::DEVICE_CPU) ? counts.at(tf::DEVICE_CPU) : 1;
-    for (int i = 0; i < count; ++i) {
-      devices->push_back(std::make_unique<WatchedCpu>(
-          options, absl::StrCat(prefix, "/device:CPU:", i), tf::Bytes(256 << 20),
-          tf::DeviceLocality(), tf::cpu_allocator()));
-    }
-    return absl::OkStatus();
-  }
-};
-
-}  // namespace
-
-void StartIfAsked() {
-  if (ChoiceSetting("TENON_CHECK", {"0", "1"}) == "0") return;
-  Start(DescribeAllocation);
-  tf::DeviceFactory::Register(tf::DEVICE_CPU, std::make_unique<WatchedCpuFactory>(),
-                              tf::DeviceFactory::DevicePriority(tf::DEVICE_CPU) + 1,
-                              /*is_pluggable_device=*/false);
-}
-
-void Compute(tf::OpKernel* kernel, tf::OpKernelContext* context) {
-  if (!enabled) return kernel->Compute(context);
-  Watch(kernel, context, /*on_device=*/true);
-}
-
-void ComputeAsync(tf::AsyncOpKernel* kernel, tf::OpKernelContext* context,
-                  std::function<void()> done) {
-  if (!enabled) return kernel->ComputeAsync(context, std::move(done));
-  WatchAsync(kernel, context, /*on_device=*/true, std::move(done));
 }
 
 }  // namespace tenon::check

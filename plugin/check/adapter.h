@@ -18,10 +18,11 @@ namespace tenon::check {
 // Turns checked mode on if TENON_CHECK asks for it. Call it once, before any device is made.
 void StartIfAsked();
 
-// Run the kernel for the device. In checked mode, they fail an op that did something wrong.
-void Compute(tensorflow::OpKernel* kernel, tensorflow::OpKernelContext* context);
+// Run the kernel. In checked mode, they fail an op on the device that did something wrong; of an
+// op on the CPU, only the name and a fatal signal are seen.
+void Compute(tensorflow::OpKernel* kernel, tensorflow::OpKernelContext* context, bool on_device);
 void ComputeAsync(tensorflow::AsyncOpKernel* kernel, tensorflow::OpKernelContext* context,
-                  std::function<void()> done);
+                  bool on_device, std::function<void()> done);
 
 }  // namespace tenon::check
 

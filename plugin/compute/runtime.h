@@ -13,9 +13,16 @@ namespace tenon {
 constexpr int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
 constexpr int64_t RoundUp(int64_t a, int64_t b) { return CeilDiv(a, b) * b; }
 
+struct ScratchDeleter {
+  void operator()(float* data) const { free(owner, data); }
+
+  void (*free)(void* owner, float* data) = nullptr;
+  void* owner = nullptr;
+};
+
 // Floats aligned to 64 bytes, or null.
-using Scratch = std::unique_ptr<float[], void (*)(float*)>;
-inline Scratch NoScratch() { return {nullptr, nullptr}; }
+using Scratch = std::unique_ptr<float[], ScratchDeleter>;
+inline Scratch NoScratch() { return nullptr; }
 
 // What the program around the arithmetic provides. Thread-safe.
 class Host {

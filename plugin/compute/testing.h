@@ -33,7 +33,7 @@ class TestHost : public Host {
     void* data = nullptr;
     if (posix_memalign(&data, 64, std::max<int64_t>(floats, 1) * sizeof(float))) return NoScratch();
     std::fill_n(static_cast<float*>(data), floats, kNaN);
-    return {static_cast<float*>(data), [](float* data) { std::free(data); }};
+    return {static_cast<float*>(data), {[](void*, float* data) { std::free(data); }}};
   }
 
  private:

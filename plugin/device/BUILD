@@ -52,21 +52,27 @@ cc_library(
 tf_cc_library(
     name = "device",
     srcs = [
+        "copies.cc",
+        "copies.h",
         "device.cc",
-        "loans.cc",
-        "loans.h",
         "shape_types.cc",
         "shape_types.h",
         "variants.cc",
         "variants.h",
+        "watch.cc",
     ],
-    hdrs = ["device.h"],
+    hdrs = [
+        "device.h",
+        "watch.h",
+    ],
     tf_deps = ["//plugin/check:adapter"],
     deps = [
         ":memory",
         ":stream_executor",
+        "//plugin/check",
         "//plugin/settings:mode",
         "//plugin/trace",
+        "//plugin/trace:timeline",
     ],
 )
 

@@ -1,20 +1,20 @@
 #include "plugin/device/device.h"
 
 #include <atomic>
+#include <deque>
 #include <memory>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/match.h"
-#include "plugin/check/adapter.h"
-#include "plugin/device/loans.h"
+#include "plugin/device/copies.h"
 #include "plugin/device/memory.h"
 #include "plugin/device/shape_types.h"
 #include "plugin/device/stream_executor.h"
 #include "plugin/device/variants.h"
+#include "plugin/device/watch.h"
 #include "plugin/settings/mode.h"
-#include "plugin/trace/trace.h"
 #include "tensorflow/core/common_runtime/device/device_id_manager.h"
 #include "tensorflow/core/common_runtime/pluggable_device/pluggable_device.h"
 #include "tensorflow/core/framework/device_factory.h"
@@ -56,69 +56,24 @@ class TensorAllocator : public tf::Allocator {
   Memory& memory_;
 };
 
-absl::Status CopyTensor(trace::Direction direction, const tf::Tensor& from, tf::Tensor& to) {
-  // A copy within the device may be into a slice of a larger tensor, so it is always a real one.
-  // So is any in checked mode, where a borrowed buffer would have no guards.
-  const bool large = direction != trace::Direction::kOnDevice &&
-                     from.TotalBytes() >= kSmallestLoan && !check::enabled;
-  bool fits = true;
-  if (!tf::DataTypeCanUseMemcpy(from.dtype()) ||
-      (large && direction == trace::Direction::kToHost)) {
-    to = from;
-  } else if (large) {
-    fits = Lend(from, to, Memory::OfDevice());
-  } else if ((fits = to.IsInitialized())) {
-    Copy(direction, to.data(), from.data(), from.TotalBytes());
-  }
-  if (fits) return absl::OkStatus();
-  return absl::ResourceExhaustedError(
-      absl::StrCat("OOM when copying a tensor with shape ", from.shape().DebugString()));
-}
-
-// Copies on the calling thread. It does not claim to be a pluggable device's context, since
-// TensorFlow's list kernels would then leave their CPU code for a stream copy per element.
-class InlineContext : public tf::DeviceContext {
- public:
-  explicit InlineContext(stream_executor::Stream* stream) : stream_(stream) {}
-
-  stream_executor::Stream* stream() const override { return stream_; }
-  void CopyCPUTensorToDevice(const tf::Tensor* from, tf::Device*, tf::Tensor* to,
-                             tf::StatusCallback done, bool) const override {
-    done(CopyTensor(trace::Direction::kToDevice, *from, *to));
-  }
-  void CopyDeviceTensorToCPU(const tf::Tensor* from, absl::string_view, tf::Device*, tf::Tensor* to,
-                             tf::StatusCallback done) override {
-    done(CopyTensor(trace::Direction::kToHost, *from, *to));
-  }
-  void CopyTensorInSameDevice(const tf::Tensor* from, tf::Device*, tf::Tensor* to,
-                              tf::StatusCallback done) const override {
-    done(CopyTensor(trace::Direction::kOnDevice, *from, *to));
-  }
-  absl::Status ThenExecute(tf::Device*, stream_executor::Stream*,
-                           std::function<void()> function) override {
-    function();
-    return absl::OkStatus();
-  }
-
- private:
-  stream_executor::Stream* const stream_;
-};
-
 class Device : public tf::PluggableDevice {
  public:
   // `resources` is the CPU's manager, or null. Sharing it keeps one set of names, as on stock,
-  // and lets one XLA function find the variables of both devices.
-  Device(const tf::SessionOptions& options, const std::string& name, tf::ResourceMgr* resources)
-      : PluggableDevice(options, name, kDeviceType, kDeviceType,
-                        tf::Bytes(Memory::OfDevice().capacity()), tf::DeviceLocality(),
-                        tf::TfDeviceId(0), "Tenon, on the CPU's vector units", &TheAllocator(),
+  // and lets one XLA function find the variables of every device.
+  Device(const tf::SessionOptions& options, const std::string& prefix, int number,
+         tf::ResourceMgr* resources)
+      : PluggableDevice(options, absl::StrCat(prefix, "/device:", kDeviceType, ":", number),
+                        kDeviceType, kDeviceType, tf::Bytes(Memory::OfDevice(number).capacity()),
+                        tf::DeviceLocality(), tf::TfDeviceId(number),
+                        "Tenon, on the CPU's vector units", &AllocatorOf(number),
                         tf::cpu_allocator(), /*sync_every_op=*/false),
+        number_(number),
         resources_(resources ? resources : PluggableDevice::resource_manager()) {}
 
   absl::Status Start(const tf::SessionOptions& options) {
     TF_RETURN_IF_ERROR(Init(options));
     info_ = *tensorflow_accelerator_device_info();
-    context_.reset(new InlineContext(info_.stream));
+    context_.reset(NewInlineContext(info_.stream, Memory::OfDevice(number_)));
     info_.default_context = context_.get();
     set_tensorflow_accelerator_device_info(&info_);
     return absl::OkStatus();
@@ -135,7 +90,7 @@ class Device : public tf::PluggableDevice {
 
   // Nothing needs pinned staging memory, which TensorFlow would pool and never give back.
   tf::Allocator* GetAllocator(tf::AllocatorAttributes attributes) override {
-    return attributes.on_host() ? tf::cpu_allocator() : &TheAllocator();
+    return attributes.on_host() ? tf::cpu_allocator() : &allocator_;
   }
 
   absl::Status MakeTensorFromProto(const tf::TensorProto& proto,
@@ -156,32 +111,29 @@ class Device : public tf::PluggableDevice {
   }
 
   void Compute(tf::OpKernel* kernel, tf::OpKernelContext* context) override {
-    if (!trace::Enabled()) return check::Compute(kernel, context);
-    trace::Span span(kernel->type_string_view());
-    trace::Span::Scope scope(&span);
-    check::Compute(kernel, context);
+    RunKernel(number_, kernel, context);
   }
 
   void ComputeAsync(tf::AsyncOpKernel* kernel, tf::OpKernelContext* context,
                     tf::AsyncOpKernel::DoneCallback done) override {
-    if (!trace::Enabled()) return check::ComputeAsync(kernel, context, std::move(done));
-    auto* span = new trace::Span(kernel->type_string_view());
-    trace::Span::Scope scope(span);
-    check::ComputeAsync(kernel, context, [span, done = std::move(done)] {
-      delete span;  // Before `done`, which lets the program go on to close its trace.
-      done();
-    });
+    RunAsyncKernel(number_, kernel, context, std::move(done));
   }
 
  private:
   // Tensors may outlive their device, and so must their allocator.
-  static TensorAllocator& TheAllocator() {
-    static auto* allocator = new TensorAllocator(Memory::OfDevice());
-    return *allocator;
+  static TensorAllocator& AllocatorOf(int number) {
+    static auto* allocators = [] {
+      auto* made = new std::deque<TensorAllocator>;
+      for (int i = 0; i < DeviceCount(); ++i) made->emplace_back(Memory::OfDevice(i));
+      return made;
+    }();
+    return (*allocators)[number];
   }
 
+  const int number_;
+  TensorAllocator& allocator_ = AllocatorOf(number_);
   tf::ResourceMgr* const resources_;
-  tf::core::RefCountPtr<InlineContext> context_;
+  tf::core::RefCountPtr<tf::DeviceContext> context_;
   AcceleratorDeviceInfo info_;
 };
 
@@ -198,7 +150,8 @@ class Factory : public tf::DeviceFactory {
     looking = false;
     TF_RETURN_IF_ERROR(status);
     alone_ = absl::c_all_of(others, [](auto& name) { return absl::StrContains(name, "CPU:"); });
-    if (Offered()) devices->push_back(absl::StrCat("/physical_device:", kDeviceType, ":0"));
+    for (int i = 0; Offered() && i < DeviceCount(); ++i)
+      devices->push_back(absl::StrCat("/physical_device:", kDeviceType, ":", i));
     return absl::OkStatus();
   }
 
@@ -209,16 +162,18 @@ class Factory : public tf::DeviceFactory {
 
   absl::Status CreateDevices(const tf::SessionOptions& options, const std::string& prefix,
                              std::vector<std::unique_ptr<tf::Device>>* devices) override {
-    if (!Offered() || !Visible(options.config)) return absl::OkStatus();
-    if (alone_) ShareVariantsBetweenDevices();
-    TF_RETURN_IF_ERROR(tf::DeviceIdManager::InsertTfPlatformDeviceIdPair(
-        tf::DeviceType(kDeviceType), tf::TfDeviceId(0), tf::PlatformDeviceId(0)));
+    const int count = Offered() ? Visible(options.config) : 0;
+    if (count > 0 && alone_) ShareVariantsBetweenDevices();
     const bool has_cpu = !devices->empty() && devices->front()->device_type() == tf::DEVICE_CPU;
-    auto device =
-        std::make_unique<Device>(options, absl::StrCat(prefix, "/device:", kDeviceType, ":0"),
-                                 has_cpu ? devices->front()->resource_manager() : nullptr);
-    TF_RETURN_IF_ERROR(device->Start(options));
-    devices->push_back(std::move(device));
+    // The devices are all alike, so it does not matter which of them are the visible ones.
+    for (int i = 0; i < count; ++i) {
+      TF_RETURN_IF_ERROR(tf::DeviceIdManager::InsertTfPlatformDeviceIdPair(
+          tf::DeviceType(kDeviceType), tf::TfDeviceId(i), tf::PlatformDeviceId(i)));
+      auto device = std::make_unique<Device>(
+          options, prefix, i, has_cpu ? devices->front()->resource_manager() : nullptr);
+      TF_RETURN_IF_ERROR(device->Start(options));
+      devices->push_back(std::move(device));
+    }
     return absl::OkStatus();
   }
 
@@ -227,10 +182,10 @@ class Factory : public tf::DeviceFactory {
 
   // tf.config's own configuration always has pluggable_device_options, and counts only visible
   // devices. A v1 session's configuration usually has neither, and then means "all".
-  static bool Visible(const tf::ConfigProto& config) {
+  static int Visible(const tf::ConfigProto& config) {
     const auto count = config.device_count().find(kDeviceType);
-    if (count != config.device_count().end()) return count->second > 0;
-    return !config.has_pluggable_device_options();
+    if (count != config.device_count().end()) return std::min(count->second, DeviceCount());
+    return config.has_pluggable_device_options() ? 0 : DeviceCount();
   }
 
   std::atomic<bool> alone_{true};
@@ -243,6 +198,7 @@ void RegisterDeviceFactory() {
   // each function again to separate host memory from device memory, which here are the same.
   tf::DeviceFactory::Register(kDeviceType, std::make_unique<Factory>(), /*priority=*/221,
                               /*is_pluggable_device=*/false);
+  RegisterCopiesBetweenDevices();
   RegisterShapeTypePass();
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <deque>
 
 #include "plugin/check/check.h"
 #include "plugin/device/arena.h"
@@ -41,9 +42,19 @@ void RaiseTo(std::atomic<int64_t>& maximum, int64_t value) {
 
 }  // namespace
 
-Memory& Memory::OfDevice() {
-  static auto* memory = new Memory(BytesSetting("TENON_MEMORY_LIMIT"));
-  return *memory;
+int DeviceCount() {
+  static const int count = CountSetting("TENON_DEVICES", /*most=*/64);
+  return count;
+}
+
+Memory& Memory::OfDevice(int device) {
+  static auto* memories = [] {
+    const std::optional<int64_t> limit = BytesSetting("TENON_MEMORY_LIMIT");
+    auto* made = new std::deque<Memory>;
+    for (int i = 0; i < DeviceCount(); ++i) made->emplace_back(limit);
+    return made;
+  }();
+  return (*memories)[device];
 }
 
 void* Memory::Allocate(size_t bytes, size_t alignment) {

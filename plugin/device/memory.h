@@ -1,4 +1,4 @@
-// The device's one allocator and one copy routine. Device memory is host memory.
+// The devices' one allocator and one copy routine. Device memory is host memory.
 
 #ifndef TENON_PLUGIN_DEVICE_MEMORY_H_
 #define TENON_PLUGIN_DEVICE_MEMORY_H_
@@ -12,6 +12,9 @@
 
 namespace tenon {
 
+// What TENON_DEVICES asks for.
+int DeviceCount();
+
 // One device's memory. Thread-safe.
 class Memory {
  public:
@@ -22,8 +25,9 @@ class Memory {
 
   explicit Memory(std::optional<int64_t> limit) : limit_(limit) {}
 
-  // The device's memory, limited by TENON_MEMORY_LIMIT. It lives as long as the process.
-  static Memory& OfDevice();
+  // The memory of one of DeviceCount() devices, each limited by TENON_MEMORY_LIMIT. It lives as
+  // long as the process.
+  static Memory& OfDevice(int device);
 
   // `alignment` is a power of two. Returns null, at once, past the limit or what the machine has.
   void* Allocate(size_t bytes, size_t alignment);

@@ -199,12 +199,13 @@ void CreateStreamExecutor(const SP_Platform*, SE_CreateStreamExecutorParams* par
 }
 
 void CreateDevice(const SP_Platform*, SE_CreateDeviceParams* params, TF_Status* status) {
-  if (params->ordinal != 0) {
+  if (params->ordinal < 0 || params->ordinal >= DeviceCount()) {
     const std::string message = "TENON: there is no device " + std::to_string(params->ordinal);
     return TF_SetStatus(status, TF_INVALID_ARGUMENT, message.c_str());
   }
-  *params->device = {SP_DEVICE_STRUCT_SIZE, nullptr, params->ordinal, &Memory::OfDevice(),
-                     "CPU vector units",    "Tenon", "0000:00:00.0"};
+  *params->device = {
+      SP_DEVICE_STRUCT_SIZE, nullptr, params->ordinal, &Memory::OfDevice(params->ordinal),
+      "CPU vector units",    "Tenon", "0000:00:00.0"};
 }
 
 }  // namespace
@@ -219,7 +220,9 @@ void InitPlatform(SE_PlatformRegistrationParams* params, TF_Status*) {
 
   SP_PlatformFns& functions = *params->platform_fns;
   functions.struct_size = SP_PLATFORM_FNS_STRUCT_SIZE;
-  functions.get_device_count = [](const SP_Platform*, int* count, TF_Status*) { *count = 1; };
+  functions.get_device_count = [](const SP_Platform*, int* count, TF_Status*) {
+    *count = DeviceCount();
+  };
   functions.create_device = CreateDevice;
   functions.destroy_device = Nothing;
   // The NUMA node, bandwidth and GFLOP/s are optional, and are the CPU's.

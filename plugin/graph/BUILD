@@ -20,6 +20,7 @@ cc_library(
     deps = [
         "//plugin/compute/fusion",
         "//plugin/kernels:kernel",
+        "//plugin/trace",
     ],
 )
 

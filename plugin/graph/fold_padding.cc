@@ -25,6 +25,7 @@ void FoldPadding(Graph&, const std::vector<Node*>& order) {
     node->inputs[0] = pad.inputs[0];
     // In a branch, the constant may be what keeps the node from running.
     if (amounts.has_controls()) node->inputs.push_back({pad.inputs[1].node, Edge::kControl});
+    node->Absorb(pad);
     pad.removed = true;
   }
 }

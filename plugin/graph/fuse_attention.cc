@@ -42,6 +42,7 @@ void FuseAttention(Graph& graph, const std::vector<Node*>& order) {
     for (Node* node : chain) {
       fused.inputs.insert(fused.inputs.end(), node->inputs.begin() + (node != first),
                           node->inputs.end());
+      fused.Absorb(*node);
       node->removed = true;
     }
     fused.output_types = {Type::kFloat};

@@ -46,6 +46,7 @@ class Fuser {
     fused.on_device = true;
     if (head) {
       fused.inputs = head->inputs;
+      fused.Absorb(*head);
       slots_[{head}] = program_.inputs++;
       program_.has_head = head->removed = true;
     }
@@ -59,6 +60,7 @@ class Fuser {
         program_.outputs.push_back(slots_.at({node}));
       }
       moved[{node, Edge::kControl}] = {&fused, Edge::kControl};
+      fused.Absorb(*node);
       node->removed = true;
     }
     fused.Set("Tout", fused.output_types);

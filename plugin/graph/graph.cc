@@ -5,6 +5,8 @@
 #include <tuple>
 #include <utility>
 
+#include "plugin/trace/trace.h"
+
 namespace tenon::graph {
 namespace {
 
@@ -77,6 +79,15 @@ Type Edge::type() const {
 
 bool Edge::operator<(const Edge& other) const {
   return std::tie(node->id, port) < std::tie(other.node->id, other.port);
+}
+
+void Node::Absorb(const Node& part) {
+  std::string parts = Get<std::string>(trace::kFusedNodesAttribute);
+  const auto inner = part.Get<std::string>(trace::kFusedNodesAttribute);
+  for (const std::string& text : {inner, part.name + " (" + part.op + ")"}) {
+    if (!text.empty()) parts += (parts.empty() ? "" : ", ") + text;
+  }
+  Set(trace::kFusedNodesAttribute, std::move(parts));
 }
 
 int Node::data_inputs() const {

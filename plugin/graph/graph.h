@@ -46,6 +46,9 @@ struct Node {
     attributes[name] = changes[name] = std::move(value);
   }
 
+  // Notes, for profiles, that this node does the work of `part` as well.
+  void Absorb(const Node& part);
+
   int data_inputs() const;
   bool has_controls() const { return data_inputs() < static_cast<int>(inputs.size()); }
 

@@ -103,7 +103,7 @@ class OpContext : public virtual Context, Host {
     const auto slot = weights_.slots.find(index);
     if (slot == weights_.slots.end()) return nullptr;
     const tf::Tensor& tensor = context_.input(index);
-    const auto packed = slot->second.Get(tensor.data(), form, Memory::OfDevice().capacity() / 4,
+    const auto packed = slot->second.Get(tensor.data(), form, memory().capacity() / 4,
                                          [&] { return std::make_shared<tf::Tensor>(tensor); });
     if (!packed) refused_floats_ = 0;  // The op can do without.
     return packed;
@@ -135,10 +135,13 @@ class OpContext : public virtual Context, Host {
   }
 
   Scratch Allocate(int64_t floats) override {
-    void* data = Memory::OfDevice().Allocate(floats * sizeof(float), 64);
+    void* data = memory().Allocate(floats * sizeof(float), 64);
     if (!data) refused_floats_ = std::max<int64_t>(floats, 1);
-    return {static_cast<float*>(data), [](float* data) { Memory::OfDevice().Free(data); }};
+    const auto free = [](void* owner, float* data) { static_cast<Memory*>(owner)->Free(data); };
+    return {static_cast<float*>(data), {free, &memory()}};
   }
+
+  Memory& memory() const { return Memory::OfDevice(context_.device()->parsed_name().id); }
 
   Weights& weights_;
   const tf::DeviceBase::CpuWorkerThreads& workers_;

@@ -70,3 +70,19 @@ void StandDownOptimizer(TP_OptimizerRegistrationParams* params, TF_Status* statu
   params->optimizer->struct_size = TP_OPTIMIZER_STRUCT_SIZE;
   NOTHING(params->optimizer->optimize_func);
 }
+
+static void CollectNothing(const TP_Profiler* profiler, uint8_t* buffer, size_t* size,
+                           TF_Status* status) {
+  *size = 0;  // TensorFlow does not initialize it.
+}
+
+void StandDownProfiler(TF_ProfilerRegistrationParams* params, TF_Status* status) {
+  params->profiler->struct_size = TP_PROFILER_STRUCT_SIZE;
+  params->profiler->device_type = UniqueName();
+  params->profiler_fns->struct_size = TP_PROFILER_FNS_STRUCT_SIZE;
+  params->profiler_fns->collect_data_xspace = CollectNothing;
+  NOTHING(params->profiler_fns->start);
+  NOTHING(params->profiler_fns->stop);
+  NOTHING(params->destroy_profiler);
+  NOTHING(params->destroy_profiler_fns);
+}

@@ -5,6 +5,7 @@
 #define TENON_PLUGIN_LOADER_STAND_DOWN_H_
 
 #include "tensorflow/c/experimental/grappler/grappler.h"
+#include "tensorflow/c/experimental/pluggable_profiler/pluggable_profiler.h"
 #include "tensorflow/c/experimental/stream_executor/stream_executor.h"
 
 #ifdef __cplusplus
@@ -16,6 +17,9 @@ void StandDownPlatform(SE_PlatformRegistrationParams* params, TF_Status* status)
 
 // A TF_InitGraph for a device type that does not exist.
 void StandDownOptimizer(TP_OptimizerRegistrationParams* params, TF_Status* status);
+
+// A TF_InitProfiler that records nothing.
+void StandDownProfiler(TF_ProfilerRegistrationParams* params, TF_Status* status);
 
 #ifdef __cplusplus
 }

@@ -49,6 +49,16 @@ std::string ChoiceSetting(const char* name, const std::vector<std::string>& choi
   return choices.front();
 }
 
+int CountSetting(const char* name, int most) {
+  const char* value = Value(name);
+  if (!value) return 1;
+  int count = 0;
+  const char* rest = std::from_chars(value, value + std::strlen(value), count).ptr;
+  if (!*rest && count >= 1 && count <= most) return count;
+  Complain(name, "is not a number from 1 to " + std::to_string(most) + "; using 1");
+  return 1;
+}
+
 std::optional<int64_t> BytesSetting(const char* name) {
   const char* value = Value(name);
   if (!value) return std::nullopt;

@@ -14,6 +14,9 @@ namespace tenon {
 // Returns the choice that the variable names, in any case. The first is the default.
 std::string ChoiceSetting(const char* name, const std::vector<std::string>& choices);
 
+// Returns a whole number from 1, the default, to `most`.
+int CountSetting(const char* name, int most);
+
 // Returns a positive size such as 1048576, 512M or 1.5GiB. Units are powers of 1024.
 std::optional<int64_t> BytesSetting(const char* name);
 

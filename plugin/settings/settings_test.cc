@@ -55,6 +55,18 @@ TEST_CASE("a bad choice gets one line, even if it has several") {
         "tenon: TENON_EXAMPLE=%s is not one of the choices here (fast, slow); using fast\n");
 }
 
+TEST_CASE("a count is a whole number within its range") {
+  const auto count = [](const char* value) {
+    return With(value, [] { return CountSetting(kName, 8); });
+  };
+  for (auto [value, expected] : {std::pair<const char*, int>{nullptr, 1}, {"", 1}, {"8", 8}})
+    CHECK(count(value) == std::pair(expected, std::string()));
+  for (std::string value : {"0", "-2", "9", "2.5", "2x", "two", "99999999999"}) {
+    CHECK(count(value.c_str()) == std::pair(1, "tenon: TENON_EXAMPLE=" + value +
+                                                   " is not a number from 1 to 8; using 1\n"));
+  }
+}
+
 TEST_CASE("sizes have units that are powers of 1024") {
   for (auto [value, expected] : {std::pair<const char*, int64_t>{nullptr, -1},
                                  {"", -1},

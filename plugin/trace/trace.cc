@@ -1,6 +1,11 @@
 #include "plugin/trace/trace.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <cstdint>
+#include <cstdio>
+#include <cstdlib>
 #include <map>
 #include <mutex>
 #include <utility>
@@ -8,7 +13,7 @@
 namespace tenon::trace {
 namespace {
 
-constexpr const char* kRoutes[] = {"host", "tuned", "xla"};
+constexpr const char* kRoutes[] = {"host", "tuned", "xla", "cpu"};
 constexpr const char* kDirections[] = {"to_device", "to_host", "on_device"};
 
 struct OpTotal {
@@ -32,7 +37,10 @@ thread_local Span* current = nullptr;
 
 }  // namespace
 
-Span::Span(std::string_view op) : op_(op), start_(std::chrono::steady_clock::now()) {}
+Span::Span(std::string_view op, Route route)
+    : op_(op), start_(std::chrono::steady_clock::now()), route_(route) {}
+
+const char* Span::route() const { return kRoutes[static_cast<int>(route_)]; }
 
 Span::~Span() {
   const std::chrono::nanoseconds time = std::chrono::steady_clock::now() - start_;
@@ -66,6 +74,24 @@ std::string Totals() {
         std::string("copy\t") + kDirections[i] + "\t" + std::to_string(counters.bytes[i]) + "\n";
   }
   return text;
+}
+
+bool TraceProcessIfAsked() {
+  const char* path = std::getenv("TENON_PROFILE_LOG");
+  if (!path || !*path) return false;
+  static const auto& log = *new std::string(path);
+  static const pid_t process = getpid();
+  ++open_traces;
+  std::atexit([] {
+    if (getpid() != process) return;  // A forked child would repeat its parent's totals.
+    // One write, so that the lines of several processes do not interleave.
+    const std::string text = Totals();
+    const int file = open(log.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC);
+    if (file < 0 || write(file, text.data(), text.size()) != static_cast<ssize_t>(text.size()))
+      std::perror(("tenon: cannot write the profile to " + log).c_str());
+    if (file >= 0) close(file);
+  });
+  return true;
 }
 
 }  // namespace tenon::trace

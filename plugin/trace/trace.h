@@ -1,4 +1,4 @@
-// The counters behind tensorflow_tenon.trace(). With no trace open, each hook is one load.
+// The counters behind trace() and `tenon profile`. With no trace open, each hook is one load.
 
 #ifndef TENON_PLUGIN_TRACE_TRACE_H_
 #define TENON_PLUGIN_TRACE_TRACE_H_
@@ -11,8 +11,12 @@
 
 namespace tenon::trace {
 
-enum class Route { kHost, kTuned, kXla };
+// kCpu is for an op that does not run on the device at all.
+enum class Route { kHost, kTuned, kXla, kCpu };
 enum class Direction { kToDevice, kToHost, kOnDevice };
+
+// On a node that the graph optimizer has changed: the nodes that it stands for, as text.
+inline constexpr char kFusedNodesAttribute[] = "_tenon_fused_nodes";
 
 inline std::atomic<int> open_traces{0};
 inline bool Enabled() { return open_traces.load(std::memory_order_relaxed) > 0; }
@@ -20,10 +24,12 @@ inline bool Enabled() { return open_traces.load(std::memory_order_relaxed) > 0; 
 // One run of one op, counted when it is destroyed.
 class Span {
  public:
-  explicit Span(std::string_view op);
+  Span(std::string_view op, Route route);
   ~Span();
   Span(const Span&) = delete;
   Span& operator=(const Span&) = delete;
+
+  const char* route() const;
 
   // While it lives, SetRoute on this thread applies to `span`.
   class Scope {
@@ -40,7 +46,7 @@ class Span {
 
   const std::string op_;
   const std::chrono::steady_clock::time_point start_;
-  Route route_ = Route::kHost;
+  Route route_;
 };
 
 // Says which route the running op takes, if not the host route.
@@ -51,6 +57,10 @@ void CountCopy(Direction direction, size_t bytes);
 // Returns the totals of all traces so far, as lines of tab-separated fields:
 // `op NAME ROUTE COUNT NANOSECONDS` and `copy DIRECTION BYTES`.
 std::string Totals();
+
+// If TENON_PROFILE_LOG names a file, opens a trace whose totals are added to it when the process
+// exits, and returns true.
+bool TraceProcessIfAsked();
 
 }  // namespace tenon::trace
 

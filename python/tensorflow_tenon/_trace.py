@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import ctypes
 import importlib
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -33,7 +32,7 @@ class Trace:
 
     def __init__(self) -> None:
         self.ops: list[OpRecord] = []
-        self.bytes_copied = {"to_device": 0, "to_host": 0, "on_device": 0}
+        self.bytes_copied = bytes_copied(_Totals())
         self.isa: str | None = None
 
     def routes(self, op: str) -> set[str]:
@@ -43,34 +42,49 @@ class Trace:
     def __str__(self) -> str:
         if self.isa is None:
             return "Tenon is off, so nothing was recorded."
-        width = max(len(name) for name in ["op", *(record.op for record in self.ops)])
-        lines = [f"{'op':<{width}}  route  {'count':>8}  {'ms':>10}"]
-        for op, route, calls, seconds in self.ops:
-            lines.append(f"{op:<{width}}  {route:<5}  {calls:>8}  {seconds * 1e3:>10.3f}")
-        copies = (f"{n:,} {where.replace('_', ' ')}" for where, n in self.bytes_copied.items())
         return "\n".join(
-            [*lines, f"bytes copied: {', '.join(copies)}", f"instruction set: {self.isa}"]
+            [*table(self.ops), copies(self.bytes_copied), f"instruction set: {self.isa}"]
         )
 
-    def _fill(self, totals: _Totals) -> None:
-        for (kind, *key), value in totals.items():
-            if kind == "copy":
-                self.bytes_copied[key[0]] = value
-            elif kind == "calls":
-                self.ops.append(OpRecord(key[0], key[1], value, totals[("time", *key)] / 1e9))
-        self.ops.sort(key=lambda record: -record.seconds)
+
+def table(ops: list[OpRecord]) -> list[str]:
+    width = max(len(name) for name in ["op", *(record.op for record in ops)])
+    lines = [f"{'op':<{width}}  route  {'count':>8}  {'ms':>10}"]
+    for op, route, calls, seconds in ops:
+        lines.append(f"{op:<{width}}  {route:<5}  {calls:>8}  {seconds * 1e3:>10.3f}")
+    return lines
 
 
-def _totals(core: ctypes.CDLL) -> _Totals:
+def copies(sizes: dict[str, int]) -> str:
+    amounts = (f"{n:,} {where.replace('_', ' ')}" for where, n in sizes.items())
+    return f"bytes copied: {', '.join(amounts)}"
+
+
+def parse_totals(text: str) -> _Totals:
+    """Sums the lines that the core writes, which may come from several processes."""
     totals = _Totals()
-    for line in _core.text(core, "tenon_trace_totals").splitlines():
+    for line in text.splitlines():
         match line.split("\t"):
             case ["op", op, route, calls, nanoseconds]:
-                totals["calls", op, route] = int(calls)
-                totals["time", op, route] = int(nanoseconds)
+                totals["calls", op, route] += int(calls)
+                totals["time", op, route] += int(nanoseconds)
             case ["copy", direction, size]:
-                totals["copy", direction] = int(size)
+                totals["copy", direction] += int(size)
     return totals
+
+
+def records(totals: _Totals, *, on_cpu: bool) -> list[OpRecord]:
+    """Returns the ops of the device or of the CPU, slowest first."""
+    ops = [
+        OpRecord(key[0], key[1], calls, totals[("time", *key)] / 1e9)
+        for (kind, *key), calls in totals.items()
+        if kind == "calls" and (key[1] == "cpu") == on_cpu
+    ]
+    return sorted(ops, key=lambda record: -record.seconds)
+
+
+def bytes_copied(totals: _Totals) -> dict[str, int]:
+    return {where: totals["copy", where] for where in ("to_device", "to_host", "on_device")}
 
 
 @contextlib.contextmanager
@@ -89,10 +103,11 @@ def trace() -> Iterator[Trace]:
         yield result
         return
     result.isa = _core.text(core, "tenon_isa")
-    before = _totals(core)
+    before = parse_totals(_core.text(core, "tenon_trace_totals"))
     core.tenon_trace_open()
     try:
         yield result
     finally:
         core.tenon_trace_close()
-        result._fill(_totals(core) - before)
+        totals = parse_totals(_core.text(core, "tenon_trace_totals")) - before
+        result.ops, result.bytes_copied = records(totals, on_cpu=False), bytes_copied(totals)

@@ -21,6 +21,7 @@ _COMMANDS = {
     "build": "Compile a custom op against the installed TensorFlow.",
     "check": "Run a script with every op checked for memory errors.",
     "doctor": "Find why TensorFlow, a plugin, an op library or a model does not work.",
+    "profile": "Run a script, and list what ran where and for how long.",
 }
 
 

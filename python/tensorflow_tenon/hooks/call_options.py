@@ -15,7 +15,7 @@ def _without_device(config: Any) -> Any:
     result.CopyFrom(config)
     result.device_count.pop(_core.DEVICE_TYPE, None)
     if visible := result.pluggable_device_options.visible_device_list:
-        others = (name for name in visible.split(",") if name != f"{_core.DEVICE_TYPE}:0")
+        others = (name for name in visible.split(",") if name.split(":")[0] != _core.DEVICE_TYPE)
         result.pluggable_device_options.visible_device_list = ",".join(others)
     return result
 

@@ -34,7 +34,7 @@ def install() -> None:
         stage: str = "hlo",
     ) -> Any:
         if _ON_DEVICE in device_name:
-            device_name = device_name.replace(_ON_DEVICE, ":CPU:")
+            device_name = device_name.partition(_ON_DEVICE)[0] + ":CPU:0"
         if ":CPU:" in device_name:
             flat_args = [_for_cpu(value) for value in flat_args]
             captured_inputs = [_for_cpu(value) for value in captured_inputs]
