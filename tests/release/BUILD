@@ -89,6 +89,7 @@ pytest_test(
         size = "large",
         srcs = ["wheel_programs_test.py"],
         arguments = [
+            "tests/distribute/workers_test.py",
             "tests/drop_in/keras_programs_test.py",
             "tests/drop_in/tf_keras_programs_test.py",
             "tests/graph/variable_updates_test.py",
@@ -96,6 +97,7 @@ pytest_test(
             "tests/ops/array_container_test.py",
         ],
         data = [
+            "//tests/distribute:distribute_test_files",
             "//tests/drop_in:drop_in_test_files",
             "//tests/graph:variable_updates_test_files",
             "//tests/ops:array_container_test_files",
