@@ -32,7 +32,7 @@ Status FromAbsl(const absl::Status& status) {
   return {static_cast<Code>(status.code()), std::string(status.message())};
 }
 
-// The op's compute stream. TensorFlow makes the GPU's CUDA context current before it calls a kernel.
+// The op's compute stream. TensorFlow has made the GPU's CUDA context current for the kernel.
 class GpuStream : public Stream {
  public:
   GpuStream(tf::OpKernelContext& context, stream_executor::Stream& stream)
@@ -49,7 +49,8 @@ class GpuStream : public Stream {
     attributes.retry_on_failure = !optional;
     const int64_t size = std::min<size_t>(bytes, std::numeric_limits<int64_t>::max());
     tf::Tensor& tensor = temporaries_.emplace_back();
-    TENON_CUDNN_TRY(FromAbsl(context_.allocate_temp(tf::DT_UINT8, {size}, &tensor, {}, attributes)));
+    TENON_CUDNN_TRY(
+        FromAbsl(context_.allocate_temp(tf::DT_UINT8, {size}, &tensor, {}, attributes)));
     address = tensor.data();
     return {};
   }
@@ -101,7 +102,8 @@ class ConvolutionOp : public StatusKernel {
     const Shape shape = pass == Pass::kForward        ? geometry.y()
                         : pass == Pass::kBackwardData ? geometry.x()
                                                       : geometry.filters();
-    TF_ASSIGN_OR_RETURN(const tf::Tensor result, AllocateOutput(context, 0, tf::TensorShape(shape)));
+    TF_ASSIGN_OR_RETURN(const tf::Tensor result,
+                        AllocateOutput(context, 0, tf::TensorShape(shape)));
 
     const tf::DeviceContext* device = context.op_device_context();
     if (!device || !device->stream()) return absl::FailedPreconditionError("the GPU has no stream");

@@ -26,8 +26,8 @@ struct [[nodiscard]] Status {
 
 }  // namespace tenon::cudnn
 
-#define TENON_CUDNN_TRY(...)                                                    \
-  do {                                                                          \
+#define TENON_CUDNN_TRY(...)                                                     \
+  do {                                                                           \
     if (::tenon::cudnn::Status tried = (__VA_ARGS__); !tried.ok()) return tried; \
   } while (false)
 

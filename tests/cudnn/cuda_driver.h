@@ -1,5 +1,5 @@
-// The part of CUDA's driver, libcuda.so.1, that the stand-alone program calls. Every function returns
-// 0 on success. Contexts and streams are void*. check_headers.cc compares these with NVIDIA's.
+// The part of CUDA's driver, libcuda.so.1, that the stand-alone program calls. Every function
+// returns 0 on success. Contexts and streams are void*. check_headers.cc verifies these too.
 
 #ifndef TENON_TESTS_CUDNN_CUDA_DRIVER_H_
 #define TENON_TESTS_CUDNN_CUDA_DRIVER_H_

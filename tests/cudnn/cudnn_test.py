@@ -92,7 +92,9 @@ class SimulatedTest(absltest.TestCase):
             TENON_CUDNN_SYNC="1",
         )
         self.assertEqual(sound, "9.0 {'waits': 2, 'computed': 1}")
-        self.assertRegex(earlier, "^InternalError .*an earlier op failed.*another op.*illegal access")
+        self.assertRegex(
+            earlier, "^InternalError .*an earlier op failed.*another op.*illegal access"
+        )
         self.assertRegex(this, "^InternalError .*this op failed.*illegal access")
 
     @absltest.skipIf(ctypes.util.find_library("cudnn"), "the system has a cuDNN")

@@ -1,4 +1,4 @@
-"""What must hold on a real GPU and on the simulated one. The reference is stock's CPU in float64."""
+"""What must hold on any GPU, real or simulated. The reference is stock's CPU in float64."""
 
 import concurrent.futures
 import contextlib
@@ -129,7 +129,9 @@ class AgreementTest(GpuTestCase):
             with tf.GradientTape(persistent=True) as tape:
                 tape.watch([x, filters, dy])
                 _, dx, dfilters = with_gradients(conv2d, x, filters, dy, 2, "SAME")
-            return tape.gradient(dx, [filters, dy], ddx) + tape.gradient(dfilters, [x, dy], ddfilters)
+            return tape.gradient(dx, [filters, dy], ddx) + tape.gradient(
+                dfilters, [x, dy], ddfilters
+            )
 
         x, filters = (2, 6, 5, 3), (3, 2, 3, 4)
         arrays = draw(x, filters, (2, 3, 3, 4), x, filters)

@@ -30,7 +30,7 @@ CALLS = [
     *[f"cudnnGetConvolution{name}WorkspaceSize" for name in PASSES],
     *[f"cudnnConvolution{name}" for name in PASSES],
 ]
-# In the simulator's order. The first is not deterministic in gradients, and the last needs no memory.
+# In the simulator's order. The first's gradients are not deterministic; the last needs no memory.
 ALGORITHMS = ["algorithm_0", "algorithm_1", "algorithm_2"]
 MORE_THAN_THE_GPU = 2**40
 

@@ -148,7 +148,9 @@ Status CheckValues(OwnStream& stream, const Case& c, const Problem& problem) {
   const Shape y = problem.geometry.y();
   const Floats a = draw(pass == Pass::kBackwardData ? c.filters : c.x);
   const Floats b = draw(pass == Pass::kForward ? c.filters : y);
-  Floats result(Elements(pass == Pass::kForward ? y : pass == Pass::kBackwardData ? c.x : c.filters));
+  Floats result(Elements(pass == Pass::kForward        ? y
+                         : pass == Pass::kBackwardData ? c.x
+                                                       : c.filters));
 
   void *device_a, *device_b, *device_result;
   TENON_CUDNN_TRY(stream.Upload(a, device_a));
@@ -158,7 +160,7 @@ Status CheckValues(OwnStream& stream, const Case& c, const Problem& problem) {
   TENON_CUDNN_TRY(stream.Download(device_result, result));
   TENON_CUDNN_TRY(queued);
 
-  // TensorFloat-32 keeps 10 bits of each factor. The bound for float32 is well below what that does.
+  // TensorFloat-32 keeps 10 bits of each factor. It would not meet the bound for float32.
   const double tolerance = problem.math == Math::kFma ? 1e-5 : 4e-3;
   const std::vector<Sum> sums = Reference(c, y, pass, a, b, result.size());
   for (size_t i = 0; i < sums.size(); ++i) {

@@ -28,8 +28,8 @@ shared_library(
     srcs = ["cuda.cc"],
     # A sanitizer's runtime is in the program.
     allow_undefined = True,
-    exports = ["cu*"],
     linkopts = ["-Wl,-soname,libcudnn.so.9"],
+    exports = ["cu*"],
     deps = [
         ":cudnn",
         "//tests/cudnn:cuda_driver",
@@ -63,6 +63,6 @@ tf_cc_library(
 
 tf_shared_library(
     name = "native_stream",
-    exports = ["*StreamCommon*platform_specific_handle*"],
     tf_deps = [":native_stream_code"],
+    exports = ["*StreamCommon*platform_specific_handle*"],
 )

@@ -148,7 +148,8 @@ bool Deterministic(const Operands& operands, int algorithm) {
 Result Rate(Handle* handle, const Operands& operands, int room, int* count, Rating* ratings) {
   TRY(Check(handle, operands));
   *count = 0;
-  for (const int algorithm : {kRatedUnsupported, kSizeUnsupported, kFast, kFast, kSteady, kFrugal}) {
+  for (const int algorithm :
+       {kRatedUnsupported, kSizeUnsupported, kFast, kFast, kSteady, kFrugal}) {
     if (*count == room) break;
     const Result result = algorithm == kRatedUnsupported ? Result::kNotSupported : kSuccess;
     const auto determinism = static_cast<Determinism>(Deterministic(operands, algorithm));
@@ -225,21 +226,22 @@ Result cudnnSetStream(Handle* handle, void* stream) {
   return kSuccess;
 }
 
-#define DEFINE_LIFETIME(Descriptor)                            \
-  Result cudnnCreate##Descriptor(Descriptor** descriptor) {    \
-    ENTER();                                                   \
-    return Create(descriptor, "descriptors");                  \
-  }                                                            \
-  Result cudnnDestroy##Descriptor(Descriptor* descriptor) {    \
-    TRY(Destroy(descriptor));                                  \
-    return static_cast<Result>(Enter(__func__));               \
+#define DEFINE_LIFETIME(Descriptor)                         \
+  Result cudnnCreate##Descriptor(Descriptor** descriptor) { \
+    ENTER();                                                \
+    return Create(descriptor, "descriptors");               \
+  }                                                         \
+  Result cudnnDestroy##Descriptor(Descriptor* descriptor) { \
+    TRY(Destroy(descriptor));                               \
+    return static_cast<Result>(Enter(__func__));            \
   }
 DEFINE_LIFETIME(TensorDescriptor)
 DEFINE_LIFETIME(FilterDescriptor)
 DEFINE_LIFETIME(ConvolutionDescriptor)
 
-Result cudnnSetTensor4dDescriptorEx(TensorDescriptor* descriptor, DataType type, int n, int c, int h,
-                                    int w, int n_stride, int c_stride, int h_stride, int w_stride) {
+Result cudnnSetTensor4dDescriptorEx(TensorDescriptor* descriptor, DataType type, int n, int c,
+                                    int h, int w, int n_stride, int c_stride, int h_stride,
+                                    int w_stride) {
   ENTER();
   const Layout layout = {{n, c, h, w}, {n_stride, c_stride, h_stride, w_stride}};
   REQUIRE(Alive(descriptor) && type == DataType::kFloat && Positive(layout.sizes) &&
@@ -254,8 +256,9 @@ Result cudnnSetFilter4dDescriptor(FilterDescriptor* descriptor, DataType type, F
                                   int c, int h, int w) {
   ENTER();
   const Index sizes = {k, c, h, w};
-  REQUIRE(Alive(descriptor) && type == DataType::kFloat && format == Format::kNhwc && Positive(sizes),
-          "bad descriptor");
+  REQUIRE(
+      Alive(descriptor) && type == DataType::kFloat && format == Format::kNhwc && Positive(sizes),
+      "bad descriptor");
   *descriptor = {{sizes, NhwcStrides(sizes)}};
   return kSuccess;
 }
@@ -279,9 +282,9 @@ Result cudnnSetConvolutionMathType(ConvolutionDescriptor* descriptor, Math math)
   return kSuccess;
 }
 
-Result cudnnGetConvolution2dForwardOutputDim(ConvolutionDescriptor* convolution, TensorDescriptor* x,
-                                             FilterDescriptor* filters, int* n, int* c, int* h,
-                                             int* w) {
+Result cudnnGetConvolution2dForwardOutputDim(ConvolutionDescriptor* convolution,
+                                             TensorDescriptor* x, FilterDescriptor* filters, int* n,
+                                             int* c, int* h, int* w) {
   ENTER();
   Index y;
   TRY(OutputSizes(convolution, x, filters, y));
@@ -295,8 +298,8 @@ Result cudnnSetTensor(Handle* handle, TensorDescriptor* descriptor, void* y, con
   return Queue(handle, std::bind(Fill, Tensor{*descriptor, y}, *static_cast<const float*>(value)));
 }
 
-Result cudnnTransformTensor(Handle* handle, const void* alpha, TensorDescriptor* from, const void* x,
-                            const void* beta, TensorDescriptor* to, void* y) {
+Result cudnnTransformTensor(Handle* handle, const void* alpha, TensorDescriptor* from,
+                            const void* x, const void* beta, TensorDescriptor* to, void* y) {
   ENTER();
   REQUIRE(Described(from) && Described(to) && from->sizes == to->sizes, "bad descriptor");
   REQUIRE(x != y && Overwrites(alpha, beta), "only a copy to other memory is simulated");
@@ -304,26 +307,26 @@ Result cudnnTransformTensor(Handle* handle, const void* alpha, TensorDescriptor*
 }
 
 // The pass reads `a` and `b`, and writes `c`. Each of the three is x, w or y.
-#define DEFINE_PASS(pass, role, A, a, B, b, C, c)                                                 \
-  Result cudnnGetConvolution##pass##Algorithm_v7(Handle* handle, A* a, B* b,                      \
-                                                 ConvolutionDescriptor* convolution, C* c,        \
-                                                 int room, int* count, Rating* ratings) {         \
-    ENTER();                                                                                      \
-    return Rate(handle, {role, x, w, y, convolution}, room, count, ratings);                      \
-  }                                                                                               \
-  Result cudnnGetConvolution##pass##WorkspaceSize(Handle* handle, A* a, B* b,                     \
-                                                  ConvolutionDescriptor* convolution, C* c,       \
-                                                  int algorithm, size_t* bytes) {                 \
-    ENTER();                                                                                      \
-    return Size(handle, {role, x, w, y, convolution}, algorithm, bytes);                          \
-  }                                                                                               \
-  Result cudnnConvolution##pass(Handle* handle, const void* alpha, A* a, const void* a##_data,    \
-                                B* b, const void* b##_data, ConvolutionDescriptor* convolution,   \
-                                int algorithm, void* workspace, size_t bytes, const void* beta,   \
-                                C* c, void* c##_data) {                                           \
-    ENTER();                                                                                      \
-    return Run(handle, {role, x, w, y, convolution}, x_data, w_data, y_data, algorithm,           \
-               workspace, bytes, alpha, beta);                                                    \
+#define DEFINE_PASS(pass, role, A, a, B, b, C, c)                                                  \
+  Result cudnnGetConvolution##pass##Algorithm_v7(Handle* handle, A* a, B* b,                       \
+                                                 ConvolutionDescriptor* convolution, C* c,         \
+                                                 int room, int* count, Rating* ratings) {          \
+    ENTER();                                                                                       \
+    return Rate(handle, {role, x, w, y, convolution}, room, count, ratings);                       \
+  }                                                                                                \
+  Result cudnnGetConvolution##pass##WorkspaceSize(Handle* handle, A* a, B* b,                      \
+                                                  ConvolutionDescriptor* convolution, C* c,        \
+                                                  int algorithm, size_t* bytes) {                  \
+    ENTER();                                                                                       \
+    return Size(handle, {role, x, w, y, convolution}, algorithm, bytes);                           \
+  }                                                                                                \
+  Result cudnnConvolution##pass(Handle* handle, const void* alpha, A* a, const void* a##_data,     \
+                                B* b, const void* b##_data, ConvolutionDescriptor* convolution,    \
+                                int algorithm, void* workspace, size_t bytes, const void* beta,    \
+                                C* c, void* c##_data) {                                            \
+    ENTER();                                                                                       \
+    return Run(handle, {role, x, w, y, convolution}, x_data, w_data, y_data, algorithm, workspace, \
+               bytes, alpha, beta);                                                                \
   }
 DEFINE_PASS(Forward, kY, TensorDescriptor, x, FilterDescriptor, w, TensorDescriptor, y)
 DEFINE_PASS(BackwardData, kX, FilterDescriptor, w, TensorDescriptor, y, TensorDescriptor, x)

@@ -1,5 +1,5 @@
-// A CUDA stream tells its cudaStream_t, but a plugin's stream inherits an answer of null. Preloaded,
-// this library replaces that answer, so that the op needs no code of its own for the tests.
+// A CUDA stream tells its cudaStream_t, but a plugin's stream inherits an answer of null.
+// Preloaded, this library replaces that answer, so that the op needs no code for the tests.
 
 #include "examples/minimal_device/platform.h"
 #include "tensorflow/c/experimental/stream_executor/stream_executor_internal.h"
