@@ -29,7 +29,11 @@ shared_library(
     # A sanitizer's runtime is in the program.
     allow_undefined = True,
     linkopts = ["-Wl,-soname,libcudnn.so.9"],
-    exports = ["cu*"],
+    exports = [
+        # Left to the thread sanitizer's versions, or it takes each local static for a race.
+        "__cxa_guard_*",
+        "cu*",
+    ],
     deps = [
         ":cudnn",
         "//tests/cudnn:cuda_driver",
