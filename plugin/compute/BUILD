@@ -83,10 +83,14 @@ cc_library(
 simd_library(
     name = "depthwise",
     deps = [
+        ":depthwise3",
+        ":finite",
         ":gemm",
         ":phases",
     ],
 )
+
+simd_library(name = "depthwise3")
 
 simd_library(name = "finite")
 
@@ -98,7 +102,10 @@ simd_library(name = "softmax")
 
 simd_library(name = "elementwise")
 
-simd_library(name = "winograd_tiles")
+simd_library(
+    name = "winograd_tiles",
+    deps = [":gemm_tiles"],
+)
 
 cc_library(
     name = "winograd",
@@ -107,6 +114,7 @@ cc_library(
     deps = [
         ":finite",
         ":gemm",
+        ":isa",
         ":layout",
         ":rearrange",
         ":winograd_tiles",

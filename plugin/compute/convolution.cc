@@ -106,7 +106,7 @@ void ConvolutionInputGradient(const Runtime& runtime, const Window& w, const flo
                               {features, 1}},
                              Axis(w.channels, features)};
         const Window phase{w.batch, y.extent, x.extent, features};
-        if (const auto winograd = Winograd::IfFaster(phase, w.channels, false);
+        if (const auto winograd = Winograd::IfFaster(phase, w.channels, Winograd::Use::kGradient);
             winograd && w.y.stride * w.x.stride == 1) {
           const Scratch transformed = winograd->TransformFilter(runtime, flipped);
           if (!transformed ||
@@ -120,7 +120,7 @@ void ConvolutionInputGradient(const Runtime& runtime, const Window& w, const flo
 void ConvolutionFilterGradient(const Runtime& runtime, const Window& w, const float* input,
                                const float* output_gradient, int64_t features,
                                float* filter_gradient) {
-  const auto winograd = Winograd::IfFaster(w, features, false);
+  const auto winograd = Winograd::IfFaster(w, features, Winograd::Use::kGradient);
   if (winograd && winograd->FilterGradient(runtime, input, output_gradient, filter_gradient))
     return;
   const int64_t rows = w.taps() * w.channels, pixels = w.output_pixels();

@@ -19,6 +19,16 @@ Window RandomWindow(Random& random, int64_t channels, int64_t most_dilation) {
   return {random.Between(1, 2), extent(), extent(), channels};
 }
 
+// With any padding up to whole windows of it, and perhaps inputs that no output sees.
+Window ThreeByThree(Random& random, int64_t channels, int64_t stride) {
+  const auto extent = [&] {
+    Extent e{0, random.Between(1, 9), 3, stride, 1, random.Between(0, 3)};
+    e.input = std::max<int64_t>(1, e.span() - e.before + random.Between(-3, stride - 1));
+    return e;
+  };
+  return {random.Between(1, 3), extent(), extent(), channels};
+}
+
 // Calls `visit(output pixel, tap, input pixel)` wherever a tap sees an input.
 template <typename Visit>
 void ForEachTap(const Window& w, const Visit& visit) {
@@ -60,14 +70,15 @@ struct Example {
   std::vector<double> output, input_gradient, filter_gradient;
 };
 
-void CheckConvolution(const Runtime& runtime, const Window& w, int64_t n, const Example& e) {
+void CheckConvolution(const Runtime& runtime, const Window& w, int64_t n, const Example& e,
+                      double gradient_units = 10) {
   std::vector<float> y(e.output.size(), kNaN), dx(e.input.size(), kNaN), dw(e.filter.size(), kNaN);
   Convolve(runtime, w, e.input.data(), FilterMatrix(w, e.filter.data(), n), nullptr, {}, y.data());
   ConvolutionInputGradient(runtime, w, e.filter.data(), e.upstream.data(), n, dx.data());
   ConvolutionFilterGradient(runtime, w, e.input.data(), e.upstream.data(), n, dw.data());
   CheckSums(y, e.output, w.taps() * w.channels, 10);
-  CheckSums(dx, e.input_gradient, w.taps() * n, 10);
-  CheckSums(dw, e.filter_gradient, w.batch * w.output_pixels(), 10);
+  CheckSums(dx, e.input_gradient, w.taps() * n, gradient_units);
+  CheckSums(dw, e.filter_gradient, w.batch * w.output_pixels(), gradient_units);
 }
 
 TEST_CASE("convolutions and their gradients, with strides and dilations") {
@@ -86,9 +97,10 @@ TEST_CASE("Winograd, with both tile sizes") {
     const Window w{2, {19, 19, 3, 1, 1, 1}, {22, 20, 3, 1, 1, 0}, 41};
     const int64_t features = 50;
     Example e(random, w, features, false);
-    CheckConvolution(runtime, w, features, e);
+    CheckConvolution(runtime, w, features, e, 40);  // Gradients get tiles of 4.
     for (const bool steady : {false, true}) {
-      const auto winograd = Winograd::IfFaster(w, features, steady);
+      const auto winograd = Winograd::IfFaster(
+          w, features, steady ? Winograd::Use::kInference : Winograd::Use::kTraining);
       REQUIRE((winograd && winograd->tile_size() == (steady ? 4 : 2)));
       const Scratch filter =
           winograd->TransformFilter(runtime, FilterMatrix(w, e.filter.data(), features));
@@ -103,10 +115,11 @@ TEST_CASE("Winograd, with both tile sizes") {
 
 TEST_CASE("depthwise convolutions and their gradients") {
   OnEveryIsa([](const Runtime& runtime, Random& random) {
-    for (int i = 1; i < 40; ++i) {
+    for (int i = 1; i < 80; ++i) {
       CAPTURE(i);
-      const Window w = RandomWindow(random, i, 1);
-      const Example e(random, w, i, true);
+      const Window w =
+          i < 40 ? RandomWindow(random, i, 1) : ThreeByThree(random, i - 39, 1 + i % 2);
+      const Example e(random, w, w.channels, true);
       std::vector<float> y(e.output.size(), kNaN), dx(e.input.size(), kNaN),
           dw(e.filter.size(), kNaN);
       Depthwise(runtime, w, e.input.data(), e.filter.data(), {}, y.data());
@@ -122,7 +135,8 @@ TEST_CASE("depthwise convolutions and their gradients") {
 TEST_CASE("pools and their gradients") {
   OnEveryIsa([](const Runtime& runtime, Random& random) {
     for (int64_t c = 1; c < 35; c += 3) {
-      const Window w = RandomWindow(random, c, 1);
+      const Window halves{2, {6, 3, 2, 2, 1, 0}, {7, 4, 2, 2, 1, 0}, c};
+      const Window w = c % 4 == 0 ? halves : RandomWindow(random, c, 1);
       const Example e(random, w, c, true);
       std::vector<double> largest(e.output.size(), -2), mean(largest.size()), count(largest.size());
       std::vector<double> to_largest(e.input.size()), to_all(e.input.size());

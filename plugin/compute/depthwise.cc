@@ -1,5 +1,7 @@
 #include "plugin/compute/depthwise.h"
 
+#include "plugin/compute/depthwise3.h"
+#include "plugin/compute/finite.h"
 #include "plugin/compute/gemm.h"
 #include "plugin/compute/phases.h"
 #include "plugin/compute/simd.h"
@@ -140,7 +142,8 @@ int64_t RowCost(const Window& w) { return w.x.output * w.channels * (2 + w.taps(
 void Run(const Runtime& runtime, const Window& w, const float* input, const float* filter,
          int64_t step_y, int64_t step_x, const Epilogue& epilogue, const Destination& out) {
   runtime.ParallelRanges(w.batch * w.y.output, RowCost(w), [&](int64_t begin, int64_t end) {
-    HWY_DYNAMIC_DISPATCH(Rows)(w, input, filter, step_y, step_x, epilogue, out, begin, end);
+    const auto rows = depthwise3::Suits(w) ? depthwise3::Convolve : HWY_DYNAMIC_POINTER(Rows);
+    rows(w, input, filter, step_y, step_x, epilogue, out, begin, end);
   });
 }
 
@@ -155,6 +158,12 @@ void Depthwise(const Runtime& runtime, const Window& w, const float* input, cons
 void DepthwiseInputGradient(const Runtime& runtime, const Window& w, const float* filter,
                             const float* output_gradient, float* input_gradient) {
   const int64_t c = w.channels;
+  if (depthwise3::Suits(w) && w.y.stride == 2 && w.x.stride == 2) {
+    return runtime.ParallelRanges(
+        w.batch * w.y.input, 2 * w.x.input * c, [&](int64_t begin, int64_t end) {
+          depthwise3::StridedInputGradient(w, filter, output_gradient, input_gradient, begin, end);
+        });
+  }
   ForEachPhase(runtime, w, input_gradient,
                [&](const Phase& y, const Phase& x, const Destination& out) {
                  Run(runtime, {w.batch, y.extent, x.extent, c}, output_gradient,
@@ -169,11 +178,17 @@ void DepthwiseFilterGradient(const Runtime& runtime, const Window& w, const floa
   // Many rows to a part would add too many terms in sequence, and few would not repay its sums.
   const int64_t parts = std::clamp<int64_t>(
       rows * w.x.output / 64, 1, std::min(rows, std::max(runtime.most_tasks(), rows / 64)));
-  SumOfParts(runtime, parts, w.taps() * w.channels, filter_gradient,
-             [&](int64_t part, float* sums) {
-               HWY_DYNAMIC_DISPATCH(FilterGradientRows)(
-                   w, input, output_gradient, sums, rows * part / parts, rows * (part + 1) / parts);
-             });
+  const auto sum_with = [&](auto function) {
+    SumOfParts(
+        runtime, parts, w.taps() * w.channels, filter_gradient, [&](int64_t part, float* sums) {
+          function(w, input, output_gradient, sums, rows * part / parts, rows * (part + 1) / parts);
+        });
+  };
+  if (depthwise3::Suits(w)) {
+    sum_with(depthwise3::FilterGradient);
+    if (AllFinite(filter_gradient, 9 * w.channels)) return;
+  }
+  sum_with(HWY_DYNAMIC_POINTER(FilterGradientRows));
 }
 
 }  // namespace tenon

@@ -63,6 +63,7 @@ void Map(const Lane* arguments, int64_t count, float* result) {
   DO(Maximum, 2, 1, OrNaN(hn::Max(a, b), a, b))                                                  \
   DO(Minimum, 2, 1, OrNaN(hn::Min(a, b), a, b))                                                  \
   DO(Mul, 2, 1, Mul(a, b))                                                                       \
+  DO(MulThenAdd, 3, 2, Add(Mul(a, b), c))                                                        \
   DO(Neg, 1, 1, hn::Neg(a))                                                                      \
   DO(RealDiv, 2, 8, Div(a, b))                                                                   \
   DO(Reciprocal, 1, 8, Div(Splat(1), a))                                                         \
@@ -123,6 +124,15 @@ void SumDown(const float* data, int64_t rows, int64_t columns, double* sums) {
   });
 }
 
+void AddRows(const float* data, int64_t rows, int64_t columns, float* sums) {
+  ForEachVector(columns, [&](int64_t j, auto access) HWY_ATTR {
+    V sum = access.Load(sums + j);
+#pragma clang loop unroll(disable)
+    for (int64_t i = 0; i < rows; ++i) sum = Add(sum, access.Load(data + i * columns + j));
+    access.Store(sum, sums + j);
+  });
+}
+
 void SumAcross(const float* data, int64_t rows, int64_t columns, double* sums, int64_t step) {
   const int64_t chunk = 16 * Lanes();  // As in SumDown.
   for (int64_t i = 0; i < rows; ++i, data += columns) {
@@ -146,7 +156,7 @@ void Spread(const float* from, int64_t row_step, int64_t column_step, int64_t ro
   }
 }
 
-RowFunctions Describe() { return {SumDown, SumAcross, Spread}; }
+RowFunctions Describe() { return {SumDown, AddRows, SumAcross, Spread}; }
 
 }  // namespace
 }  // namespace tenon::HWY_NAMESPACE

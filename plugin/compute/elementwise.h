@@ -18,7 +18,8 @@ struct Lane {
 // Sets `result`, which may be one of the arguments, to a function of up to three arrays.
 using ElementFunction = void (*)(const Lane* arguments, int64_t count, float* result);
 
-// The functions are named for the TensorFlow ops that they equal. Booleans are 0 and 1.
+// The functions are named for the TensorFlow ops that they equal, but for MulThenAdd, which
+// equals two. Booleans are 0 and 1.
 struct Elementwise {
   // Returns nothing for an unknown name. The result holds until another instruction set is
   // selected.
@@ -35,6 +36,8 @@ struct RowFunctions {
 
   // Adds column j's total to sums[j].
   void (*sum_down)(const float* data, int64_t rows, int64_t columns, double* sums);
+  // The same in float32.
+  void (*add_rows)(const float* data, int64_t rows, int64_t columns, float* sums);
   // Adds row i's total to sums[i * step].
   void (*sum_across)(const float* data, int64_t rows, int64_t columns, double* sums, int64_t step);
   // Sets (i, j) to from[i * row_step + j * column_step], where `column_step` is 0 or 1. May write

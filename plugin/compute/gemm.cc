@@ -25,6 +25,9 @@ constexpr int64_t kFewRows = 24;
 // Blocks of this height leave time to fetch the next panel from memory.
 constexpr int64_t kAmpleRows = 96;
 
+// An operand of this many floats stays in the first-level cache however it is laid out.
+constexpr int64_t kSmallOperand = 4 << 10;
+
 // How B is cut: into panels of `width` columns, and each into slices of at most `depth` rows.
 struct Panels {
   explicit Panels(const Matrix& b) : rows(b.rows.size()), columns(b.columns.size()) {
@@ -38,7 +41,7 @@ struct Panels {
     const int64_t most =
         columns < 16 ? 64 : std::clamp<int64_t>(4 * b.rows.run_length(), 64, kMaxDepth);
     slices = CeilDiv(rows, most);
-    depth = CeilDiv(rows, slices);
+    depth = std::min(rows, RoundUp(CeilDiv(rows, slices), 4));  // Tiles take four steps at a time.
     slices = CeilDiv(rows, depth);
   }
 
@@ -68,7 +71,18 @@ struct Range {
 // Whether B's rows are as good as packed: close together, or used too little to repay a copy.
 bool ReadsInPlace(const Product& p, const Panels& panels) {
   return p.b.columns.is_contiguous() && p.b.rows.is_one_run() && p.b.rows.step() > 0 &&
-         (p.b.rows.step() <= 2 * panels.width || p.a.rows.size() <= 12);
+         (p.b.rows.step() <= 2 * panels.width || p.a.rows.size() <= 12 ||
+          panels.depth * p.b.rows.step() <= kSmallOperand);
+}
+
+// Where a panel starts and how far apart its rows are, before any copy; null if it is scattered.
+std::pair<const float*, int64_t> Locate(const Product& p, const Panels& panels, int64_t panel,
+                                        int64_t slice) {
+  if (p.packed_b)
+    return {p.packed_b + panels.PackedOffset(panel, slice), panels.PaddedColumns(panel)};
+  if (!p.b.columns.is_contiguous() || !p.b.rows.is_one_run()) return {};
+  return {p.b.data + slice * panels.depth * p.b.rows.step() + panel * panels.width,
+          p.b.rows.step()};
 }
 
 // One task's rows of A, a slice of the depth at a time.
@@ -129,14 +143,7 @@ void MultiplyBlock(const Runtime& runtime, const Product& p, const Panels& panel
   p.c_rows.Offsets(rows.begin, rows.end, c_rows);
   alignas(64) float own_panel[kMaxDepth * kMaxPanelVectors * kMaxLanes];
   const bool in_place = ReadsInPlace(p, panels);
-  // Where a panel starts and how far apart its rows are, before any copy; null if it is scattered.
-  const auto locate = [&](int64_t panel, int64_t slice) -> std::pair<const float*, int64_t> {
-    if (p.packed_b)
-      return {p.packed_b + panels.PackedOffset(panel, slice), panels.PaddedColumns(panel)};
-    if (!p.b.columns.is_contiguous() || !p.b.rows.is_one_run()) return {};
-    return {p.b.data + slice * panels.depth * p.b.rows.step() + panel * panels.width,
-            p.b.rows.step()};
-  };
+  const auto locate = [&](int64_t panel, int64_t slice) { return Locate(p, panels, panel, slice); };
 
   for (int64_t slice = slices.begin; slice < slices.end; ++slice) {
     const bool is_last = slice + 1 == slices.end;
@@ -273,6 +280,41 @@ void Multiply(const Runtime& runtime, const Product& product) {
   Product with_packed = product;
   with_packed.packed_b = packed.get();
   MultiplySlices(runtime, with_packed, panels, grid, {0, panels.slices});
+}
+
+void MultiplySeries(const Runtime& runtime, const Product& first, const Series& series) {
+  const Panels panels(first.b);
+  const int64_t m = first.a.rows.size();
+  const bool b_is_ready =
+      first.packed_b || (ReadsInPlace(first, panels) && panels.columns % panels.tiles.lanes == 0);
+  if (m > kMaxBlockRows || panels.slices > 1 || !b_is_ready || !first.a.columns.is_one_run() ||
+      (!first.a.columns.is_contiguous() && m * panels.rows > kSmallOperand)) {
+    return runtime.ParallelFor(series.count, [&](int64_t i) {
+      Product p = first;
+      p.a.data += i * series.a, p.c += i * series.c;
+      (p.packed_b ? p.packed_b : p.b.data) += i * series.b;
+      Multiply(runtime.Serial(), p);
+    });
+  }
+  int64_t a_rows[kMaxBlockRows], c_rows[kMaxBlockRows];
+  first.a.rows.Offsets(0, m, a_rows), first.c_rows.Offsets(0, m, c_rows);
+  const Strip::Run run{0, panels.rows};
+  runtime.ParallelFor(series.count, [&](int64_t i) {
+    Strip strip{m, first.a.data + i * series.a, a_rows, &run, 1, first.a.columns.step()};
+    strip.depth = panels.rows, strip.c_rows = c_rows, strip.accumulate = first.accumulate;
+    for (int64_t panel = 0; panel < panels.count; ++panel) {
+      std::tie(strip.b, strip.b_step) = Locate(first, panels, panel, 0);
+      strip.b += i * series.b;
+      if (first.packed_b) {
+        strip.next_b = panel + 1 < panels.count ? strip.b + strip.b_step * panels.rows
+                                                : first.packed_b + (i + 1) * series.b;
+        strip.next_b_step = strip.b_step;
+      }
+      strip.columns = panels.Columns(panel);
+      strip.c = first.c + i * series.c + panel * panels.width;
+      panels.tiles.multiply(strip);
+    }
+  });
 }
 
 void MultiplyBatches(const Runtime& runtime, const Product& first, const Batches& batches) {

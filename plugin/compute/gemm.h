@@ -43,6 +43,14 @@ struct Batches {
 
 void MultiplyBatches(const Runtime& runtime, const Product& first, const Batches& batches);
 
+// Products of one shape, each that many floats after the one before. `b` applies to `packed_b` too.
+struct Series {
+  int64_t count, a, b, c;
+};
+
+// For products with no epilogue. Small ones are planned once, and each runs on one thread.
+void MultiplySeries(const Runtime& runtime, const Product& first, const Series& series);
+
 // Returns B as the panels that the selected instruction set reads fastest, or null.
 Scratch Pack(const Runtime& runtime, const Matrix& b);
 void PackInto(const Runtime& runtime, const Matrix& b, float* packed);

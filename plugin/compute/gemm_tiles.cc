@@ -46,8 +46,9 @@ struct Ahead {
   int64_t step;
 };
 
-// `last` accesses the panel's last vector, which alone may be partial.
-template <int kRows, int kVectors, typename Access>
+// `last` accesses the panel's last vector, which alone may be partial. Unless kAStep is 0, the tile
+// takes four steps at a time; if it is positive, it is A's step and B is packed.
+template <int kRows, int kVectors, typename Access, int kAStep = 0>
 HWY_NOINLINE void Tile(const Strip& strip, int64_t first_row, Ahead ahead, Access last) {
   const int64_t lanes = Lanes();
   const float* a[kRows];
@@ -83,6 +84,22 @@ HWY_NOINLINE void Tile(const Strip& strip, int64_t first_row, Ahead ahead, Acces
           TENON_UPDATE(hn::MulAdd(Splat(column[r]), hn::LoadU(D(), b), sum))
         }
       }
+    }
+    if constexpr (kAStep != 0) {
+#pragma clang loop unroll(disable)
+      for (int64_t odd = strip.runs[run].length % 4; odd > 0; --odd, at += a_step, b += b_step)
+        TENON_UPDATE(hn::MulAdd(Splat(a[r][at]), hn::LoadU(D(), b + v * lanes), sum))
+#pragma clang loop unroll(disable)
+      while (b != end) {
+        __builtin_prefetch(ahead.address += ahead.step, 0, 2);
+#pragma unroll
+        for (int i = 0; i < 4; ++i) {
+          TENON_UPDATE(hn::MulAdd(Splat(a[r][at]), hn::LoadU(D(), b + v * lanes), sum))
+          asm volatile("" ::: "memory");
+          at += kAStep > 0 ? kAStep : a_step, b += kAStep > 0 ? kVectors * lanes : b_step;
+        }
+      }
+      continue;
     }
 #pragma clang loop unroll(disable)
     for (; b != end; at += a_step, b += b_step) {
@@ -124,6 +141,26 @@ HWY_INLINE void PrefetchResult(const Strip& strip, int64_t begin, int64_t end) {
   }
 }
 
+// With 12 sums, counting and fetching are a fifth of a step's instructions unless several steps
+// share them. That shows as soon as another thread runs on the same core.
+using UnrolledTile = void (*)(const Strip&, int64_t, Ahead, Whole);
+
+// Returns the tiles of 5 and of 6 rows, or null.
+template <int kVectors>
+const UnrolledTile* Unrolled(const Strip& strip) {
+  if constexpr (kFewRegisters && kVectors == 2) {
+    static constexpr UnrolledTile kByRow[] = {Tile<5, 2, Whole, 1>, Tile<6, 2, Whole, 1>};
+    static constexpr UnrolledTile kPacked[] = {Tile<5, 2, Whole, kPackedRows>,
+                                               Tile<6, 2, Whole, kPackedRows>};
+    static constexpr UnrolledTile kAny[] = {Tile<5, 2, Whole, -1>, Tile<6, 2, Whole, -1>};
+    if (strip.columns == 2 * Lanes() && strip.depth >= 8 * strip.run_count) {
+      if (strip.b_step != strip.columns) return kAny;
+      return strip.a_step == 1 ? kByRow : strip.a_step == kPackedRows ? kPacked : kAny;
+    }
+  }
+  return nullptr;
+}
+
 template <int kVectors, typename Access, int... kIndex>
 void Tiles(const Strip& strip, Access last, std::integer_sequence<int, kIndex...>) {
   static constexpr void (*kTiles[])(const Strip&, int64_t, Ahead,
@@ -137,6 +174,7 @@ void Tiles(const Strip& strip, Access last, std::integer_sequence<int, kIndex...
   const int64_t share = std::min<int64_t>(64, CeilDiv(4 * kVectors * Lanes(), tiles));
   const int64_t lines = CeilDiv(kVectors * Lanes(), 16),
                 interval = std::max<int64_t>(1, tiles / lines);
+  const UnrolledTile* const unrolled = height >= 5 ? Unrolled<kVectors>(strip) : nullptr;
   for (int64_t tile = 0, row = 0; tile < tiles; ++tile) {
     const int64_t rows = height + (tile < taller);
     PrefetchResult<kVectors>(strip, row, row + rows);
@@ -146,7 +184,11 @@ void Tiles(const Strip& strip, Access last, std::integer_sequence<int, kIndex...
     } else if (strip.next_b && tile % interval == 0 && tile / interval < lines) {
       ahead = {next + tile / interval * 64, strip.next_b_step * 4};
     }
-    kTiles[rows - 1](strip, row, ahead, last);
+    if (unrolled && ahead.step <= 16) {  // It fetches one line in four steps.
+      unrolled[rows - 5](strip, row, {ahead.address, 4 * ahead.step}, Whole());
+    } else {
+      kTiles[rows - 1](strip, row, ahead, last);
+    }
     row += rows;
   }
 }

@@ -17,6 +17,10 @@ namespace {
 struct Patch {
   template <typename Visit>
   HWY_INLINE void ForEach(const Visit& visit) const {
+    if (height == 2 && width == 2) {  // The commonest, and too short for loops.
+      visit(first), visit(first + pixel), visit(first + row), visit(first + row + pixel);
+      return;
+    }
     for (int64_t y = 0; y < height; ++y) {
       for (int64_t x = 0; x < width; ++x) visit(first + y * row + x * pixel);
     }
@@ -78,6 +82,24 @@ bool MaxGradientRows(const Window& w, const float* input, const float* gradient,
   return SawOnlyFinite(witness);
 }
 
+// For windows that share no input, and together see them all, so that each is written once.
+bool MaxGradientTiles(const Window& w, const float* input, const float* gradient, float* result,
+                      int64_t begin, int64_t end) {
+  const int64_t ahead = 2 * w.x.input * w.channels;
+  V witness = hn::Zero(D());
+  ForEachOutput(w, begin, end, [&](const Patch& patch, int64_t from, auto access) HWY_ATTR {
+    const V largest = Largest(patch, input, access, witness);
+    V unclaimed = access.Load(gradient + from);
+    patch.ForEach([&](int64_t at) HWY_ATTR {
+      Prefetch(input, at + ahead), Prefetch(result, at + ahead);
+      const auto wins = hn::Eq(access.Load(input + at), largest);
+      access.Store(hn::IfThenElseZero(wins, unclaimed), result + at);
+      unclaimed = hn::IfThenZeroElse(wins, unclaimed);
+    });
+  });
+  return SawOnlyFinite(witness);
+}
+
 void AverageRows(const Window& w, const float* input, float* output, int64_t begin, int64_t end) {
   ForEachOutput(w, begin, end, [&](const Patch& patch, int64_t to, auto access) HWY_ATTR {
     V sum = hn::Zero(D());
@@ -105,6 +127,7 @@ namespace tenon {
 
 HWY_EXPORT(MaxRows);
 HWY_EXPORT(MaxGradientRows);
+HWY_EXPORT(MaxGradientTiles);
 HWY_EXPORT(AverageRows);
 HWY_EXPORT(AverageGradientRows);
 
@@ -140,10 +163,16 @@ bool MaxPool(const Runtime& runtime, const Window& w, const float* input, float*
 bool MaxPoolGradient(const Runtime& runtime, const Window& w, const float* input,
                      const float* gradient, float* result) {
   std::atomic<bool> finite{true};
-  OverImages(runtime, w, result, [&](int64_t begin, int64_t end) {
-    if (!HWY_DYNAMIC_DISPATCH(MaxGradientRows)(w, input, gradient, result, begin, end))
-      finite = false;
-  });
+  const auto is_tiled = [](const Extent& e) {
+    return e.taps == e.stride && e.span() - e.before >= e.input;
+  };
+  const bool tiles = is_tiled(w.y) && is_tiled(w.x);
+  const auto rows =
+      tiles ? HWY_DYNAMIC_POINTER(MaxGradientTiles) : HWY_DYNAMIC_POINTER(MaxGradientRows);
+  const auto body = [&](int64_t begin, int64_t end) {
+    if (!rows(w, input, gradient, result, begin, end)) finite = false;
+  };
+  tiles ? OverRows(runtime, w, body) : OverImages(runtime, w, result, body);
   return finite;
 }
 

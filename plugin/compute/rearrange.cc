@@ -11,7 +11,8 @@ HWY_BEFORE_NAMESPACE();
 namespace tenon::HWY_NAMESPACE {
 namespace {
 
-constexpr int64_t kBlock = 64;  // A square of this side stays in the first-level cache.
+constexpr int64_t kBlock = 64;   // A square of this side stays in the first-level cache.
+constexpr int64_t kAhead = 512;  // The floats that are copied while memory answers.
 
 void CopyRows(const Matrix& from, float* to, const Axis& to_rows, int64_t begin, int64_t end) {
   const int64_t columns = from.columns.size();
@@ -22,9 +23,13 @@ void CopyRows(const Matrix& from, float* to, const Axis& to_rows, int64_t begin,
     to_rows.Offsets(row, row + rows, targets);
     if (from.columns.is_contiguous() || columns == 1) {
       for (int64_t i = 0; i < rows; ++i) {
-        ForEachVector(columns,
-                      [a = from.data + sources[i], b = to + targets[i]](int64_t j, auto access)
-                          HWY_ATTR { access.Store(access.Load(a + j), b + j); });
+        const float* a = from.data + sources[i];
+        float* b = to + targets[i];
+        const auto copy = [&](int64_t j, auto access) HWY_ATTR {
+          Prefetch(a, j + kAhead), Prefetch(b, j + kAhead);
+          access.Store(access.Load(a + j), b + j);
+        };
+        columns < Lanes() ? ForEachVector(columns, copy) : ForEachWholeVector(columns, copy);
       }
       continue;
     }

@@ -11,6 +11,8 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
+constexpr std::chrono::microseconds kPatience{300};
+
 // Returns whether `done` came true within `limit`. It yields, because a thread that has just been
 // woken often shares a core with the one that it is waiting for.
 template <typename Done>
@@ -33,15 +35,24 @@ class Job {
     }
   }
 
-  void Work(size_t worker) {
+  // Calls `after_task` after each task.
+  template <typename AfterTask>
+  void Work(size_t worker, const AfterTask& after_task) {
     for (size_t i = 0; i < shares_.size(); ++i) {
       Share& share = shares_[(worker + i) % shares_.size()];
       for (int64_t task; (task = share.next.fetch_add(1, std::memory_order_relaxed)) < share.end;) {
         body_(task);
         unfinished_.fetch_sub(1, std::memory_order_release);
+        after_task();
       }
     }
   }
+
+  void Help(size_t worker) {
+    ++helpers_;
+    Work(worker, [] {});
+  }
+  int helpers() const { return helpers_; }
 
   // Only tasks that are running are left, so the wait is shorter than a sleep and a wake-up.
   void Wait() const {
@@ -56,6 +67,7 @@ class Job {
 
   std::vector<Share> shares_;
   std::atomic<int64_t> unfinished_;
+  std::atomic<int> helpers_{0};
   // Dangles once Wait has returned, but a worker that starts then finds no task to call it for.
   const std::function<void(int64_t)>& body_;
 };
@@ -83,7 +95,7 @@ class Lobby {
       has_offers_ = !offers_.empty();
       --waiting_;
       lock.unlock();
-      job->Work(worker);
+      job->Help(worker);
       Lock(lock);
     }
     --waiting_;
@@ -119,14 +131,27 @@ void Runtime::Distribute(int64_t tasks, const std::function<void(int64_t)>& body
   static Lobby& lobby = *new Lobby;
   const int workers = static_cast<int>(std::min<int64_t>(tasks, threads_));
   const auto job = std::make_shared<Job>(tasks, workers, body);
-  for (int worker = 1; worker < workers; ++worker) {
-    if (lobby.Offer(job, worker)) continue;
-    host_->Schedule([job, worker] {
-      job->Work(worker);
-      lobby.Wait();
-    });
-  }
-  job->Work(0);
+  const auto call_workers = [&](int first) {
+    for (int worker = first; worker < workers; ++worker) {
+      if (lobby.Offer(job, worker)) continue;
+      host_->Schedule([job, worker] {
+        job->Help(worker);
+        lobby.Wait();
+      });
+    }
+  };
+  // Idle threads come first. Others are woken only once the work has proved long enough to repay
+  // taking a core from whatever else is running.
+  bool waiting = true;
+  for (int worker = 1; waiting && worker < workers; ++worker)
+    waiting = host_->ScheduleIfIdle([job, worker] { job->Help(worker); });
+  if (!waiting) call_workers(1);
+  const Clock::time_point deadline = Clock::now() + kPatience;
+  job->Work(0, [&] {
+    if (!waiting || Clock::now() < deadline) return;
+    waiting = false;
+    call_workers(1 + job->helpers());
+  });
   job->Wait();
 }
 

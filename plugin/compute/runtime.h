@@ -30,6 +30,9 @@ class Host {
   virtual ~Host() = default;
   // Runs `work` on another thread, sooner or later.
   virtual void Schedule(std::function<void()> work) = 0;
+  // The same, but only on a thread that is awake and has nothing else to do. Returns false if the
+  // host has none of that kind.
+  virtual bool ScheduleIfIdle(const std::function<void()>& work) { return false; }
   // On failure, returns null and fails the op; the caller then only has to return.
   virtual Scratch Allocate(int64_t floats) = 0;
 };

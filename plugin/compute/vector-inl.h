@@ -7,6 +7,7 @@
 #define TENON_PLUGIN_COMPUTE_VECTOR_INL_H_
 #endif
 
+#include <algorithm>
 #include <cstdint>
 
 #include "hwy/highway.h"
@@ -48,6 +49,19 @@ HWY_INLINE void ForEachVector(int64_t count, const Body& body) {
   int64_t i = 0;
   for (; i + Lanes() <= count; i += Lanes()) body(i, Whole());
   if (i < count) body(i, Partial{static_cast<size_t>(count - i)});
+}
+
+// The same for at least one vector, and a body that may do an element twice: the last vector
+// overlaps the one before it. A partial access takes AVX2 many times as long as a whole one.
+template <typename Body>
+HWY_INLINE void ForEachWholeVector(int64_t count, const Body& body) {
+#pragma clang loop unroll(disable)
+  for (int64_t i = 0; i < count; i += Lanes()) body(std::min(i, count - Lanes()), Whole());
+}
+
+// Asks for a cache line, which may lie outside the array.
+HWY_INLINE void Prefetch(const float* array, int64_t index) {
+  __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(array) + 4 * index));
 }
 
 // Keeps a NaN, as TensorFlow's Relu does. What Highway's Min and Max do with one varies by target.

@@ -5,6 +5,7 @@
 
 #include "plugin/compute/finite.h"
 #include "plugin/compute/gemm.h"
+#include "plugin/compute/isa.h"
 #include "plugin/compute/rearrange.h"
 
 namespace tenon {
@@ -14,6 +15,9 @@ namespace {
 constexpr int64_t kFilterFloats = 160 << 10, kTileFloats = 64 << 10;
 // Tiles to a block where all threads share it: enough to repay reading the filter from memory.
 constexpr int64_t kSharedTiles = 96;
+
+// A product is fastest on a multiple of this many rows, and of a third as many steps.
+constexpr int64_t kGroup = 12;
 
 // Room for a block's points. The odd step keeps them from sharing cache sets.
 struct Points {
@@ -29,26 +33,32 @@ struct Points {
   const Scratch memory;
 };
 
+// Blocks are even, and where that costs little, whole groups of tiles.
+int64_t BlockStart(int64_t total, int64_t block, int64_t blocks) {
+  const int64_t start = total * block / blocks;
+  return block == blocks || total < 2 * kGroup * blocks ? start : start / kGroup * kGroup;
+}
+
 int64_t TilesInCache(const WinogradTiles& t) {
   return std::max<int64_t>(24, kTileFloats / (t.points() * (t.window.channels + t.features)));
 }
 
 }  // namespace
 
-std::optional<Winograd> Winograd::IfFaster(const Window& w, int64_t features, bool steady) {
+std::optional<Winograd> Winograd::IfFaster(const Window& w, int64_t features, Use use) {
   const auto suits = [](const Extent& e) {
     return e.taps == 3 && e.stride == 1 && e.dilation == 1;
   };
-  if (!suits(w.y) || !suits(w.x) || std::min(w.channels, features) < 16) return std::nullopt;
+  if (!suits(w.y) || !suits(w.x) || std::min(w.channels, features) < kMaxLanes) return std::nullopt;
   // In multiply-adds. Fetching a weight costs about 16 of them, transforming and packing one 48
-  // more, and transforming a value of an image 12.
+  // more, and transforming a value of an image 7.
   const double weights = static_cast<double>(w.channels) * features;
   double least = 0.85 * 9 * weights * (w.batch * w.output_pixels() + 16);
   std::optional<Winograd> best;
-  for (int size = 2; size <= (steady ? 4 : 2); size += 2) {
+  for (int size = 2; size <= (use == Use::kTraining ? 2 : 4); size += 2) {
     const WinogradTiles tiles{w, features, size};
-    const double cost = tiles.points() * (tiles.count() * (weights + 12 * (w.channels + features)) +
-                                          weights * (steady ? 16 : 64));
+    const double cost = tiles.points() * (tiles.count() * (weights + 7 * (w.channels + features)) +
+                                          weights * (use == Use::kInference ? 16 : 64));
     if (cost < least) least = cost, best = Winograd(tiles);
   }
   return best;
@@ -84,7 +94,7 @@ Scratch Winograd::TransformFilter(const Runtime& runtime, const Matrix& filter) 
 
 bool Winograd::Convolve(const Runtime& runtime, const float* input, const float* filter,
                         const Epilogue& epilogue, float* output) const {
-  const int64_t c = tiles_.window.channels, n = tiles_.features, total = tiles_.count(),
+  const int64_t c = tiles_.window.channels, n = tiles_.sum_width(), total = tiles_.count(),
                 points = tiles_.points();
   const int64_t filter_step = filter_floats() / points;
   // Either each thread takes small blocks through all three stages, or all share each stage.
@@ -95,18 +105,18 @@ bool Winograd::Convolve(const Runtime& runtime, const float* input, const float*
       RoundUp(CeilDiv(total, apart ? TilesInCache(tiles_) : kSharedTiles), outer.threads());
   std::atomic<bool> finite{true};
   outer.ParallelRanges(blocks, kTileFloats, [&](int64_t first_block, int64_t end_block) {
-    const Points inputs(inner, tiles_, CeilDiv(total, blocks), c),
-        sums(inner, tiles_, CeilDiv(total, blocks), n);
+    const Points inputs(inner, tiles_, CeilDiv(total, blocks) + kGroup, c),
+        sums(inner, tiles_, CeilDiv(total, blocks) + kGroup, n);
     for (int64_t block = first_block; block < end_block && inputs.memory && sums.memory; ++block) {
-      const int64_t first = total * block / blocks, count = total * (block + 1) / blocks - first;
+      const int64_t first = BlockStart(total, block, blocks),
+                    count = BlockStart(total, block + 1, blocks) - first;
       inner.ParallelRanges(count, 2 * points * c, [&](int64_t begin, int64_t end) {
         tiles_.FromInput(input, first + begin, first + end, inputs.Tile(begin), inputs.step);
       });
-      inner.ParallelFor(points, [&](int64_t p) {
-        Multiply(inner.Serial(),
-                 {Matrix::RowMajor(inputs.Point(p), count, c), Matrix::RowMajor(nullptr, c, n),
-                  sums.Point(p), Axis(count, n), filter + p * filter_step});
-      });
+      MultiplySeries(inner,
+                     {Matrix::RowMajor(inputs.Point(0), count, c), Matrix::RowMajor(nullptr, c, n),
+                      sums.Point(0), Axis(count, n), filter},
+                     {points, inputs.step, filter_step, sums.step});
       inner.ParallelRanges(count, 2 * points * n, [&](int64_t begin, int64_t end) {
         if (!tiles_.ToOutput(sums.Tile(begin), sums.step, first + begin, first + end, epilogue,
                              output))
@@ -130,22 +140,23 @@ bool Winograd::FilterGradient(const Runtime& runtime, const float* input, const 
       FilterFitsCache() ? std::clamp<int64_t>(blocks / 2, 1, runtime.most_tasks()) : 1;
   const Runtime inner = parts > 1 ? runtime.Serial() : runtime;
   SumOfParts(runtime, parts, points * c * n, sum.get(), [&](int64_t part, float* own) {
-    const Points inputs(inner, tiles_, CeilDiv(total, blocks), c),
-        gradients(inner, tiles_, CeilDiv(total, blocks), n);
+    const Points inputs(inner, tiles_, CeilDiv(total, blocks) + kGroup, c),
+        gradients(inner, tiles_, CeilDiv(total, blocks) + kGroup, n);
     const int64_t first_block = blocks * part / parts, end_block = blocks * (part + 1) / parts;
     for (int64_t block = first_block; block < end_block && inputs.memory && gradients.memory;
          ++block) {
-      const int64_t first = total * block / blocks, count = total * (block + 1) / blocks - first;
+      const int64_t first = BlockStart(total, block, blocks),
+                    count = BlockStart(total, block + 1, blocks) - first;
       inner.ParallelRanges(count, 2 * points * (c + n), [&](int64_t begin, int64_t end) {
         tiles_.FromInput(input, first + begin, first + end, inputs.Tile(begin), inputs.step);
         tiles_.FromOutputGradient(gradient, first + begin, first + end, gradients.Tile(begin),
                                   gradients.step);
       });
-      inner.ParallelFor(points, [&](int64_t p) {
-        Multiply(inner.Serial(), {Matrix::RowMajor(inputs.Point(p), count, c).Transposed(),
-                                  Matrix::RowMajor(gradients.Point(p), count, n), &own[p * c * n],
-                                  Axis(c, n), nullptr, /*accumulate=*/block > first_block});
-      });
+      MultiplySeries(inner,
+                     {Matrix::RowMajor(inputs.Point(0), count, c).Transposed(),
+                      Matrix::RowMajor(gradients.Point(0), count, n), own, Axis(c, n), nullptr,
+                      /*accumulate=*/block > first_block},
+                     {points, inputs.step, gradients.step, c * n});
     }
   });
   tiles_.ToFilterGradient(sum.get(), c * n, result);

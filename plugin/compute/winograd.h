@@ -15,9 +15,12 @@ namespace tenon {
 
 class Winograd {
  public:
-  // Returns nothing where the direct convolution is about as fast. Only a filter that is `steady`,
-  // as in inference, gets tiles of 4: they round several times more, which training would amplify.
-  static std::optional<Winograd> IfFaster(const Window& window, int64_t features, bool steady);
+  // Tiles of 4 round several times more than the direct sum. A forward pass in training does
+  // without them, since an error there can tip a ReLU and so change whole gradients.
+  enum class Use { kInference, kTraining, kGradient };
+
+  // Returns nothing where the direct convolution is about as fast.
+  static std::optional<Winograd> IfFaster(const Window& window, int64_t features, Use use);
 
   int tile_size() const { return tiles_.size; }
   int64_t filter_floats() const;
@@ -25,7 +28,6 @@ class Winograd {
 
   bool Convolve(const Runtime& runtime, const float* input, const float* transformed_filter,
                 const Epilogue& epilogue, float* output) const;
-  // Not for a steady filter.
   bool FilterGradient(const Runtime& runtime, const float* input, const float* output_gradient,
                       float* filter_gradient) const;
 

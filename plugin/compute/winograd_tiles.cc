@@ -89,22 +89,67 @@ TENON_TRANSFORM(Output4, 6, 4) {
   out(3, MulAdd(Splat(kA2 * kA), a_difference, MulAdd(Splat(kB2 * kB), b_difference, in(5))));
 }
 
+// The transposes of Output4 and Filter4.
+TENON_TRANSFORM(OutputGradient4, 4, 6) {
+  const V y0 = in(0), y1 = in(1), y2 = in(2), y3 = in(3);
+  out(0, y0);
+  const auto pair = [&](int i, float point) HWY_ATTR {
+    const V even = MulAdd(Splat(point * point), y2, y0), odd = MulAdd(Splat(point * point), y3, y1);
+    out(i, MulAdd(Splat(point), odd, even)), out(i + 1, MulAdd(Splat(-point), odd, even));
+  };
+  pair(1, kA), pair(3, kB);
+  out(5, y3);
+}
+
+TENON_TRANSFORM(FilterGradient4, 6, 3) {
+  const V a = Splat(2 * kA2 * (kA2 - kB2)), b = Splat(2 * kB2 * (kB2 - kA2));
+  const V a_sum = hn::Div(Add(in(1), in(2)), a), a_difference = hn::Div(Sub(in(1), in(2)), a);
+  const V b_sum = hn::Div(Add(in(3), in(4)), b), b_difference = hn::Div(Sub(in(3), in(4)), b);
+  out(0, Add(Add(a_sum, b_sum), hn::Div(in(0), Splat(kA2 * kB2))));
+  out(1, MulAdd(Splat(kA), a_difference, Mul(Splat(kB), b_difference)));
+  out(2, MulAdd(Splat(kA2), a_sum, MulAdd(Splat(kB2), b_sum, in(5))));
+}
+
 #define TENON_INLINE HWY_ATTR __attribute__((always_inline))
 
-// Applies the transform along both dimensions: from `in(y, x)` to `out(y, x, value)`.
-template <typename T, typename In, typename Out>
-HWY_INLINE void Square(In in, Out out) {
+// Applies the transform along both dimensions. `read(y, apply)` calls `apply` with a function that
+// gives row y's values, and `write(x, apply)` with one that takes column x's. Unrolling the loops
+// would make the compiler work out, and spill, an address for every value.
+template <typename T, typename Read, typename Write>
+HWY_INLINE void Square(Read read, Write write) {
   alignas(64) float middle[T::kIn][T::kOut][kMaxLanes];
-#pragma unroll
-  for (int y = 0; y < T::kIn; ++y) {
-    T::Apply([&](int x) TENON_INLINE { return in(y, x); },
-             [&](int x, V v) TENON_INLINE { Whole().Store(v, middle[y][x]); });
+#pragma clang loop unroll(disable)
+  for (int64_t y = 0; y < T::kIn; ++y) {
+    read(y, [&](auto in) TENON_INLINE {
+      T::Apply(in, [&](int x, V v) TENON_INLINE { Whole().Store(v, middle[y][x]); });
+    });
   }
-#pragma unroll
-  for (int x = 0; x < T::kOut; ++x) {
-    T::Apply([&](int y) TENON_INLINE { return Whole().Load(middle[y][x]); },
-             [&](int y, V v) TENON_INLINE { out(y, x, v); });
+#pragma clang loop unroll(disable)
+  for (int64_t x = 0; x < T::kOut; ++x) {
+    write(x, [&](auto out) TENON_INLINE {
+      T::Apply([&](int y) TENON_INLINE { return Whole().Load(middle[y][x]); }, out);
+    });
   }
+}
+
+// For Square: a transform's values, row by row and `step` apart.
+template <typename T, typename Access>
+HWY_INLINE auto Reader(const float* from, int64_t step, Access access) {
+  return [=](int64_t y, auto apply) TENON_INLINE {
+    apply([&](int x) TENON_INLINE { return access.Load(from + y * T::kIn * step + x * step); });
+  };
+}
+
+template <typename T, typename Access>
+HWY_INLINE auto Writer(float* to, int64_t step, Access access) {
+  return [=](int64_t x, auto apply) TENON_INLINE {
+    apply([&](int y, V v) TENON_INLINE { access.Store(v, to + x * step + y * T::kOut * step); });
+  };
+}
+
+// How far it is to a tile that comes soon, but not so soon that fetching it would be too late.
+int64_t Lookahead(int size, int64_t width, int64_t channels) {
+  return width * channels <= 4096 ? size * width * channels : 2 * size * channels;
 }
 
 // Calls `body(index from begin, image, top, left)` for each tile.
@@ -120,47 +165,52 @@ HWY_INLINE void ForEachTile(const WinogradTiles& t, int64_t begin, int64_t end, 
 }
 
 // Transforms the tiles of images, where the first tile starts `above` and `before` the corner.
-template <typename T>
+template <typename T, int kSize>
 void FromImages(const WinogradTiles& tiles, const float* images, int64_t height, int64_t width,
                 int64_t channels, int64_t above, int64_t before, int64_t begin, int64_t end,
                 float* points, int64_t step) {
-  ForEachTile(tiles, begin, end,
-              [&](int64_t i, int64_t image, int64_t top, int64_t left) TENON_INLINE {
-                top -= above, left -= before;
-                const int64_t corner = ((image * height + top) * width + left) * channels;
-                const auto within = [](int64_t first,
-                                       int64_t size) {  // A bit for each row or column that exists.
-                  const int64_t low = std::clamp<int64_t>(-first, 0, T::kIn),
-                                high = std::clamp<int64_t>(size - first, low, T::kIn);
-                  return (1 << high) - (1 << low);
-                };
-                const int rows = within(top, height), columns = within(left, width);
-                ForEachVector(channels, [&](int64_t c, auto access) TENON_INLINE {
-                  float* to = points + i * channels + c;
-                  Square<T>(
-                      [&](int y, int x) TENON_INLINE {
-                        return (rows >> y & columns >> x & 1)
-                                   ? access.Load(images + (corner + (y * width + x) * channels + c))
-                                   : hn::Zero(D());
-                      },
-                      [&](int y, int x, V v)
-                          TENON_INLINE { access.Store(v, to + (y * T::kOut + x) * step); });
-                });
-              });
+  const int64_t ahead = Lookahead(kSize, width, channels);
+  ForEachTile(
+      tiles, begin, end, [&](int64_t i, int64_t image, int64_t top, int64_t left) TENON_INLINE {
+        top -= above, left -= before;
+        const int64_t corner = ((image * height + top) * width + left) * channels;
+        const auto within = [](int64_t first, int64_t size) {  // A bit for each one that exists.
+          const int64_t low = std::clamp<int64_t>(-first, 0, T::kIn);
+          return (1 << std::clamp<int64_t>(size - first, low, T::kIn)) - (1 << low);
+        };
+        const int rows = within(top, height), columns = within(left, width);
+        ForEachWholeVector(channels, [&](int64_t c, auto access) TENON_INLINE {
+          const auto read = [&](int64_t y, auto apply) TENON_INLINE {
+            const int64_t row = corner + y * width * channels + c;
+            if (c % 16 == 0) {
+              for (int x = T::kIn - kSize; x < T::kIn; ++x)
+                Prefetch(images, row + x * channels + ahead);
+            }
+            const int present = rows >> y & 1 ? columns : 0;
+            const auto load = [&](int x) TENON_INLINE {
+              return access.Load(images + (row + x * channels));
+            };
+            if (present == (1 << T::kIn) - 1) return apply(load);
+            apply([&](int x) TENON_INLINE { return present >> x & 1 ? load(x) : hn::Zero(D()); });
+          };
+          Square<T>(read, Writer<T>(points + i * channels + c, step, access));
+        });
+      });
 }
 
 void Inputs(const WinogradTiles& t, const float* input, int64_t begin, int64_t end, float* points,
             int64_t step) {
   const Window& w = t.window;
-  (t.size == 2 ? FromImages<Input2> : FromImages<Input4>)(t, input, w.y.input, w.x.input,
-                                                          w.channels, w.y.before, w.x.before, begin,
-                                                          end, points, step);
+  (t.size == 2 ? FromImages<Input2, 2> : FromImages<Input4, 4>)(t, input, w.y.input, w.x.input,
+                                                                w.channels, w.y.before, w.x.before,
+                                                                begin, end, points, step);
 }
 
 void OutputGradients(const WinogradTiles& t, const float* gradient, int64_t begin, int64_t end,
                      float* points, int64_t step) {
-  FromImages<OutputGradient2>(t, gradient, t.window.y.output, t.window.x.output, t.features, 0, 0,
-                              begin, end, points, step);
+  (t.size == 2 ? FromImages<OutputGradient2, 2>
+               : FromImages<OutputGradient4, 4>)(t, gradient, t.window.y.output, t.window.x.output,
+                                                 t.features, 0, 0, begin, end, points, step);
 }
 
 template <typename T>
@@ -169,23 +219,31 @@ bool ToImages(const WinogradTiles& tiles, const float* points, int64_t step, int
   const int64_t height = tiles.window.y.output, width = tiles.window.x.output,
                 features = tiles.features;
   V witness = hn::Zero(D());
-  ForEachTile(
-      tiles, begin, end, [&](int64_t i, int64_t image, int64_t top, int64_t left) TENON_INLINE {
-        const int64_t corner = ((image * height + top) * width + left) * features;
-        ForEachVector(features, [&](int64_t c, auto access) TENON_INLINE {
-          const float* from = points + i * features + c;
-          V total = hn::Zero(D());
-          Square<T>([&](int y, int x)
-                        TENON_INLINE { return access.Load(from + (y * T::kIn + x) * step); },
-                    [&](int y, int x, V sum) TENON_INLINE {
-                      if (top + y >= height || left + x >= width) return;
-                      const int64_t offset = corner + (y * width + x) * features + c;
+  const int64_t row = width * features, ahead = Lookahead(T::kOut, width, features);
+  const bool is_plain = epilogue.is_empty();
+  ForEachTile(tiles, begin, end,
+              [&](int64_t i, int64_t image, int64_t top, int64_t left) TENON_INLINE {
+                const int64_t corner = ((image * height + top) * width + left) * features;
+                const int64_t rows = height - top, columns = width - left;
+                ForEachWholeVector(features, [&](int64_t c, auto access) TENON_INLINE {
+                  V total = hn::Zero(D());
+                  const auto write = [&](int64_t x, auto apply) TENON_INLINE {
+                    if (x >= columns) return;
+                    const int64_t column = corner + x * features + c;
+                    if (c % 16 == 0) {
+                      for (int y = 0; y < T::kOut; ++y) Prefetch(output, column + y * row + ahead);
+                    }
+                    apply([&](int y, V sum) TENON_INLINE {
+                      if (y >= rows) return;
                       total = Add(total, sum);
-                      access.Store(Finish(sum, epilogue, offset, c, access), output + offset);
+                      if (!is_plain) sum = Finish(sum, epilogue, column + y * row, c, access);
+                      access.Store(sum, output + column + y * row);
                     });
-          witness = Witness(witness, total);
-        });
-      });
+                  };
+                  Square<T>(Reader<T>(points + i * tiles.sum_width() + c, step, access), write);
+                  witness = Witness(witness, total);
+                });
+              });
   return SawOnlyFinite(witness);
 }
 
@@ -198,10 +256,7 @@ bool Outputs(const WinogradTiles& t, const float* points, int64_t step, int64_t 
 template <typename T>
 void Planes(const float* from, int64_t from_step, int64_t count, float* to, int64_t to_step) {
   ForEachVector(count, [&](int64_t i, auto access) TENON_INLINE {
-    Square<T>([&](int y, int x)
-                  TENON_INLINE { return access.Load(from + (y * T::kIn + x) * from_step + i); },
-              [&](int y, int x, V v)
-                  TENON_INLINE { access.Store(v, to + (y * T::kOut + x) * to_step + i); });
+    Square<T>(Reader<T>(from + i, from_step, access), Writer<T>(to + i, to_step, access));
   });
 }
 
@@ -210,8 +265,9 @@ void Filters(int size, const float* taps, int64_t tap_step, int64_t count, float
   (size == 2 ? Planes<Filter2> : Planes<Filter4>)(taps, tap_step, count, points, step);
 }
 
-void FilterGradients(const float* points, int64_t count, float* taps) {
-  Planes<FilterGradient2>(points, count, count, taps, count);
+void FilterGradients(int size, const float* points, int64_t count, float* taps) {
+  (size == 2 ? Planes<FilterGradient2> : Planes<FilterGradient4>)(points, count, count, taps,
+                                                                  count);
 }
 
 }  // namespace
@@ -248,7 +304,7 @@ void WinogradTiles::FromFilter(const float* taps, int64_t tap_step, int64_t coun
 }
 
 void WinogradTiles::ToFilterGradient(const float* points, int64_t count, float* taps) const {
-  HWY_DYNAMIC_DISPATCH(FilterGradients)(points, count, taps);
+  HWY_DYNAMIC_DISPATCH(FilterGradients)(size, points, count, taps);
 }
 
 }  // namespace tenon

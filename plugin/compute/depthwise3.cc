@@ -1,0 +1,227 @@
+// One vector of channels goes along a whole row, which is too far between loads for the hardware
+// to fetch ahead. So each pixel asks for the one below it.
+
+#include "plugin/compute/depthwise3.h"
+
+#include "plugin/compute/simd.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "plugin/compute/depthwise3.cc"
+#include "hwy/foreach_target.h"
+#include "plugin/compute/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tenon::HWY_NAMESPACE {
+namespace {
+
+using hn::Add, hn::MulAdd;
+
+#define TENON_INLINE HWY_ATTR __attribute__((always_inline))
+
+alignas(64) constexpr float kZeros[kMaxLanes] = {};
+
+// One vector of channels along one row of an image. A row of padding reads as zeros.
+struct Row {
+  Row(const float* images, const Extent& down, int64_t width, int64_t channels, int64_t image,
+      int64_t y, int64_t channel) {
+    if (y < 0 || y >= down.input) return;
+    data = images + (image * down.input + y) * width * channels + channel, mask = -1;
+  }
+  HWY_INLINE const float* At(int64_t offset) const { return data + (offset & mask); }
+
+  const float* data = kZeros;
+  int64_t mask = 0;
+};
+
+// The three rows that an output row sees, read column by column from the first of the padding.
+template <int kStride, typename Access>
+class Columns {
+ public:
+  HWY_INLINE Columns(const Window& w, const float* input, int64_t image, int64_t y, int64_t channel,
+                     Access access)
+      : top_(input, w.y, w.x.input, w.channels, image, w.y.First(y), channel),
+        middle_(input, w.y, w.x.input, w.channels, image, w.y.First(y) + 1, channel),
+        bottom_(input, w.y, w.x.input, w.channels, image, w.y.First(y) + 2, channel),
+        step_(w.channels),
+        width_(w.x.input * w.channels),
+        at_(-w.x.before * w.channels),
+        access_(access) {}
+
+  // Calls `use(top, middle, bottom)`, unless the column is padding.
+  template <typename Use>
+  HWY_INLINE void Next(Use use) {
+    if (static_cast<uint64_t>(at_) < static_cast<uint64_t>(width_)) {
+      const float* const last = bottom_.At(at_);
+      for (int row = 1; row <= kStride; ++row) Prefetch(last, row * width_);
+      use(access_.Load(top_.At(at_)), access_.Load(middle_.At(at_)), access_.Load(last));
+    }
+    at_ += step_;
+  }
+
+ private:
+  const Row top_, middle_, bottom_;
+  const int64_t step_, width_;
+  int64_t at_;
+  const Access access_;
+};
+
+template <int kStride>
+void ConvolveRows(const Window& w, const float* input, const float* filter, int64_t step_y,
+                  int64_t step_x, Epilogue epilogue, Destination out, int64_t begin, int64_t end) {
+  const bool is_plain = epilogue.is_empty();
+  for (int64_t i = begin; i < end; ++i) {
+    const int64_t image = i / w.y.output, y = i % w.y.output;
+    ForEachVector(w.channels, [&](int64_t j, auto access) TENON_INLINE {
+      const auto tap = [&](int ty, int tx) TENON_INLINE {
+        return access.Load(filter + ty * step_y + tx * step_x + j);
+      };
+      const V w00 = tap(0, 0), w01 = tap(0, 1), w02 = tap(0, 2), w10 = tap(1, 0), w11 = tap(1, 1),
+              w12 = tap(1, 2), w20 = tap(2, 0), w21 = tap(2, 1), w22 = tap(2, 2);
+      // The outputs for which the next column is the first, the second and the third.
+      V first = hn::Zero(D()), second = first, third = first;
+      Columns<kStride, decltype(access)> columns(w, input, image, y, j, access);
+      const auto step = [&](bool opens, bool continues, bool closes) TENON_INLINE {
+        third = second, second = first, first = hn::Zero(D());
+        columns.Next([&](V a, V b, V c) TENON_INLINE {
+          if (opens) first = MulAdd(c, w20, MulAdd(b, w10, hn::Mul(a, w00)));
+          if (continues) second = Add(second, MulAdd(c, w21, MulAdd(b, w11, hn::Mul(a, w01))));
+          if (closes) third = MulAdd(c, w22, MulAdd(b, w12, MulAdd(a, w02, third)));
+        });
+      };
+      step(true, false, false);
+      if (kStride == 1) step(true, true, false);
+      int64_t offset = image * out.image + y * out.row + j;
+#pragma clang loop unroll(disable)
+      for (int64_t left = w.x.output; left > 0; --left, offset += out.pixel) {
+        if (kStride == 2) step(false, true, false);
+        step(true, kStride == 1, true);
+        Prefetch(out.data, offset + out.row);
+        access.Store(is_plain ? third : Finish(third, epilogue, offset, j, access),
+                     out.data + offset);
+      }
+    });
+  }
+}
+
+void Convolve3(const Window& w, const float* input, const float* filter, int64_t step_y,
+               int64_t step_x, const Epilogue& epilogue, const Destination& out, int64_t begin,
+               int64_t end) {
+  (w.x.stride == 1 ? ConvolveRows<1> : ConvolveRows<2>)(w, input, filter, step_y, step_x, epilogue,
+                                                        out, begin, end);
+}
+
+template <int kStride>
+void SumRows(const Window& w, const float* input, const float* gradient, float* sums, int64_t begin,
+             int64_t end) {
+  const int64_t c = w.channels, row = w.x.output * c;
+  // Short rows go several at a time, to repay loading and storing the sums.
+  const int64_t band = std::max<int64_t>(1, 24 / w.x.output);
+  std::fill_n(sums, 9 * c, 0.f);
+  for (int64_t top = begin; top < end; top += band) {
+    const int64_t first_image = top / w.y.output, first_y = top % w.y.output;
+    ForEachVector(c, [&](int64_t j, auto access) TENON_INLINE {
+      const V zero = hn::Zero(D());
+      V s00 = zero, s01 = zero, s02 = zero, s10 = zero, s11 = zero, s12 = zero, s20 = zero,
+        s21 = zero, s22 = zero;
+      int64_t image = first_image, y = first_y;
+      for (int64_t i = top; i < std::min(top + band, end); ++i) {
+        // The gradients of the outputs for which the next column is the first, second and third.
+        V first = zero, second = zero, third = zero;
+        Columns<kStride, decltype(access)> columns(w, input, image, y, j, access);
+        const auto step = [&](V next, bool opens, bool continues, bool closes) TENON_INLINE {
+          third = second, second = first, first = next;
+          columns.Next([&](V a, V b, V c) TENON_INLINE {
+            const auto add = [&](V g, V& s0, V& s1, V& s2) TENON_INLINE {
+              s0 = MulAdd(a, g, s0), s1 = MulAdd(b, g, s1), s2 = MulAdd(c, g, s2);
+            };
+            if (opens) add(first, s00, s10, s20);
+            if (continues) add(second, s01, s11, s21);
+            if (closes) add(third, s02, s12, s22);
+          });
+        };
+#pragma clang loop unroll(disable)
+        for (const float *from = gradient + i * row + j, *last = from + row; from < last;
+             from += c) {
+          Prefetch(from, band * row);
+          step(access.Load(from), true, kStride == 1, true);
+          if (kStride == 2) step(zero, false, true, false);
+        }
+        if (kStride == 1) step(zero, false, true, true);
+        step(zero, false, false, true);
+        if (++y == w.y.output) y = 0, ++image;
+      }
+      float* to = sums + j;
+      const auto add = [&](V sum) TENON_INLINE {
+        access.Store(Add(access.Load(to), sum), to);
+        to += c;
+      };
+      add(s00), add(s01), add(s02), add(s10), add(s11), add(s12), add(s20), add(s21), add(s22);
+    });
+  }
+}
+
+void FilterGradient3(const Window& w, const float* input, const float* gradient, float* sums,
+                     int64_t begin, int64_t end) {
+  (w.x.stride == 1 ? SumRows<1> : SumRows<2>)(w, input, gradient, sums, begin, end);
+}
+
+// Counted from the padding, an even row or column of the input is seen by taps 0 and 2, of
+// neighbouring outputs, and an odd one by tap 1 alone.
+void StridedInputGradient3(const Window& w, const float* filter, const float* gradient,
+                           float* result, int64_t begin, int64_t end) {
+  const int64_t c = w.channels, width = w.x.input * c, outputs = w.x.output * c;
+  const Extent down{w.y.output};
+  for (int64_t i = begin; i < end; ++i) {
+    const int64_t image = i / w.y.input, y = i % w.y.input + w.y.before;
+    ForEachVector(c, [&](int64_t j, auto access) TENON_INLINE {
+      const Row near(gradient, down, w.x.output, c, image, y / 2, j),
+          far(gradient, down, w.x.output, c, image, y % 2 ? -1 : y / 2 - 1, j);
+      const auto tap = [&](int64_t index)
+                           TENON_INLINE { return access.Load(filter + index * c + j); };
+      const V n0 = tap(y % 2 * 3), n1 = tap(y % 2 * 3 + 1), n2 = tap(y % 2 * 3 + 2), f0 = tap(6),
+              f1 = tap(7), f2 = tap(8);
+      const auto store = [&](V value, int64_t at) TENON_INLINE {
+        Prefetch(result, (i + 1) * width + at + j);
+        if (at >= 0 && at < width) access.Store(value, result + i * width + at + j);
+      };
+      V carried = hn::Zero(D());
+      for (int64_t from = 0, to = -w.x.before * c; to < width; from += c, to += 2 * c) {
+        const V a = from < outputs ? access.Load(near.At(from)) : hn::Zero(D());
+        const V b = from < outputs ? access.Load(far.At(from)) : hn::Zero(D());
+        store(MulAdd(a, n0, MulAdd(b, f0, carried)), to);
+        store(MulAdd(a, n1, MulAdd(b, f1, hn::Zero(D()))), to + c);
+        carried = MulAdd(a, n2, MulAdd(b, f2, hn::Zero(D())));
+      }
+    });
+  }
+}
+
+}  // namespace
+}  // namespace tenon::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tenon {
+
+HWY_EXPORT(Convolve3);
+HWY_EXPORT(StridedInputGradient3);
+HWY_EXPORT(FilterGradient3);
+
+void depthwise3::Convolve(const Window& w, const float* input, const float* filter, int64_t step_y,
+                          int64_t step_x, const Epilogue& epilogue, const Destination& out,
+                          int64_t begin, int64_t end) {
+  HWY_DYNAMIC_DISPATCH(Convolve3)(w, input, filter, step_y, step_x, epilogue, out, begin, end);
+}
+
+void depthwise3::StridedInputGradient(const Window& w, const float* filter, const float* gradient,
+                                      float* result, int64_t begin, int64_t end) {
+  HWY_DYNAMIC_DISPATCH(StridedInputGradient3)(w, filter, gradient, result, begin, end);
+}
+
+void depthwise3::FilterGradient(const Window& w, const float* input, const float* gradient,
+                                float* sums, int64_t begin, int64_t end) {
+  HWY_DYNAMIC_DISPATCH(FilterGradient3)(w, input, gradient, sums, begin, end);
+}
+
+}  // namespace tenon
+#endif
