@@ -15,8 +15,9 @@
 namespace tenon {
 namespace {
 
-// Below this, malloc reuses memory well and is quicker than the arena's lock.
-constexpr size_t kSmallestArenaBlock = 32 << 10;
+// Below this, malloc is quicker than the arena's lock. Above it, malloc would shrink its heap after
+// each step of a recurrent model, and fault the pages in again.
+constexpr size_t kSmallestArenaBlock = 4 << 10;
 
 // Lies just before the data.
 struct Header {

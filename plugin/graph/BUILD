@@ -5,12 +5,17 @@ package(default_visibility = ["//plugin:__pkg__"])
 cc_library(
     name = "rewrites",
     srcs = [
+        "add_to_item.cc",
         "clusters.cc",
         "clusters.h",
         "fold_padding.cc",
+        "free_constants.cc",
         "fuse_attention.cc",
         "fuse_elementwise.cc",
         "graph.cc",
+        "merge_accumulators.cc",
+        "recompute.cc",
+        "recompute.h",
         "steady_weights.cc",
     ],
     hdrs = [
@@ -18,6 +23,7 @@ cc_library(
         "rewrites.h",
     ],
     deps = [
+        "//plugin/compute:elementwise",
         "//plugin/compute/fusion",
         "//plugin/kernels:kernel",
         "//plugin/trace",

@@ -9,6 +9,7 @@
 
 #include "plugin/compute/fusion/program.h"
 #include "plugin/graph/clusters.h"
+#include "plugin/graph/recompute.h"
 #include "plugin/graph/rewrites.h"
 #include "plugin/kernels/private_ops.h"
 
@@ -131,10 +132,14 @@ class Fuser {
 
 void FuseElementwise(Graph& graph, const std::vector<Node*>& order) {
   std::map<Edge, Edge> moved;
-  for (const Cluster& cluster : FindClusters(graph, order)) {
-    if (std::any_of(cluster.begin(), cluster.end(), [](Node* node) { return Computes(*node); }))
-      Fuser(graph, cluster).Fuse(moved);
-  }
+  std::vector<Cluster> clusters = FindClusters(graph, order);
+  const auto only_passes = [](const Cluster& cluster) {
+    return std::none_of(cluster.begin(), cluster.end(), [](Node* node) { return Computes(*node); });
+  };
+  clusters.erase(std::remove_if(clusters.begin(), clusters.end(), only_passes), clusters.end());
+  RecomputeCheapValues(graph, order, clusters);
+  graph.Index();
+  for (const Cluster& cluster : clusters) Fuser(graph, cluster).Fuse(moved);
   for (Node& node : graph.nodes) {
     // A function names its reads and assignments as its effects, so their names have to remain.
     if (node.removed && node.must_stay)

@@ -13,7 +13,7 @@
 
 namespace tenon::graph {
 
-enum class Type { kFloat, kBool, kInt32, kInt64, kResource, kOther };
+enum class Type { kFloat, kBool, kInt32, kInt64, kResource, kVariant, kOther };
 
 struct Node;
 
@@ -31,8 +31,8 @@ struct Edge {
 };
 
 // A boolean reads as an integer and a float as its bits. Nodes stand for their definitions.
-using Attribute =
-    std::variant<int64_t, std::string, std::vector<int64_t>, std::vector<Type>, std::vector<Node*>>;
+using Attribute = std::variant<int64_t, std::string, Type, std::vector<int64_t>, std::vector<Type>,
+                               std::vector<Node*>>;
 
 struct Node {
   // An attribute that the node lacks reads as 0 or empty.

@@ -30,8 +30,8 @@ namespace tf = ::tensorflow;
 using graph::Node;
 using graph::Type;
 
-constexpr tf::DataType kTypes[] = {tf::DT_FLOAT, tf::DT_BOOL, tf::DT_INT32, tf::DT_INT64,
-                                   tf::DT_RESOURCE};
+constexpr tf::DataType kTypes[] = {tf::DT_FLOAT, tf::DT_BOOL,     tf::DT_INT32,
+                                   tf::DT_INT64, tf::DT_RESOURCE, tf::DT_VARIANT};
 
 Type TypeOf(tf::DataType type) { return static_cast<Type>(absl::c_find(kTypes, type) - kTypes); }
 
@@ -144,6 +144,7 @@ class Writer {
     tf::SetAttrValue(value, &to);
   }
   void Set(const std::string& value, tf::AttrValue& to) { to.set_s(value); }
+  void Set(Type type, tf::AttrValue& to) { to.set_type(kTypes[static_cast<int>(type)]); }
   void Set(const std::vector<Node*>& nodes, tf::AttrValue& to) {
     auto& list = *to.mutable_list();
     for (const Node* node : nodes) list.add_s(Definition(*node).SerializeAsString());

@@ -11,10 +11,12 @@ namespace tenon::graph {
 
 using Rewrite = void(Graph& graph, const std::vector<Node*>& order);
 
-Rewrite FoldPadding, FuseAttention, MarkSteadyWeights, FuseElementwise;
+Rewrite FreeConstants, FoldPadding, FuseAttention, AddToItem, MarkSteadyWeights, MergeAccumulators,
+    FuseElementwise;
 
 // In the order in which they run.
-inline constexpr Rewrite* kRewrites[] = {FoldPadding, FuseAttention, MarkSteadyWeights,
+inline constexpr Rewrite* kRewrites[] = {FreeConstants,  FoldPadding,       FuseAttention,
+                                         AddToItem,      MarkSteadyWeights, MergeAccumulators,
                                          FuseElementwise};
 
 }  // namespace tenon::graph

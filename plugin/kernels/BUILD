@@ -41,6 +41,7 @@ tf_cc_library(
         "adapter.cc",
         "host_chain.h",
         "op_context.h",
+        "stack_ops.h",
     ],
     hdrs = ["adapter.h"],
     tf_deps = ["//plugin/host:kernels"],
@@ -57,11 +58,13 @@ tf_cc_library(
 cc_library(
     name = "shapes",
     srcs = [
+        "boxes.cc",
         "contraction.cc",
         "equation.cc",
         "window_kernel.cc",
     ],
     hdrs = [
+        "boxes.h",
         "contraction.h",
         "equation.h",
         "window_kernel.h",
@@ -70,6 +73,7 @@ cc_library(
         ":kernel",
         "//plugin/compute:gemm",
         "//plugin/compute:layout",
+        "//plugin/compute:rearrange",
     ],
 )
 
@@ -86,6 +90,7 @@ cc_library(
         "random.cc",
         "rearrange.cc",
         "segment_sum.cc",
+        "slice.cc",
         "softmax.cc",
     ],
     deps = [
@@ -95,9 +100,9 @@ cc_library(
         "//plugin/compute:depthwise",
         "//plugin/compute:elementwise",
         "//plugin/compute:finite",
+        "//plugin/compute:layout",
         "//plugin/compute:philox",
         "//plugin/compute:pool",
-        "//plugin/compute:rearrange",
         "//plugin/compute:softmax",
         "//plugin/compute:winograd",
     ],

@@ -10,6 +10,7 @@
 #include "plugin/kernels/fused.h"
 #include "plugin/kernels/op_context.h"
 #include "plugin/kernels/private_ops.h"
+#include "plugin/kernels/stack_ops.h"
 #include "plugin/trace/trace.h"
 #include "tensorflow/core/framework/common_shape_fns.h"
 #include "tensorflow/core/framework/op.h"
@@ -143,8 +144,10 @@ class ChainOp : public tf::OpKernel {
   HostChain chain_;
 };
 
-// A private op has a tuned kernel of its own name, or else runs a program.
+// Apart from the stack's, a private op has a tuned kernel of its own name, or else runs a program.
 tf::OpKernel* CreatePrivateOp(tf::OpKernelConstruction* construction) {
+  if (construction->def().op() == kPushOp) return new PushOp(construction);
+  if (construction->def().op() == kPopOp) return new PopOp(construction);
   const KernelFactory factory = FindTunedKernel(construction->def().op());
   if (!factory) return new FusedOp(construction);
   return new TunedOp(construction, factory(NodeAttributes(construction->def())),
@@ -175,7 +178,7 @@ void RegisterKernels() {
   static std::atomic<bool> registered{false};
   if (registered.exchange(true)) return AdoptCpuKernels(WrapForeign);
   AdoptCpuKernels(WrapBuiltIn);
-  for (const char* op : {kFusedOp, kUpdateOp, kAttentionOp}) RegisterPrivateOp(op);
+  for (const char* op : {kFusedOp, kUpdateOp, kAttentionOp, kPushOp, kPopOp}) RegisterPrivateOp(op);
   for (const char* head : kHeadOps) RegisterPrivateOp(absl::StrCat(kPrivatePrefix, head));
 }
 

@@ -12,11 +12,13 @@ Outcome Contract(Context& context, const Contraction& c) {
   // both faster and more accurate.
   const int64_t columns = c.b.columns.size();
   if (columns == 1) return Outcome::kDeclined;
-  const Target target = context.Result(c.shape, columns);
+  Target target = context.Result(c.shape, columns, /*can_add=*/true);
   if (!target.data) return Outcome::kDone;
+  const bool adds = target.epilogue.residual == target.data;
+  if (adds) target.epilogue.residual = nullptr;
   const auto panels = c.batches.c.size() == 1 ? CachedPanels(context, c.b_input, c.b) : nullptr;
   MultiplyBatches(context.runtime(),
-                  {c.a, c.b, target.data, c.c_rows, panels.get(), false, target.epilogue},
+                  {c.a, c.b, target.data, c.c_rows, panels.get(), adds, target.epilogue},
                   c.batches);
   return Outcome::kDone;
 }

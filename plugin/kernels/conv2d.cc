@@ -33,7 +33,9 @@ struct Conv2D : WindowKernel {
     const Target target = context.Result(OutputShape(*window, features), features);
     if (!target.data) return Outcome::kDone;
     const Matrix weights = FilterMatrix(*window, filter.data, features);
-    const auto winograd = Winograd::IfFaster(*window, features, context.IsSteady(1));
+    const auto winograd = Winograd::IfFaster(
+        *window, features,
+        context.IsSteady(1) ? Winograd::Use::kInference : Winograd::Use::kTraining);
     if (winograd && TryWinograd(context, *winograd, weights, target)) return Outcome::kDone;
     const auto panels = winograd ? nullptr : CachedPanels(context, 1, weights);
     Convolve(context.runtime(), *window, input.data, weights, panels.get(), target.epilogue,

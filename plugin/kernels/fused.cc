@@ -32,7 +32,8 @@ class FusedKernel::Run : public Context {
     if (RunPasses(first, static_cast<int>(plan().passes.size()))) SetViews();
   }
 
-  Target Result(const Shape& shape, int64_t columns) override {
+  Target Result(const Shape& shape, int64_t columns, bool can_add) override {
+    head_can_add_ = can_add;
     if (!Start(Input{nullptr, shape}, columns) || plan().head_pass < 0 ||
         !RunPasses(0, plan().head_pass) || !Allocate(plan().head_pass)) {
       return {};
@@ -118,6 +119,8 @@ class FusedKernel::Run : public Context {
 
   std::vector<int> Reusable(const Buffer& buffer) const {
     std::vector<int> inputs;
+    if (!head_can_add_ && plan().head_buffer >= 0 && &buffer == &plan().buffers[plan().head_buffer])
+      return inputs;
     for (const int i : buffer.may_overwrite) {
       if (!IsHead(i) && planned_->arguments[i].type == Argument::kFloat)
         inputs.push_back(OpInput(i));
@@ -154,6 +157,7 @@ class FusedKernel::Run : public Context {
   const FusedKernel& kernel_;
   FusedContext& context_;
   const int shift_;
+  bool head_can_add_ = false;
   std::shared_ptr<const Planned> planned_;
   std::vector<void*> addresses_;  // By buffer.
   std::vector<std::optional<float*>> outputs_;
@@ -182,6 +186,7 @@ std::shared_ptr<const FusedKernel::Planned> FusedKernel::PlanFor(std::vector<Arg
   auto planned = std::make_shared<Planned>(Planned{std::move(arguments), columns, values.error});
   if (values.error.empty()) {
     if (columns) values.FoldIntoHead(columns);
+    values.JoinPairs();
     planned->plan = fusion::Plan::Of(values);
   }
   if (plans_.size() == kPlansKept) plans_.pop_back();

@@ -27,6 +27,7 @@ class Attributes {
  public:
   virtual ~Attributes() = default;
   virtual bool Bool(const char* name) const = 0;
+  virtual int64_t Int(const char* name) const = 0;
   virtual std::string String(const char* name) const = 0;
   virtual std::vector<int64_t> Ints(const char* name) const = 0;
 };
@@ -61,7 +62,7 @@ class Context {
 
   virtual int input_count() const = 0;
   virtual Input input(int index) const = 0;
-  // The elements of an int32 or int64 input, and its rank.
+  // The elements of an int16, int32 or int64 input, and its rank.
   virtual std::vector<int64_t> IntegerInput(int index) const = 0;
   virtual int InputRank(int index) const = 0;
 
@@ -70,8 +71,9 @@ class Context {
   virtual float* Output(int index, const Shape& shape, const std::vector<int>& reusable = {}) = 0;
 
   // Output 0, for a kernel that can be the head of a fused op. Its rows have `columns` floats.
-  // The kernel may not decline after this.
-  virtual Target Result(const Shape& shape, int64_t columns) = 0;
+  // If it `can_add` to what the result holds, that may be the epilogue's residual, with no term
+  // before it. The kernel may not decline after this.
+  virtual Target Result(const Shape& shape, int64_t columns, bool can_add = false) = 0;
 
   // Whether the graph optimizer expects this input to be the same on the next run.
   virtual bool IsSteady(int index) const = 0;

@@ -29,6 +29,7 @@ class NodeAttributes : public Attributes {
   explicit NodeAttributes(const tf::NodeDef& node) : node_(node) {}
 
   bool Bool(const char* name) const override { return Find(name).b(); }
+  int64_t Int(const char* name) const override { return Find(name).i(); }
   std::string String(const char* name) const override { return Find(name).s(); }
   std::vector<int64_t> Ints(const char* name) const override {
     return {Find(name).list().i().begin(), Find(name).list().i().end()};
@@ -82,8 +83,9 @@ class OpContext : public virtual Context, Host {
     const auto widen = [&](const auto* data) {
       return std::vector<int64_t>(data, data + tensor.NumElements());
     };
-    return tensor.dtype() == tf::DT_INT32 ? widen(static_cast<const int32_t*>(tensor.data()))
-                                          : widen(static_cast<const int64_t*>(tensor.data()));
+    return tensor.dtype() == tf::DT_INT16   ? widen(static_cast<const int16_t*>(tensor.data()))
+           : tensor.dtype() == tf::DT_INT32 ? widen(static_cast<const int32_t*>(tensor.data()))
+                                            : widen(static_cast<const int64_t*>(tensor.data()));
   }
 
   float* Output(int index, const Shape& sizes, const std::vector<int>& reusable) override {
@@ -95,7 +97,7 @@ class OpContext : public virtual Context, Host {
                : nullptr;
   }
 
-  Target Result(const Shape& shape, int64_t) override { return {Output(0, shape, {})}; }
+  Target Result(const Shape& shape, int64_t, bool) override { return {Output(0, shape, {})}; }
 
   bool IsSteady(int index) const override { return weights_.slots.count(index); }
 
@@ -127,8 +129,15 @@ class OpContext : public virtual Context, Host {
   std::atomic<int64_t> refused_floats_{0};
 
  private:
-  // A loop's many small ops do better side by side, one to a thread, than each shared out.
-  static constexpr int64_t kLeastSharedInLoop = 1 << 19;
+  // A loop's smallest ops do better side by side, one to a thread, than each shared out.
+  static constexpr int64_t kLeastSharedInLoop = 1 << 17;
+
+  // In a loop the executor's own threads are awake, and take this if no op is ready for them.
+  bool ScheduleIfIdle(const std::function<void()>& work) override {
+    if (!context_.frame_iter().frame_id || !context_.runner()) return false;
+    (*context_.runner())(work);
+    return true;
+  }
 
   void Schedule(std::function<void()> work) override {
     workers_.workers->Schedule(std::move(work));

@@ -10,6 +10,8 @@ namespace tenon {
 inline constexpr char kFusedOp[] = "_TenonFused";
 inline constexpr char kUpdateOp[] = "_TenonUpdate";  // Also writes variables.
 inline constexpr char kAttentionOp[] = "_TenonAttention";
+inline constexpr char kPushOp[] = "_TenonPush";  // See stack_ops.h.
+inline constexpr char kPopOp[] = "_TenonPop";
 
 inline constexpr char kProgramAttribute[] = "program";  // A fusion::Program.
 // Serialized NodeDefs for a HostChain: a fused op's head, or all that attention replaced.

@@ -12,6 +12,7 @@ pytest_test(
     srcs = [
         "fusion_test.py",
         "heads_test.py",
+        "loops_test.py",
         "random_graphs_test.py",
         "training_test.py",
     ],

@@ -32,6 +32,32 @@ def batch_norm_and_gradients(tf, x, gamma, beta, upstream):
     return y, variance, tf.gradients(y, [x, gamma, beta], upstream)
 
 
+def centred(tf, x, barrier):
+    """Its second cluster needs x, x - mean and two multiples of exp(x)."""
+    difference, grown = x - tf.reduce_mean(x, 0), tf.exp(x)
+    half, third = grown * 0.5, -grown * 0.3
+    later = tf.cumsum(difference * half + third + barrier)
+    return (later * difference + later * x) * half - third * later
+
+
+def waits_through_a_constant(tf, x, count):
+    with tf.control_dependencies([tf.debugging.assert_positive(count)]):
+        two = tf.constant(2, x.dtype)
+    return tf.exp(x * two)
+
+
+def peak_in_tensors(program):
+    import tensorflow as tf
+
+    x = tf.ones((512, 512))
+    function = tf.function(lambda x: program(tf, x, x))
+    function(x)
+    tf.config.experimental.reset_memory_stats("TENON:0")
+    before = tf.config.experimental.get_memory_info("TENON:0")["current"]
+    function(x)
+    return (tf.config.experimental.get_memory_info("TENON:0")["peak"] - before) >> 20
+
+
 def second_derivative(tf, x, w):
     (first,) = tf.gradients(tf.reduce_sum(tf.tanh(x @ w) * tf.sigmoid(x @ w)), x)
     return tf.gradients(tf.reduce_sum(tf.square(first)), [x, w])
@@ -117,12 +143,26 @@ class FusionTest(parameterized.TestCase):
             self.assertEqual(calls["_TenonFused"], 1)
         self.assertNoCommonElements(calls, ["Mean", "Mul", "Rsqrt"])
 
-    @parameterized.product(channels=[3, 16, 600], static=[True, False])
+    @parameterized.product(channels=[3, 16, 100, 600, 1100], static=[True, False])
     def test_batch_norm_and_its_gradients(self, channels, static):
         shape = (5, 9, 7, channels)
         inputs = normals(shape, channels, channels, shape)
         calls = check(batch_norm_and_gradients, *inputs, static=static)
         self.assertNoCommonElements(calls, ["Mean", "Relu6", "Relu6Grad", "SquaredDifference"])
+        if static:
+            self.assertEqual(calls["_TenonFused"], 1)
+
+    def test_cheap_values_are_computed_again_and_not_stored(self):
+        self.assertEqual(check(centred, *normals((40, 30), 30))["_TenonFused"], 2)
+        # exp(x), and the input and output of cumsum. Storing the other values would make it 5.
+        self.assertEqual(graph_runs.on_tenon(peak_in_tensors, centred), 3)
+
+    def test_a_constant_still_makes_its_users_wait(self):
+        run = graph_runs.on_tenon(
+            graph_runs.run, waits_through_a_constant, [*normals(9), np.array(0)]
+        )
+        self.assertEqual(run.values, "InvalidArgumentError")
+        self.assertNotIn("_TenonFused", run.calls)
 
     def test_second_derivatives(self):
         self.assertIn("_TenonFused", check(second_derivative, *normals((9, 7), (7, 5))))

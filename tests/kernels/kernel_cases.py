@@ -160,6 +160,45 @@ def rearrangements(rng):
         yield "Slice", {"input": x, "begin": begin, "size": size}
 
 
+def strided_slices(rng):
+    for _ in range(60):
+        shape = rng.integers(2, 20, rng.integers(2, 5))
+        x, parts, axis = _normal(rng, *shape), rng.integers(2, 5), rng.integers(1, len(shape))
+        arguments = {"axis": np.int32(axis - len(shape) * rng.integers(2)), "num_split": parts}
+        yield "Split", {"value": np.repeat(x, parts, axis), **arguments}
+
+        # The last index always cuts; each before it may be a range, open or too long, or a number.
+        index = []
+        for size in shape[:-1]:
+            first = rng.integers(size)
+            starts, stops = [None, first, first - size, -99], [None, first + 1, 99]
+            ranged = slice(starts[rng.integers(4)], stops[rng.integers(3)])
+            index.append(ranged if rng.random() < 0.7 else first - size * rng.integers(2))
+        index.append([slice(1, None), slice(None, -1), -1][rng.integers(3)])
+        if rng.random() < 0.3:
+            index[: rng.integers(1, len(shape))] = [...]
+        ranges = [
+            i if isinstance(i, slice) else slice(0, 0) if i is ... else slice(i, i + 1)
+            for i in index
+        ]
+        dtype = rng.choice([np.int32, np.int64])
+        arguments = {
+            "begin": dtype([i.start or 0 for i in ranges]),
+            "end": dtype([i.stop or 0 for i in ranges]),
+            "strides": dtype([1] * len(index)),
+            "begin_mask": _mask(i.start is None for i in ranges),
+            "end_mask": _mask(i.stop is None for i in ranges),
+            "ellipsis_mask": _mask(i is ... for i in index),
+            "shrink_axis_mask": _mask(not isinstance(i, slice) and i is not ... for i in index),
+        }
+        yield "StridedSlice", {"input": x, **arguments}
+        yield "StridedSliceGrad", {"shape": dtype(shape), "dy": x[tuple(index)], **arguments}
+
+
+def _mask(bits):
+    return sum(bit << i for i, bit in enumerate(bits))
+
+
 def segment_sums(rng):
     for rows in 1, 9, 5000:
         for width in 8, 17, 64:
@@ -186,6 +225,7 @@ FAMILIES = {
         pools,
         softmax,
         rearrangements,
+        strided_slices,
         segment_sums,
         random_uniform,
     )

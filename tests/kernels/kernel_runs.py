@@ -38,7 +38,7 @@ def run(cases):
         tensors = map_floats(to_tensor, arguments)
         with tensorflow_tenon.trace() as trace:
             try:
-                value = getattr(tf.raw_ops, op)(**tensors).numpy()
+                value = np.array(getattr(tf.raw_ops, op)(**tensors))
             except (tf.errors.OpError, ValueError) as error:
                 value = type(error).__name__
         for tensor, array in held:

@@ -8,7 +8,9 @@ cc_library(
     srcs = [
         "head.cc",
         "loop.cc",
+        "pairs.cc",
         "plan.cc",
+        "prefetcher.h",
         "program.cc",
         "values.cc",
     ],

@@ -4,20 +4,26 @@
 #include <numeric>
 #include <utility>
 
+#include "plugin/compute/fusion/prefetcher.h"
 #include "plugin/compute/isa.h"
 
 namespace tenon::fusion {
 namespace {
 
-// A dozen tiles fit the first-level cache, and the hardware's prefetcher runs about one tile ahead.
+// A dozen tiles fit the first-level cache.
 constexpr int64_t kTile = 512;
+// A row of up to this many floats is not cut, so that what is broadcast down the rows stays put.
+constexpr int64_t kWidestRow = 2 * kTile;
+// The most terms that are added in float32 before their sum is widened.
+constexpr int64_t kNarrowTerms = 16;
 
 // Tiles are whole rows of the last two dimensions, or pieces of one long row.
 struct Tiling {
   explicit Tiling(const std::vector<int64_t>& sizes) : counts(sizes) {
     const int64_t width = sizes.back(), height = sizes.end()[-2];
-    columns = width <= kTile ? width : RoundUp(CeilDiv(width, CeilDiv(width, kTile)), kMaxLanes);
-    rows = width <= kTile ? std::min(height, kTile / width) : 1;
+    columns =
+        width <= kWidestRow ? width : RoundUp(CeilDiv(width, CeilDiv(width, kTile)), kMaxLanes);
+    rows = std::clamp<int64_t>(kTile / width, 1, height);
     counts.back() = CeilDiv(width, columns);
     counts.end()[-2] = CeilDiv(height, rows);
     for (const int64_t count : counts) total *= count;
@@ -56,20 +62,23 @@ class Task {
         totals_(totals),
         tile_size_(RoundUp(tiling.rows * tiling.columns, kMaxLanes) + kMaxLanes),
         lanes_(loop.loads.size() + loop.steps.size()),
-        loaded_(loop.loads.size(), -1) {}
+        loaded_(loop.loads.size(), -1),
+        narrow_(loop.sums.size()) {}
 
   void Run(const Runtime& runtime, int64_t begin, int64_t end) {
     index_ = tiling_.Corner(begin);
     for (size_t i = 0; i < loop_.sums.size(); ++i) {
       if (!StartTotals(runtime, loop_.sums[i], end - 1, totals_[i])) return;
     }
-    memory_ = runtime.Allocate((loop_.loads.size() + loop_.tiles) * tile_size_);
+    memory_ = runtime.Allocate((loop_.loads.size() + loop_.tiles + loop_.sums.size()) * tile_size_);
     if (!memory_) return;
     std::vector<size_t> loads(loop_.loads.size());
     std::iota(loads.begin(), loads.end(), 0);
+    Prefetcher prefetcher(loop_, buffers_, index_, tiling_.rows * tiling_.columns);
     for (int64_t tile = begin; tile < end; ++tile, Advance()) {
       rows_ = std::min(tiling_.rows, loop_.sizes.end()[-2] - index_.end()[-2]);
       columns_ = std::min(tiling_.columns, loop_.sizes.back() - index_.back());
+      prefetcher.BeforeTile(rows_ * columns_);
       for (const size_t i : loads) Load(i);
       if (tile == begin)
         loads.erase(
@@ -77,12 +86,39 @@ class Task {
             loads.end());
       for (size_t i = 0; i < loop_.steps.size(); ++i) {
         const Loop::Step& step = loop_.steps[i];
+        prefetcher.BeforeStep();
         step.function ? Apply(step, lanes_[loop_.loads.size() + i]) : Add(step);
       }
     }
+    for (size_t i = 0; i < narrow_.size(); ++i) Widen(i);
   }
 
  private:
+  // A sum's latest terms, in a tile of its own.
+  struct Narrow {
+    double* sums = nullptr;
+    int64_t columns = 0, terms = 0;
+  };
+
+  float* NarrowTile(size_t sum) const {
+    return &memory_[(loop_.tiles + loop_.loads.size() + sum) * tile_size_];
+  }
+
+  void Widen(size_t sum) {
+    Narrow& narrow = narrow_[sum];
+    if (std::exchange(narrow.terms, 0))
+      functions_.sum_down(NarrowTile(sum), 1, narrow.columns, narrow.sums);
+  }
+
+  // Widening costs several additions, too many to spend on each of a few long rows.
+  void AddFewRows(size_t sum, const float* data, double* sums) {
+    Narrow& narrow = narrow_[sum];
+    if (narrow.sums != sums || narrow.terms + rows_ > kNarrowTerms) Widen(sum);
+    if (!narrow.terms) std::fill_n(NarrowTile(sum), columns_, 0.f);
+    functions_.add_rows(data, rows_, columns_, NarrowTile(sum));
+    narrow = {sums, columns_, narrow.terms + rows_};
+  }
+
   bool StartTotals(const Runtime& runtime, const Loop::Sum& sum, int64_t last_tile,
                    Totals& totals) {
     totals.end = sum.size;
@@ -160,7 +196,9 @@ class Task {
     const float* data = lanes_[step.lanes[0]].data;
     double* sums = totals_[step.store].data() + (Offset(to) - totals_[step.store].begin);
     const int64_t down = to.strides.end()[-2];
-    if (to.strides.back()) {
+    if (to.strides.back() && !down && tiling_.counts.back() == 1 && 2 * rows_ < kNarrowTerms) {
+      AddFewRows(step.store, data, sums);
+    } else if (to.strides.back()) {
       functions_.sum_down(data, down ? 1 : rows_, down ? rows_ * columns_ : columns_, sums);
     } else {
       functions_.sum_across(data, down ? rows_ : 1, down ? columns_ : rows_ * columns_, sums, down);
@@ -176,6 +214,7 @@ class Task {
   Scratch memory_ = NoScratch();
   std::vector<Lane> lanes_;
   std::vector<int64_t> loaded_;  // The offset that each load's tile holds.
+  std::vector<Narrow> narrow_;
   std::vector<int64_t> index_;
   int64_t rows_ = 0, columns_ = 0;  // Of the present tile.
 };

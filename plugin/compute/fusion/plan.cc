@@ -185,7 +185,8 @@ class Planner {
     order.push_back(v);
   }
 
-  // A value that a later pass needs too is stored, if computing it again would cost more.
+  // A value that a later pass needs too is stored, if computing it again would cost more than
+  // writing it, which reads the memory first, and reading it back.
   void StoreWhatIsDear(const std::vector<int>& order) {
     const std::set<int> here(order.begin(), order.end());
     std::set<int> later;
@@ -202,7 +203,7 @@ class Planner {
                    : list_[operand].shape == Domain(v) ? kMemoryCost
                                                        : 0;
       }
-      if (later.count(v) && cost[v] > 2 * kMemoryCost) wanted_[v] = kStored, cost.erase(v);
+      if (later.count(v) && cost[v] > 3 * kMemoryCost) wanted_[v] = kStored, cost.erase(v);
     }
   }
 
@@ -271,6 +272,22 @@ class Planner {
                [&](auto& o) { return o.buffer == old; });
   }
 
+  // A running total, such as a loop's gradient of its weights, is best added to where it lies.
+  void LetHeadAdd() {
+    const std::vector<int>& terms = plan_.head_operands;  // The residual is the last.
+    if (terms.empty() || terms.back() < 0 || std::count(terms.begin(), terms.end(), -1) != 3)
+      return;
+    const Buffer& total = plan_.buffers[terms.back()];
+    Buffer& result = plan_.buffers[plan_.head_buffer];
+    const auto is_total = [&](const Plan::Output& output) { return output.buffer == terms.back(); };
+    // Alone in the plan, no other pass reads the total or writes where the head does.
+    if (plan_.passes.size() == 1 && total.kind == Buffer::kInput &&
+        result.kind == Buffer::kOutput &&
+        std::none_of(plan_.outputs.begin(), plan_.outputs.end(), is_total)) {
+      result.may_overwrite = {static_cast<int>(total.index)};
+    }
+  }
+
   void AssignResults() {
     const auto claim = [&](const Result& result, Buffer::Kind kind) {
       Buffer& buffer = plan_.buffers[BufferOf(result.value)];
@@ -288,6 +305,7 @@ class Planner {
     for (int b = 0; b < count; ++b) {
       if (plan_.buffers[b].kind == Buffer::kInput) inputs.push_back(b);
     }
+    LetHeadAdd();
     for (int b = 0; b < count; ++b) {
       Buffer& buffer = plan_.buffers[b];
       if (b == plan_.head_buffer ||

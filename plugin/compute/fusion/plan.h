@@ -25,7 +25,8 @@ struct Buffer {
   Kind kind;
   int64_t index = 0;
   Shape shape = {};
-  // Inputs that are read for the last time, element by element, before this is written.
+  // Inputs that are read for the last time, element by element, before this is written. For the
+  // head's result: its residual, if the head can add to that.
   std::vector<int> may_overwrite = {};
   // The passes that write it first and use it last. The head is a pass like any loop.
   int first_pass = -1, last_pass = -1;

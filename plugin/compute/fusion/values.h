@@ -69,6 +69,8 @@ struct Values {
   // Turns input 0 into a kHead that takes in as much as an epilogue can, for a product with rows
   // of `columns` floats.
   void FoldIntoHead(int64_t columns);
+  // Lets one step do the work of two where it can. It comes after FoldIntoHead.
+  void JoinPairs();
 
   std::vector<Value> list;  // Operands come before their users, except those of a head.
   std::vector<Result> outputs, variables;
