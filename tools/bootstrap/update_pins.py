@@ -31,6 +31,9 @@ def _solve_conda(name: str) -> str:
 def _solve_pypi(name: str) -> str:
     command = [*install.uv(), "pip", "compile", "-", "--quiet", *pins.uv_target(name)]
     command += ["--generate-hashes", "--no-header", "--no-annotate"]
+    # tf_keras asks for `tensorflow`, which would be installed over the files of tensorflow-cpu.
+    if any(requirement.startswith("tensorflow-cpu") for requirement in pins.PYPI[name]):
+        command.append("--no-emit-package=tensorflow")
     return subprocess.check_output(command, input="\n".join(pins.PYPI[name]), text=True)
 
 
