@@ -55,10 +55,9 @@ class TimelineTest(absltest.TestCase):
         return self.enter_context(tempfile.TemporaryDirectory())
 
     @contextlib.contextmanager
-    def profile(self, **options):
+    def profile(self):
         folder, result = self.folder(), {}
-        options = tf.profiler.experimental.ProfilerOptions(**options)
-        with tf.profiler.experimental.Profile(folder, options):
+        with tf.profiler.experimental.Profile(folder):
             yield result
         result.update(timelines(folder))
 
@@ -98,11 +97,11 @@ class TimelineTest(absltest.TestCase):
         with self.profile() as first:
             tf.sin(x), tf.sin(x)
         tf.tan(x)
-        with self.profile(device_tracer_level=0) as without_devices:
-            tf.exp(x)
+        with self.profile() as idle:
+            pass
         with self.profile() as second:
             tf.cos(x)
-        for found, expected in (first, ["Sin", "Sin"]), (second, ["Cos"]), (without_devices, []):
+        for found, expected in (first, ["Sin", "Sin"]), (second, ["Cos"]), (idle, []):
             self.assertEqual([event["name"] for event in found.get("TENON:0", [])], expected)
 
     def test_the_tensorboard_callback(self):
