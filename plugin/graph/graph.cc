@@ -82,12 +82,13 @@ bool Edge::operator<(const Edge& other) const {
 }
 
 void Node::Absorb(const Node& part) {
-  std::string parts = Get<std::string>(trace::kFusedNodesAttribute);
-  const auto inner = part.Get<std::string>(trace::kFusedNodesAttribute);
-  for (const std::string& text : {inner, part.name + " (" + part.op + ")"}) {
-    if (!text.empty()) parts += (parts.empty() ? "" : ", ") + text;
+  std::string added = part.Get<std::string>(trace::kFusedNodesAttribute);
+  added += (added.empty() ? "" : ", ") + part.name + " (" + part.op + ")";
+  // In place, since a cluster may have thousands of parts.
+  for (auto* values : {&attributes, &changes}) {
+    const auto [entry, is_new] = values->try_emplace(trace::kFusedNodesAttribute, added);
+    if (!is_new) std::get<std::string>(entry->second) += ", " + added;
   }
-  Set(trace::kFusedNodesAttribute, std::move(parts));
 }
 
 int Node::data_inputs() const {
