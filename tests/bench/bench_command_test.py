@@ -1,16 +1,19 @@
 """`tenon bench`: what it reports and what it refuses. No time is asserted."""
 
+import importlib
 import json
+import os
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import keras
 import numpy as np
 from absl.testing import absltest
 
-from tensorflow_tenon._bench import compare, report, subjects
+from tensorflow_tenon._bench import compare, programs, report, subjects
 
 
 def _bench(*arguments):
@@ -33,6 +36,60 @@ class BenchTest(absltest.TestCase):
         self.assertAlmostEqual(operations, 3 * 2 * 32 * (32 * 64 + 64 * 64 + 64 * 10), delta=1)
         self.assertRegex(
             report.table([mlp]), r"train-mlp +[\d.]+ +[\d.]+ +[\d.]+ \([\d.]+-[\d.]+\)"
+        )
+
+    def test_a_program_runs_as_written_whatever_the_rivals(self):
+        result = _bench("serve-tabular", "--json", "--xla")
+        self.assertEqual(result.returncode, 0, result.stdout + result.stderr)
+        (served,) = json.loads(result.stdout)
+        self.assertCountEqual(served["sides"], ["tenon", "onednn_off", "onednn_on"])
+        self.assertRegex(report.table([served]), r"serve-tabular +[\d.]+ +[\d.]+ .*\) +- ")
+
+    def test_a_program_cannot_be_scaled(self):
+        result = _bench("everyday", "--batch_factor=2")
+        self.assertEqual(result.returncode, 2)
+        self.assertIn("cannot scale 'generate-text'", result.stderr)
+
+    def test_every_program_has_its_function(self):
+        self.assertLen(programs.PROGRAMS, 16)
+        for name, program in programs.PROGRAMS.items():
+            module = importlib.import_module(f"{programs.__name__}.{program.module}")
+            self.assertIn(name.replace("-", "_"), vars(module))
+
+    def test_a_program_starts_afresh_whatever_ran_before(self):
+        first = programs.build("serve-tabular")()
+        self.addCleanup(keras.config.set_dtype_policy, "float32")
+        keras.config.set_dtype_policy("mixed_bfloat16")
+        self.assertEqual(programs.build("serve-tabular")(), first)
+
+    def test_only_narrow_types_get_a_wider_tolerance(self):
+        def accepts(name, figure):
+            return compare.agree([np.array(figure)], [np.array(1.0)], compare.tolerance_for(name))
+
+        names = [*programs.PROGRAMS, "train-mlp"]
+        lenient = [name for name in names if accepts(name, 1.004)]
+        self.assertCountEqual(lenient, ["generate-int8", "embed-int8", "train-bfloat16"])
+        self.assertEmpty([name for name in names if accepts(name, 1.01)])
+
+    def test_an_inherited_onednn_setting_reaches_no_side(self):
+        seen = {}
+        for name, side in compare.SIDES.items():
+            with mock.patch.dict(os.environ, TF_ENABLE_ONEDNN_OPTS="inherited"):
+                side.set_environment()
+                seen[name] = os.environ.get("TF_ENABLE_ONEDNN_OPTS")
+        self.assertEqual(seen, dict.fromkeys(seen) | {"onednn_off": "0", "onednn_on": "1"})
+
+    def test_each_suite_has_its_own_mean(self):
+        def result(name, ratio):
+            speedup = dict.fromkeys(["median", "least", "most"], ratio)
+            side = dict(ms=1, first_ms=1, peak_bytes=1, agrees=True, tenon_speedup=speedup)
+            sides = {"tenon": side, "onednn_on": side}
+            return dict(name=name, stock="onednn_on", sides=sides, peak_flops=1, share_of_peak=None)
+
+        ratios = {"train-mlp": 2, "train-lstm": 8, "embed-int8": 0.5, "train-eagerly": 2}
+        self.assertEndsWith(
+            report.table([result(*item) for item in ratios.items()]),
+            "stock: 2.00\n  standard (2 of 10): 4.00\n  everyday (2 of 16): 1.00",
         )
 
     def test_a_users_keras_file_and_saved_model(self):

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tensorflow_tenon._bench import programs
 from tensorflow_tenon._bench.worker import Side, Worker, WorkerError
 
 SIDES = {
@@ -28,12 +29,19 @@ class Settings(NamedTuple):
     batch_factor: int
 
 
-def agree(outputs: list[np.ndarray], reference: list[np.ndarray]) -> bool:
+def tolerance_for(name: str) -> float:
+    program = programs.PROGRAMS.get(name)
+    return program.tolerance if program and program.tolerance else _TOLERANCE
+
+
+def agree(
+    outputs: list[np.ndarray], reference: list[np.ndarray], tolerance: float = _TOLERANCE
+) -> bool:
     def close(actual: np.ndarray, expected: np.ndarray) -> bool:
         if actual.shape != expected.shape or expected.dtype.kind not in "fc":
             return np.array_equal(actual, expected)
         scale = np.abs(expected[np.isfinite(expected)]).max(initial=0)
-        return np.allclose(actual, expected, rtol=0, atol=_TOLERANCE * scale, equal_nan=True)
+        return np.allclose(actual, expected, rtol=0, atol=tolerance * scale, equal_nan=True)
 
     return len(outputs) == len(reference) and all(map(close, outputs, reference))
 
@@ -90,7 +98,7 @@ def compare(
             "least": min(ratios),
             "most": max(ratios),
         }
-        figures[side]["agrees"] = agree(firsts[side][1], firsts[stock][1])
+        figures[side]["agrees"] = agree(firsts[side][1], firsts[stock][1], tolerance_for(name))
     result["peak_flops"] = statistics.median(peaks)
     result["share_of_peak"] = (
         operations and operations / (figures["tenon"]["ms"] / 1e3) / result["peak_flops"]

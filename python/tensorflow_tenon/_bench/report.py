@@ -3,6 +3,8 @@
 import statistics
 from typing import Any
 
+from tensorflow_tenon._bench import suites
+
 _TITLES = {"xla": "XLA", "openvino": "OpenVINO"}
 
 
@@ -33,6 +35,25 @@ def _row(result: dict[str, Any], extras: list[str]) -> list[str]:
     ]
 
 
+def _means(results: list[dict[str, Any]]) -> list[str]:
+    """Returns the geometric mean of the sound results, then of each suite that is part of them."""
+    ratios = [
+        (r["name"], r["sides"][r["stock"]]["tenon_speedup"]["median"])
+        for r in results
+        if is_sound(r)
+    ]
+    if len(ratios) < 2:
+        return []
+    overall = statistics.geometric_mean(ratio for _, ratio in ratios)
+    lines = [f"Geometric mean against stock: {overall:.2f}"]
+    for suite, names in suites.SUITES.items():
+        part = [ratio for name, ratio in ratios if name in names]
+        if 1 < len(part) < len(ratios):
+            mean = statistics.geometric_mean(part)
+            lines.append(f"  {suite} ({len(part)} of {len(names)}): {mean:.2f}")
+    return lines
+
+
 def table(results: list[dict[str, Any]]) -> str:
     extras = [side for side in _TITLES if any(side in result["sides"] for result in results)]
     rows = [
@@ -57,9 +78,7 @@ def table(results: list[dict[str, Any]]) -> str:
         "vs: how many times as fast Tenon is, as the median and range of the rounds.",
         "a / b: Tenon / stock.",
     ]
-    ratios = [r["sides"][r["stock"]]["tenon_speedup"]["median"] for r in results if is_sound(r)]
-    if len(ratios) > 1:
-        lines.append(f"Geometric mean against stock: {statistics.geometric_mean(ratios):.2f}")
+    lines += _means(results)
     for result in results:
         for side, figures in result["sides"].items():
             if "error" in figures or not figures.get("agrees", True):

@@ -11,7 +11,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tensorflow_tenon._bench import arithmetic, workloads
+from tensorflow_tenon._bench import arithmetic, programs, workloads
 
 # Says, given the times of the steps so far, whether there are enough.
 Enough = Callable[[list[float]], bool]
@@ -29,8 +29,8 @@ def _example(name: str, shape: Any, dtype: Any, batch: int, limit: int) -> np.nd
     return rng.integers(0, limit, sizes, "int32").astype(dtype.as_numpy_dtype)
 
 
-class Inference:
-    """Times a function of no arguments."""
+class Function:
+    """Times a function of no arguments. Its outputs are those of the latest step."""
 
     def __init__(self, step: Callable[[], Any], operations: Callable[[], float | None]) -> None:
         self._step, self.operations = step, operations
@@ -97,7 +97,7 @@ def _on_openvino(function: Any, inputs: list[np.ndarray], owner: Any) -> Callabl
     return lambda: list(map(request.infer(feed).__getitem__, names))
 
 
-def _saved_model(path: str, batch: int, engine: str) -> Inference:
+def _saved_model(path: str, batch: int, engine: str) -> Function:
     loaded = tf.saved_model.load(path)
     if not loaded.signatures:
         raise ValueError("the SavedModel has no signature to call")
@@ -110,15 +110,20 @@ def _saved_model(path: str, batch: int, engine: str) -> Inference:
         return signature(**dict(zip(specs, map(tf.convert_to_tensor, xs), strict=True)))
 
     if engine == "openvino":
-        return Inference(_on_openvino(call, inputs, loaded), lambda: None)
+        return Function(_on_openvino(call, inputs, loaded), lambda: None)
     step = tf.function(call, jit_compile=True) if engine == "xla" else call
-    subject = Inference(lambda: [y.numpy() for y in tf.nest.flatten(step(*inputs))], lambda: None)
+    subject = Function(lambda: [y.numpy() for y in tf.nest.flatten(step(*inputs))], lambda: None)
     subject.owner = loaded
     return subject
 
 
-def load(name: str, batch_factor: int, engine: str) -> Inference | Training:
-    """Builds a workload or loads a file, for the engine "tensorflow", "xla" or "openvino"."""
+def load(name: str, batch_factor: int, engine: str) -> Function | Training:
+    """Builds a workload or loads a file, for the engine "tensorflow", "xla" or "openvino".
+
+    A program is built as it is written, whatever the batch factor and the engine.
+    """
+    if name in programs.PROGRAMS:
+        return Function(programs.build(name), lambda: None)
     keras.utils.set_random_seed(0)
     workload = workloads.WORKLOADS.get(name)
     if not workload and Path(name).is_dir():
@@ -144,11 +149,11 @@ def load(name: str, batch_factor: int, engine: str) -> Inference | Training:
     model.compile(jit_compile=jit)
     step = functools.partial(model.predict_on_batch, pack(inputs))
     if engine == "openvino":
-        return Inference(
+        return Function(
             _on_openvino(lambda *xs: model(pack(xs)), inputs, [v.value for v in model.variables]),
             lambda: None,
         )
-    return Inference(step, lambda: arithmetic.count(lambda: model(pack(inputs))))
+    return Function(step, lambda: arithmetic.count(lambda: model(pack(inputs))))
 
 
 def _structure(model: Any) -> Any:

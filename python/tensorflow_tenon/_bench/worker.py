@@ -15,6 +15,14 @@ class Side(NamedTuple):
     engine: str
     variables: dict[str, str]
 
+    def set_environment(self) -> None:
+        """Prepares this process, which must not have imported TensorFlow yet."""
+        # A side that does not choose is timed as installed, whatever the user's shell says.
+        os.environ.pop("TF_ENABLE_ONEDNN_OPTS", None)
+        os.environ.update(
+            self.variables, TENON_CHECK="0", TF_CPP_MIN_LOG_LEVEL="3", KERAS_BACKEND="tensorflow"
+        )
+
 
 class WorkerError(Exception):
     """The side failed or ran out of time, and its process is gone."""
@@ -52,10 +60,8 @@ class _Requests:
         return _core.peak_flops(core, len(os.sched_getaffinity(0)), 0.1) if core else None
 
 
-def _serve(connection: Connection, variables: dict[str, str]) -> None:
-    os.environ.update(
-        variables, TENON_CHECK="0", TF_CPP_MIN_LOG_LEVEL="3", KERAS_BACKEND="tensorflow"
-    )
+def _serve(connection: Connection, side: Side) -> None:
+    side.set_environment()
     # What TensorFlow and the model print would break up the progress bar and the JSON.
     for descriptor in 1, 2:
         os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
@@ -72,7 +78,7 @@ class Worker:
     def __init__(self, side: Side, limit: float) -> None:
         context = multiprocessing.get_context("spawn")
         self._connection, theirs = context.Pipe()
-        self._process = context.Process(target=_serve, args=(theirs, side.variables), daemon=True)
+        self._process = context.Process(target=_serve, args=(theirs, side), daemon=True)
         self._process.start()
         theirs.close()
         self._limit = limit

@@ -1,9 +1,16 @@
-"""usage: tenon bench [WORKLOAD | MODEL.keras | SAVED_MODEL_FOLDER]...
+"""usage: tenon bench [standard | everyday | NAME | MODEL.keras | SAVED_MODEL_FOLDER]...
 
 Times each model on stock TensorFlow and on Tenon, in separate processes that take turns, and
-checks that the outputs agree. Stock is the faster of oneDNN off and on. With no argument it runs
-ten standard workloads, in about ten minutes. Your own model is timed in inference, on random
-inputs.
+checks that the outputs agree. Stock is the faster of oneDNN off and on. Tenon runs as installed,
+with oneDNN at its default: TF_ENABLE_ONEDNN_OPTS in your environment is ignored.
+
+With no argument it runs both suites, in about twenty minutes:
+  standard   ten Keras models, in inference or training
+  everyday   sixteen whole programs, such as text generation and custom training loops
+Your own model is timed in inference, on random inputs.
+
+An everyday program fixes its own sizes and how it is compiled. So --xla and --openvino add no
+side to it, and --batch_factor refuses it; with no argument, --batch_factor runs `standard` alone.
 
 Exit status: 0, or 1 if Tenon or stock failed or they disagreed, or 2 for wrong usage.
 """
@@ -15,11 +22,15 @@ from pathlib import Path
 import tqdm
 from absl import app, flags
 
-from tensorflow_tenon._bench import workloads
+from tensorflow_tenon._bench import programs, suites, workloads
 
 _JSON = flags.DEFINE_bool("json", False, "Print JSON, not a table.")
-_XLA = flags.DEFINE_bool("xla", False, "Also time stock with jit_compile=True.")
-_OPENVINO = flags.DEFINE_bool("openvino", False, "Also time inference on OpenVINO, in float32.")
+_XLA = flags.DEFINE_bool(
+    "xla", False, "Also time stock with jit_compile=True. Skips everyday programs."
+)
+_OPENVINO = flags.DEFINE_bool(
+    "openvino", False, "Also time inference on OpenVINO, in float32. Skips everyday programs."
+)
 _ROUNDS = flags.DEFINE_integer("rounds", 7, "Turns that each side takes.", lower_bound=1)
 _SECONDS = flags.DEFINE_float(
     "seconds", 0.5, "The length of a turn.", lower_bound=0, upper_bound=3600
@@ -32,20 +43,27 @@ _LIMIT = flags.DEFINE_float(
     upper_bound=86400,
 )
 _BATCH_FACTOR = flags.DEFINE_integer(
-    "batch_factor", 1, "Multiplies the batch, which is 1 for your own model.", lower_bound=1
+    "batch_factor",
+    1,
+    "Multiplies the batch, which is 1 for your own model. Not for everyday programs.",
+    lower_bound=1,
 )
 
 
 def _check(name: str) -> None:
     path = Path(name)
     is_model = path.suffix == ".keras" and path.is_file() or any(path.glob("saved_model.pb*"))
-    if name not in workloads.WORKLOADS and not is_model:
-        known = ", ".join(workloads.WORKLOADS)
+    if name in programs.PROGRAMS:
+        if _BATCH_FACTOR.value != 1:
+            raise app.UsageError(f"--batch_factor cannot scale '{name}', whose sizes are fixed")
+    elif name not in workloads.WORKLOADS and not is_model:
+        known = ", ".join([*suites.SUITES, *workloads.WORKLOADS, *programs.PROGRAMS])
         raise app.UsageError(f"'{name}' is not a .keras file, a SavedModel, or one of: {known}")
 
 
 def main(argv: list[str]) -> int:
-    names = argv[1:] or list(workloads.WORKLOADS)
+    chosen = argv[1:] or (list(suites.SUITES) if _BATCH_FACTOR.value == 1 else ["standard"])
+    names = [name for choice in chosen for name in suites.SUITES.get(choice, [choice])]
     for name in names:
         _check(name)
     for package in ["tensorflow"] + ["openvino"] * _OPENVINO.value:
@@ -55,7 +73,11 @@ def main(argv: list[str]) -> int:
 
     def sides(name: str) -> list[str]:
         trains = name in workloads.WORKLOADS and name.startswith("train")
-        extras = {"xla": _XLA.value, "openvino": _OPENVINO.value and not trains}
+        is_model = name not in programs.PROGRAMS
+        extras = {
+            "xla": _XLA.value and is_model,
+            "openvino": _OPENVINO.value and is_model and not trains,
+        }
         return [side for side in compare.SIDES if extras.get(side, True)]
 
     settings = compare.Settings(_ROUNDS.value, _SECONDS.value, _LIMIT.value, _BATCH_FACTOR.value)
