@@ -277,19 +277,19 @@ tf::OpShapeInferenceFn Ranks(std::vector<int> inputs, std::vector<int> outputs) 
 // Not resources or variants, through which a container could come to own itself.
 constexpr char kElementType[] = "T: {numbertype, bool, string}";
 
-REGISTER_OP("ArrayContainerCreate")
+REGISTER_OP("TenonArrayContainerCreate")
     .Output("handle: resource")
     .Attr(kElementType)
     .Attr("container: string = ''")
     .Attr("shared_name: string = ''")
     .SetIsStateful()
     .SetShapeFn(Ranks({}, {0}));
-TENON_REGISTER_KERNEL("ArrayContainerCreate", CreateOp);
+TENON_REGISTER_KERNEL("TenonArrayContainerCreate", CreateOp);
 
 // `signature` continues the op's definition after its handle.
-#define TENON_METHOD(method, signature)                                                      \
-  REGISTER_OP("ArrayContainer" #method).SetIsStateful().Input("handle: resource").signature; \
-  TENON_REGISTER_KERNEL("ArrayContainer" #method, MethodOp<method>)
+#define TENON_METHOD(method, signature)                                                           \
+  REGISTER_OP("TenonArrayContainer" #method).SetIsStateful().Input("handle: resource").signature; \
+  TENON_REGISTER_KERNEL("TenonArrayContainer" #method, MethodOp<method>)
 
 // Writers take any type, so that a wrong one gets the same error whatever it is.
 TENON_METHOD(Append, Input("value: T").Attr("T: type").SetShapeFn(Ranks({0}, {})));

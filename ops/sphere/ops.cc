@@ -1,4 +1,4 @@
-// The sphere's ops. Each one's gradient is among them: see _gradients.py in the Python package.
+// The sphere's ops. Each one's gradient is among them: see gradients.py in the Python package.
 
 #include <algorithm>
 #include <cmath>
@@ -162,8 +162,8 @@ class DiffuseOp : public SphereKernel {
   int derivative_ = 0;
 };
 
-// With `adjoint`, the adjoint of SphereSynthesize.
-REGISTER_OP("SphereAnalyze")
+// With `adjoint`, the adjoint of TenonSphereSynthesize.
+REGISTER_OP("TenonSphereAnalyze")
     .Input("field: T")
     .Output("coefficients: Tcomplex")
     .Attr("T: {float, double}")
@@ -171,8 +171,8 @@ REGISTER_OP("SphereAnalyze")
     .Attr("adjoint: bool = false")
     .SetShapeFn([](InferenceContext* c) { return InferShape(c, kField, kCoefficients); });
 
-// With `adjoint`, the adjoint of SphereAnalyze.
-REGISTER_OP("SphereSynthesize")
+// With `adjoint`, the adjoint of TenonSphereAnalyze.
+REGISTER_OP("TenonSphereSynthesize")
     .Input("coefficients: Tcomplex")
     .Output("field: T")
     .Attr("T: {float, double}")
@@ -182,7 +182,7 @@ REGISTER_OP("SphereSynthesize")
 
 // The heat equation's solution, differentiated `derivative` times in time. The Laplacian is its
 // first derivative at time 0.
-REGISTER_OP("SphereDiffuse")
+REGISTER_OP("TenonSphereDiffuse")
     .Input("field: T")
     .Input("time: T")
     .Output("diffused: T")
@@ -192,12 +192,12 @@ REGISTER_OP("SphereDiffuse")
     .SetShapeFn([](InferenceContext* c) { return InferShape(c, kField, kField); });
 
 #define TENON_TYPES(Real) .TypeConstraint<Real>("T").TypeConstraint<std::complex<Real>>("Tcomplex")
-TENON_REGISTER_KERNEL("SphereAnalyze", AnalyzeOp<float>, TENON_TYPES(float));
-TENON_REGISTER_KERNEL("SphereAnalyze", AnalyzeOp<double>, TENON_TYPES(double));
-TENON_REGISTER_KERNEL("SphereSynthesize", SynthesizeOp<float>, TENON_TYPES(float));
-TENON_REGISTER_KERNEL("SphereSynthesize", SynthesizeOp<double>, TENON_TYPES(double));
-TENON_REGISTER_KERNEL("SphereDiffuse", DiffuseOp<float>, .TypeConstraint<float>("T"));
-TENON_REGISTER_KERNEL("SphereDiffuse", DiffuseOp<double>, .TypeConstraint<double>("T"));
+TENON_REGISTER_KERNEL("TenonSphereAnalyze", AnalyzeOp<float>, TENON_TYPES(float));
+TENON_REGISTER_KERNEL("TenonSphereAnalyze", AnalyzeOp<double>, TENON_TYPES(double));
+TENON_REGISTER_KERNEL("TenonSphereSynthesize", SynthesizeOp<float>, TENON_TYPES(float));
+TENON_REGISTER_KERNEL("TenonSphereSynthesize", SynthesizeOp<double>, TENON_TYPES(double));
+TENON_REGISTER_KERNEL("TenonSphereDiffuse", DiffuseOp<float>, .TypeConstraint<float>("T"));
+TENON_REGISTER_KERNEL("TenonSphereDiffuse", DiffuseOp<double>, .TypeConstraint<double>("T"));
 
 }  // namespace
 }  // namespace tenon::sphere

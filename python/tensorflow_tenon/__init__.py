@@ -7,7 +7,6 @@ import importlib as _importlib
 import typing as _typing
 
 import _tensorflow_tenon_imports
-from tensorflow_tenon import _ops
 from tensorflow_tenon import hooks as _hooks
 from tensorflow_tenon._trace import OpRecord, Trace, trace
 
@@ -34,6 +33,4 @@ def __dir__() -> list[str]:
     return sorted({*globals(), *__all__})
 
 
-# The ops have kernels for the device already, so they load before the hook that would look.
-_tensorflow_tenon_imports.after_tensorflow(_ops.register)
 _tensorflow_tenon_imports.after_tensorflow(_hooks.install)

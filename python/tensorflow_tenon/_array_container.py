@@ -25,10 +25,10 @@ def _index(index: tensors.Like) -> tf.Tensor:
 class ArrayContainer(tf.saved_model.experimental.TrackableResource):
     """A growable array of tensors of one dtype and any shapes, with random access.
 
-    Every method is atomic, and one that fails changes nothing. A wrong dtype or an index outside
-    `[0, size())` is a `tf.errors.InvalidArgumentError`. No gradient flows through a container.
-    `tf.train.Checkpoint` and `tf.saved_model.save` store its contents. It is freed with its last
-    handle, or in a v1 session when the session closes.
+    Every method is atomic, and one that fails changes nothing. A wrong dtype, a number that does
+    not fit the dtype or an index outside `[0, size())` is a `tf.errors.InvalidArgumentError`. No
+    gradient flows through a container. `tf.train.Checkpoint` and `tf.saved_model.save` store its
+    contents. It is freed with its last handle, or in a v1 session when the session closes.
 
     The methods that change it return None, or in a graph the operation to run.
 
@@ -58,43 +58,45 @@ class ArrayContainer(tf.saved_model.experimental.TrackableResource):
 
     def size(self) -> tf.Tensor:
         """Returns the number of elements, as an int64 scalar."""
-        return _ops.library().array_container_get_size(self.resource_handle)
+        return _ops.library().tenon_array_container_get_size(self.resource_handle)
 
     def memory_used(self) -> tf.Tensor:
         """Returns the bytes of the elements and of their index, as an int64 scalar."""
-        return _ops.library().array_container_get_memory_used(self.resource_handle)
+        return _ops.library().tenon_array_container_get_memory_used(self.resource_handle)
 
     def append(self, value: tensors.Like) -> tf.Operation | None:
         """Adds a copy of `value` at the end, in amortised constant time."""
         tensor = tensors.convert(value, self._dtype, "value")
-        return _ops.library().array_container_append(self.resource_handle, tensor)
+        return _ops.library().tenon_array_container_append(self.resource_handle, tensor)
 
     def get(self, index: tensors.Like) -> tf.Tensor:
         """Returns the element at `index`, which does not count from the end if negative."""
-        return _ops.library().array_container_get(self.resource_handle, _index(index), self._dtype)
+        return _ops.library().tenon_array_container_get(
+            self.resource_handle, _index(index), self._dtype
+        )
 
     def set(self, index: tensors.Like, value: tensors.Like) -> tf.Operation | None:
         """Replaces the element at `index` with a copy of `value`, which may have another shape."""
         tensor = tensors.convert(value, self._dtype, "value")
-        return _ops.library().array_container_set(self.resource_handle, _index(index), tensor)
+        return _ops.library().tenon_array_container_set(self.resource_handle, _index(index), tensor)
 
     def stack(self) -> tf.Tensor:
         """Returns the elements, all of one shape, along a new first axis. None give shape [0]."""
-        return _ops.library().array_container_stack(self.resource_handle, self._dtype)
+        return _ops.library().tenon_array_container_stack(self.resource_handle, self._dtype)
 
     def clear(self) -> tf.Operation | None:
         """Removes every element and frees its memory."""
-        return _ops.library().array_container_clear(self.resource_handle)
+        return _ops.library().tenon_array_container_clear(self.resource_handle)
 
     # The rest is what TensorFlow asks of an object that it saves.
 
     def _create_resource(self) -> tf.Tensor:
-        return _ops.library().array_container_create(
+        return _ops.library().tenon_array_container_create(
             self._dtype, container=self._container, shared_name=self._shared_name
         )
 
     def _serialize_to_tensors(self) -> dict[str, tf.Tensor]:
-        stored = _ops.library().array_container_export(self.resource_handle, self._dtype)
+        stored = _ops.library().tenon_array_container_export(self.resource_handle, self._dtype)
         return dict(zip(_STORED, stored, strict=True))
 
     def _restore_from_tensors(self, restored_tensors: dict[str, tf.Tensor]) -> tf.Operation | None:
@@ -128,7 +130,7 @@ class ArrayContainer(tf.saved_model.experimental.TrackableResource):
 
 
 def _import(handle: tf.Tensor, stored: dict[str, tf.Tensor]) -> tf.Operation | None:
-    return _ops.library().array_container_import(handle, *[stored[name] for name in _STORED])
+    return _ops.library().tenon_array_container_import(handle, *[stored[name] for name in _STORED])
 
 
 def _trace_import(handle: tf.Tensor, dtype: tf.DType) -> tf.types.experimental.ConcreteFunction:

@@ -52,7 +52,7 @@ def analyze(field: _tensors.Like) -> tf.Tensor:
     """Returns the field's coefficients, of the same precision, with zeros where m > l."""
     tensor = _field(field)
     dtype = tf.complex64 if tensor.dtype == tf.float32 else tf.complex128
-    return _ops.library().sphere_analyze(tensor, Tcomplex=dtype)
+    return _ops.library().tenon_sphere_analyze(tensor, Tcomplex=dtype)
 
 
 def synthesize(coefficients: _tensors.Like) -> tf.Tensor:
@@ -61,13 +61,13 @@ def synthesize(coefficients: _tensors.Like) -> tf.Tensor:
     Entries with m > l and the imaginary parts of m = 0 are ignored.
     """
     tensor = _tensor("coefficients", coefficients, tf.complex64, tf.complex128)
-    return _ops.library().sphere_synthesize(tensor, T=tensor.dtype.real_dtype)
+    return _ops.library().tenon_sphere_synthesize(tensor, T=tensor.dtype.real_dtype)
 
 
 def laplacian(field: _tensors.Like) -> tf.Tensor:
     """Returns the Laplacian on the unit sphere: degree l is scaled by -l(l + 1)."""
     tensor = _field(field)
-    return _ops.library().sphere_diffuse(tensor, tf.zeros([], tensor.dtype), derivative=1)
+    return _ops.library().tenon_sphere_diffuse(tensor, tf.zeros([], tensor.dtype), derivative=1)
 
 
 def diffuse(field: _tensors.Like, time: _tensors.Like) -> tf.Tensor:
@@ -85,4 +85,4 @@ def diffuse(field: _tensors.Like, time: _tensors.Like) -> tf.Tensor:
     times = tf.cast(times, tensor.dtype)
     if times.shape.rank != 0:
         times = tf.broadcast_to(times, tf.shape(tensor)[:-2], name="time_of_each_field")
-    return _ops.library().sphere_diffuse(tensor, times)
+    return _ops.library().tenon_sphere_diffuse(tensor, times)

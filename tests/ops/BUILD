@@ -21,6 +21,14 @@ pytest_test(
 )
 
 pytest_test(
+    name = "op_names_test",
+    size = "medium",
+    srcs = ["op_names_test.py"],
+    data = glob(["fixtures/op_names_v1/**"]),
+    deps = ["//tests/support"],
+)
+
+pytest_test(
     name = "ops_loading_test",
     size = "medium",
     srcs = ["ops_loading_test.py"],

@@ -92,7 +92,9 @@ class SavingTest(parameterized.TestCase):
     def test_a_newer_or_damaged_form_is_refused(self, version, shapes, message):
         array = filled(tf.float32, NUMBERS)
         with self.assertRaisesRegex(tf.errors.InvalidArgumentError, message):
-            _ops.library().array_container_import(array.resource_handle, version, shapes, [1.0])
+            _ops.library().tenon_array_container_import(
+                array.resource_handle, version, shapes, [1.0]
+            )
         self.assertEqual(contents(array), NUMBERS)
 
     def test_saved_model_keeps_who_shares_with_whom(self):

@@ -53,7 +53,7 @@ class ArrayContainerTest(parameterized.TestCase):
             for index, value in enumerate(expected):
                 np.testing.assert_array_equal(array.get(index).numpy(), value, strict=True)
         for method in ("Create", "Append", "Set", "Get", "GetSize", "Clear"):
-            routes = trace.routes(f"ArrayContainer{method}")
+            routes = trace.routes(f"TenonArrayContainer{method}")
             self.assertEqual(routes, {"host"} if "TENON" in device else set(), method)
 
     @parameterized.parameters(
@@ -72,7 +72,7 @@ class ArrayContainerTest(parameterized.TestCase):
 
         with tensorflow_tenon.trace() as trace:
             np.testing.assert_array_equal(fill(values).numpy(), values.numpy(), strict=True)
-        self.assertEqual(trace.routes("ArrayContainerStack"), {"host"})
+        self.assertEqual(trace.routes("TenonArrayContainerStack"), {"host"})
 
     def test_stacks_nothing(self):
         self.assertEqual(ArrayContainer(tf.float32).stack().shape, [0])
@@ -108,8 +108,67 @@ class ArrayContainerTest(parameterized.TestCase):
         self.assertRaisesRegex(TypeError, "integer, but is float32", array.get, 0.5)
         self.assertEqual(contents(array), [1.0, [2.0, 3.0]])
 
+    @parameterized.parameters(
+        ("int8", 300),
+        ("int8", [[0, 1], [-129, 2]]),
+        ("int8", range(200)),
+        ("int8", [True, 128]),
+        ("int8", [np.int64(300)]),
+        ("int8", [np.array([1, 300])]),
+        ("int8", [np.array([1.5])]),
+        ("uint8", -1),
+        ("int32", 2**31),
+        ("uint32", 2**32),
+        ("int64", 2**63),
+        ("uint64", [1, -1]),
+        ("uint64", 2**64),
+        ("bool", [np.int8(2)]),
+        ("float16", 70000),
+        ("float16", [1.0, -1e5]),
+        ("bfloat16", 1e39),
+        ("float32", 1e39),
+        ("float32", [np.array([1e39])]),
+        ("float32", [np.complex64(1j)]),
+        ("float64", 10**400),
+        ("complex64", 1e39j),
+    )
+    def test_a_number_that_does_not_fit_is_refused(self, dtype, value):
+        array = filled(tf.zeros([], dtype), dtype=dtype)
+        in_a_function = tf.function(lambda: array.append(value), autograph=False)
+        for call in (lambda: array.append(value), lambda: array.set(0, value), in_a_function):
+            self.assertRaisesRegex(Invalid, f"value holds .*, which does not fit in {dtype}", call)
+        self.assertEqual(contents(array), [0])
+
+    @parameterized.parameters(
+        ("int8", [-128, 127]),
+        ("int8", [np.int64(-128), 127]),
+        ("uint64", [1, 2**64 - 1]),
+        ("bool", [True, False]),
+        ("float16", [65504, 0.1, float("inf"), float("nan")]),
+        ("bfloat16", [3e38, 1e-60]),
+        ("float32", [2**24 + 1]),
+        ("complex64", [1 + 0j, 0.1j]),
+    )
+    def test_a_number_that_fits_is_at_most_rounded(self, dtype, value):
+        stored = filled(value, dtype=dtype).get(0).numpy()
+        self.assertEqual(stored.tobytes(), np.array(value, stored.dtype).tobytes())
+
+    def test_no_other_number_is_changed_to_fit(self):
+        for dtype, value in [
+            ("int8", 1.5),
+            ("int8", [1, 2.5]),
+            ("int8", np.int64(300)),
+            ("int8", [tf.constant(1, tf.int8), 300]),
+            ("bool", 2),
+            ("bool", 0.5),
+            ("float32", 1j),
+            ("qint8", 300),
+        ]:
+            self.assertRaises(Invalid, ArrayContainer(dtype).append, value)
+        self.assertRaisesRegex(Invalid, "index holds 18446744073709551616", filled(1.0).get, 2**64)
+
     def test_refuses_other_handles_and_types(self):
-        size = _ops.library().array_container_get_size
+        size = _ops.library().tenon_array_container_get_size
         self.assertRaisesRegex(Invalid, "ArrayContainer", size, tf.Variable(1.0).handle)
         handles = tf.reshape(filled().resource_handle, [1])
         self.assertRaisesRegex(Invalid, "handle must have rank 0", size, handles)

@@ -82,7 +82,7 @@ class ValuesTest(parameterized.TestCase):
             assert_close(sphere.laplacian(field), ducc.synthesize(rates(lmax) * coefficients))
             diffused = ducc.synthesize(np.exp(rates(lmax) * time) * coefficients)
             assert_close(sphere.diffuse(field, time), diffused)
-        for op in ("SphereAnalyze", "SphereSynthesize", "SphereDiffuse"):
+        for op in ("TenonSphereAnalyze", "TenonSphereSynthesize", "TenonSphereDiffuse"):
             self.assertEqual(trace.routes(op), {"host"})
 
     @parameterized.product(
@@ -214,7 +214,13 @@ class RefusalsTest(parameterized.TestCase):
             (Invalid, "finite, but is nan", sphere.diffuse, field, [0.0, np.nan]),
             (Invalid, "time -10 .* degree 3 overflows", sphere.diffuse, field, -10),
             (Invalid, r"\[3\].*\[2\]", sphere.diffuse, field, [0.0] * 3),
-            (Invalid, r"shape \[2\], but has \[0\]", _ops.library().sphere_diffuse, field, []),
+            (
+                Invalid,
+                r"shape \[2\], but has \[0\]",
+                _ops.library().tenon_sphere_diffuse,
+                field,
+                [],
+            ),
         ]:
             self.assertRaisesRegex(error, message, function, *arguments)
 

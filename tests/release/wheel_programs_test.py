@@ -137,7 +137,7 @@ class ProgramsTest(absltest.TestCase):
                 loss = tf.reduce_sum(smooth**2)
             return sphere.analyze(field), smooth, tape.gradient(loss, [field, time])
 
-        self.assert_as_on_cpu(program, host=["SphereAnalyze", "SphereDiffuse"])
+        self.assert_as_on_cpu(program, host=["TenonSphereAnalyze", "TenonSphereDiffuse"])
         # The CPU runs the same arithmetic, so here is a value that is known: cos has degree 1.
         field = np.cos(sphere.grid(21)[0])[:, None].repeat(44, 1)
         np.testing.assert_allclose(sphere.laplacian(field), -2 * field, atol=1e-10)
@@ -153,7 +153,9 @@ class ProgramsTest(absltest.TestCase):
             np.testing.assert_array_equal(restored.stack(), normal(3, 5))
             return restored.get(1)
 
-        self.assert_as_on_cpu(program, host=["ArrayContainerAppend", "ArrayContainerStack"])
+        self.assert_as_on_cpu(
+            program, host=["TenonArrayContainerAppend", "TenonArrayContainerStack"]
+        )
 
 
 if __name__ == "__main__":

@@ -34,9 +34,12 @@ def _load() -> str | None:
     return None
 
 
-def register() -> None:
-    """Ends every `import tensorflow`, so it neither raises nor spends time on Python wrappers."""
-    _load()
+def register() -> bool:
+    """Registers the ops, once, and returns whether they are there.
+
+    It ends every `import tensorflow`, so it neither raises nor spends time on Python wrappers.
+    """
+    return _load() is None
 
 
 @functools.cache

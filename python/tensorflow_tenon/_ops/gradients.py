@@ -9,28 +9,28 @@ import tensorflow as tf
 from tensorflow_tenon import _ops
 
 for _method in ("Append", "Export", "Get", "GetMemoryUsed", "GetSize", "Import", "Set", "Stack"):
-    tf.no_gradient(f"ArrayContainer{_method}")
+    tf.no_gradient(f"TenonArrayContainer{_method}")
 
 
-@tf.RegisterGradient("SphereAnalyze")
+@tf.RegisterGradient("TenonSphereAnalyze")
 def _analyze(op: tf.Operation, gradient: tf.Tensor) -> tf.Tensor:
-    return _ops.library().sphere_synthesize(
+    return _ops.library().tenon_sphere_synthesize(
         gradient, T=op.get_attr("T"), adjoint=not op.get_attr("adjoint")
     )
 
 
-@tf.RegisterGradient("SphereSynthesize")
+@tf.RegisterGradient("TenonSphereSynthesize")
 def _synthesize(op: tf.Operation, gradient: tf.Tensor) -> tf.Tensor:
-    return _ops.library().sphere_analyze(
+    return _ops.library().tenon_sphere_analyze(
         gradient, Tcomplex=op.get_attr("Tcomplex"), adjoint=not op.get_attr("adjoint")
     )
 
 
-@tf.RegisterGradient("SphereDiffuse")
+@tf.RegisterGradient("TenonSphereDiffuse")
 def _diffuse(op: tf.Operation, gradient: tf.Tensor) -> tuple[tf.Tensor | None, tf.Tensor | None]:
     field, time = op.inputs
     derivative, adjoint = op.get_attr("derivative"), op.get_attr("adjoint")
-    diffuse = _ops.library().sphere_diffuse
+    diffuse = _ops.library().tenon_sphere_diffuse
     # A graph drops what nobody uses. An eager tape says what it does not need.
     unwanted = getattr(op, "skip_input_indices", None) or ()
     for_field = for_time = None

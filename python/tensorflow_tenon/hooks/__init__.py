@@ -1,27 +1,37 @@
 """The few things that a device cannot mend from C++. Internal.
 
-They are installed after `import tensorflow`, and only if the core was loaded.
+They are installed after `import tensorflow`, each only if the library that it serves was loaded.
 """
 
 import importlib
 import sys
 
-from tensorflow_tenon import _core
+from tensorflow_tenon import _core, _ops
 
-_HOOKS = (
+_FOR_THE_OPS = ("old_op_names",)
+_FOR_THE_DEVICE = (
     "call_options",
     "compiler_ir",
+    "device_policy",
     "devices_for_keras",
     "dlpack",
     "op_libraries",
     "pluggable_list",
+    "saved_devices",
 )
 
 
 def install() -> None:
-    if _core.library() is None:
-        return
-    for name in _HOOKS:
+    """Registers Tenon's ops, and installs the hooks."""
+    # The ops have kernels for the device already, so they load before the hook that would look.
+    if _ops.register():
+        _install(_FOR_THE_OPS)
+    if _core.library() is not None:
+        _install(_FOR_THE_DEVICE)
+
+
+def _install(names: tuple[str, ...]) -> None:
+    for name in names:
         try:
             importlib.import_module(f"{__name__}.{name}").install()
         except (AttributeError, ImportError) as error:

@@ -7,6 +7,7 @@ from tensorflow.python.eager import context
 from tensorflow.python.ops import resource_variable_ops
 
 from tensorflow_tenon import _core
+from tensorflow_tenon.hooks._patching import replaces
 
 _ON_DEVICE = f":{_core.DEVICE_TYPE}:"
 
@@ -24,6 +25,7 @@ def _for_cpu(value: Any) -> Any:
 def install() -> None:
     get = context.Context.get_compiler_ir
 
+    @replaces(context.Context, "get_compiler_ir")
     def get_for_cpu(
         self: Any,
         device_name: str,
@@ -41,5 +43,3 @@ def install() -> None:
         return get(
             self, device_name, platform_name, function_name, flat_args, captured_inputs, stage
         )
-
-    context.Context.get_compiler_ir = get_for_cpu

@@ -6,30 +6,35 @@ channels-first images, which the CPU kernels need. The places that ask move from
 release to the next, so the answer is changed and not the askers.
 """
 
-import functools
 import sys
-from collections.abc import Callable
 from typing import Any
 
-import tensorflow as tf
+from tensorflow.python.eager import context
 
 from tensorflow_tenon import _core
+from tensorflow_tenon.hooks._patching import replaces
 
-_Lister = Callable[[str | None], list[Any]]
+
+def _asked_by_keras() -> bool:
+    """Whether Keras called the function of `tf.config` that called the hook."""
+    public = sys._getframe(1).f_back
+    if public is None or public.f_back is None:
+        return False
+    module, caller = (str(frame.f_globals.get("__name__")) for frame in (public, public.f_back))
+    return module == "tensorflow.python.framework.config" and caller.startswith("keras.src.")
 
 
-def _hidden_from_keras(list_devices: _Lister) -> _Lister:
-    @functools.wraps(list_devices)
-    def wrapper(device_type: str | None = None) -> list[Any]:
-        devices = list_devices(device_type)
-        caller = str(sys._getframe(1).f_globals.get("__name__"))
-        if device_type is None and caller.startswith("keras.src."):
+def _hide_from_keras(method: str) -> None:
+    list_devices = getattr(context.Context, method)
+
+    @replaces(context.Context, method)
+    def list_for_caller(self: Any, device_type: str | None = None) -> list[Any]:
+        devices = list_devices(self, device_type)
+        if device_type is None and _asked_by_keras():
             return [device for device in devices if device.device_type != _core.DEVICE_TYPE]
         return devices
 
-    return wrapper
-
 
 def install() -> None:
-    tf.config.list_physical_devices = _hidden_from_keras(tf.config.list_physical_devices)
-    tf.config.list_logical_devices = _hidden_from_keras(tf.config.list_logical_devices)
+    _hide_from_keras("list_physical_devices")
+    _hide_from_keras("list_logical_devices")

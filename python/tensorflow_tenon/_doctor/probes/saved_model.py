@@ -16,6 +16,8 @@ def main(path: str) -> None:
     from tensorflow.core.protobuf import saved_model_pb2
     from tensorflow.python.framework import op_def_registry
 
+    from tensorflow_tenon._ops import migration
+
     channel.step("read the model", "Save the model again.")
     model = saved_model_pb2.SavedModel()
     try:
@@ -28,6 +30,9 @@ def main(path: str) -> None:
     if not model.meta_graphs:
         cause = "is a damaged or truncated SavedModel"
         return channel.fault("unreadable", cause, [], "Save or download the model again.")
+
+    if old_names := set().union(*map(migration.migrate, model.meta_graphs)):
+        channel.fact("old op names", f"{len(old_names)}, which only Python's loaders migrate")
 
     uses = collections.defaultdict(list)
     for meta_graph in model.meta_graphs:
