@@ -6,6 +6,7 @@ filegroup(
     srcs = glob([
         "**/*.py",
         "**/py.typed",
+        "**/rthooks.dat",
         "*.pth",
     ]),
 )

@@ -37,6 +37,7 @@ pytest_test(
     size = "large",
     srcs = [
         "device_guest_test.py",
+        "device_hooks_test.py",
         "device_settings_test.py",
     ],
     data = [

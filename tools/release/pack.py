@@ -40,6 +40,14 @@ def _metadata(project: dict[str, Any], licenses: list[Path], tensorflow: str) ->
     return f"{header}\n{Path(project['readme']).read_text()}"
 
 
+def _entry_points(project: dict[str, Any]) -> str:
+    groups = {"console_scripts": project.get("scripts", {}), **project.get("entry-points", {})}
+    lines = []
+    for group, entries in groups.items():
+        lines += [f"[{group}]", *(f"{name} = {target}" for name, target in entries.items()), ""]
+    return "\n".join(lines)
+
+
 def _record(members: dict[str, bytes], own_name: str) -> str:
     lines = []
     for name, data in members.items():
@@ -52,7 +60,6 @@ def main(argv: list[str]) -> None:
     project = tomllib.loads(Path("pyproject.toml").read_text())["project"]
     stem = f"{project['name'].replace('-', '_')}-{project['version']}"
     tag = f"py3-none-manylinux2014_{_ARCHITECTURE.value}"
-    scripts = "".join(f"{name} = {target}\n" for name, target in project.get("scripts", {}).items())
     sources = sorted(argument.split("=", 1) for argument in argv[1:])
     members = {name: Path(source).read_bytes() for name, source in sources}
     licenses = sorted(path for pattern in project["license-files"] for path in Path().glob(pattern))
@@ -60,7 +67,7 @@ def main(argv: list[str]) -> None:
         **{f"licenses/{path}": path.read_text() for path in licenses},
         "METADATA": _metadata(project, licenses, _tensorflow_requirement(members)),
         "WHEEL": f"Wheel-Version: 1.0\nGenerator: tenon\nRoot-Is-Purelib: false\nTag: {tag}\n",
-        "entry_points.txt": f"[console_scripts]\n{scripts}",
+        "entry_points.txt": _entry_points(project),
     }.items():
         members[f"{stem}.dist-info/{name}"] = text.encode()
     record = f"{stem}.dist-info/RECORD"
