@@ -1,8 +1,10 @@
 """Draws the README's chart from `tenon bench --json`: chart RESULTS.json CHART.svg"""
 
+import itertools
 import json
 import os
 from pathlib import Path
+from typing import Any
 
 from absl import app
 from matplotlib import figure, rcParams
@@ -15,6 +17,12 @@ _RIVALS = {
 _LONGEST = 5.0
 
 
+def _speedups(result: dict[str, Any]) -> dict[str, float]:
+    """Returns Tenon's speed against each rival that ran."""
+    sides = {r: result["sides"].get(result["stock"] if r == "stock" else r, {}) for r in _RIVALS}
+    return {r: s["tenon_speedup"]["median"] for r, s in sides.items() if "tenon_speedup" in s}
+
+
 def main(argv: list[str]) -> None:
     if len(argv) != 3:
         raise app.UsageError("give the results and the chart to write")
@@ -23,18 +31,23 @@ def main(argv: list[str]) -> None:
     )
     results = json.loads(source.read_text())
     rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "tenon", "font.size": 9})
-    chart = figure.Figure((7.5, 0.55 * len(results) + 1), layout="constrained")
+    speedups = [_speedups(result) for result in results]
+    # In bars. A benchmark takes room only for the rivals that ran it, and a gap.
+    tops = [0, *itertools.accumulate(max(len(group), 1) + 0.6 for group in speedups)]
+    chart = figure.Figure((7.5, 0.15 * tops[-1] + 1), layout="constrained")
     axes = chart.subplots()
-    for place, (rival, (title, colour)) in enumerate(_RIVALS.items()):
-        sides = [r["sides"].get(r["stock"] if rival == "stock" else rival, {}) for r in results]
+    for rival, (title, colour) in _RIVALS.items():
         ratios = {
-            row: s["tenon_speedup"]["median"] for row, s in enumerate(sides) if "tenon_speedup" in s
+            top + list(group).index(rival): group[rival]
+            for top, group in zip(tops, speedups, strict=False)
+            if rival in group
         }
-        rows = [row + 0.28 * (place - 1) for row in ratios]
+        if not ratios:
+            continue
         bars = axes.barh(
-            rows,
+            list(ratios),
             [min(r, _LONGEST) for r in ratios.values()],
-            0.26,
+            0.93,
             color=colour,
             label=f"against {title}",
         )
@@ -45,8 +58,10 @@ def main(argv: list[str]) -> None:
             fontsize=8,
         )
     axes.axvline(1, color="black", linewidth=0.8)
-    axes.set_yticks(range(len(results)), [result["name"] for result in results])
+    middles = [top + max(len(g) - 1, 0) / 2 for top, g in zip(tops, speedups, strict=False)]
+    axes.set_yticks(middles, [result["name"] for result in results])
     axes.set(
+        ylim=(-1, tops[-1]),
         xlim=(0, _LONGEST + 0.7),
         xlabel="How many times as fast Tenon is. Left of the line, it is slower.",
     )
