@@ -25,3 +25,16 @@ python_binary(
     ],
     module = "examples.pretrained",
 )
+
+# Manual, so that building everything does not install its environment. That holds the newest
+# TensorFlow, so leave --tensorflow at its default.
+python_binary(
+    name = "generate_text",
+    srcs = [
+        "generate_text.py",
+        "//tools/benchmarks:sides.py",
+    ],
+    environment = "@keras-hub//:prefix",
+    module = "examples.generate_text",
+    tags = ["manual"],
+)

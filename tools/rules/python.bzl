@@ -51,7 +51,8 @@ def python_binary(name, module, arguments = [], with_wheel = True, **kwargs):
       module: a module in `srcs`, by its path from the checkout, or an installed one.
       arguments: the first arguments; $(rootpath) is expanded for `data`.
       with_wheel: run beside TensorFlow with the wheel installed, not in the `tools` environment.
-      **kwargs: `srcs`, `data` and the attributes of every rule.
+      **kwargs: `srcs`, `data`, the attributes of every rule, and `environment` to run in another
+        pinned environment, such as "@keras-hub//:prefix".
     """
     _python_binary(name = name, command = [module] + arguments, **(_environment(with_wheel) | kwargs))
 
