@@ -9,7 +9,10 @@ pytest_test(
     deps = [
         "comparison.py",
         "op_calls.py",
+        "op_families.py",
+        "op_forms.py",
         "op_inputs.py",
+        "registry_sweep.py",
         "//tests/support",
-    ],
+    ] + glob(["op_scripts/*.py"]),
 )

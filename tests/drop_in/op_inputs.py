@@ -76,6 +76,7 @@ _REQUIRED_ATTRIBUTES = {
     "mode": "REFLECT",
     "padding": "SAME",
     "seq_dim": 1,
+    "vocab_count": [1, 1],
 }
 _BY_KIND = {"int": 2, "float": 0.5, "bool": False, "shape": [2, 2], "list(float)": [0.5]}
 
@@ -123,6 +124,9 @@ def inputs(op, values, recipe):
                 content = tf.as_dtype(values.get("T") or values["dtype"])
                 variables.append(tf.Variable(draw(recipe[0], content)))
                 tensors.append(variables[-1].handle)
+            elif argument.is_ref:
+                variable = tf.raw_ops.VariableV2(shape=recipe[0], dtype=dtype)
+                tensors.append(tf.raw_ops.Assign(ref=variable, value=draw(recipe[0], dtype)))
             elif dtype.is_integer and named is not None:
                 tensors.append(tf.constant(np.array(named).astype(dtype.as_numpy_dtype)))
             elif argument.name in _SCALARS:
