@@ -10,6 +10,7 @@ tf_shared_library(
         "//plugin/graph:optimizer",
         "//plugin/host:xla",
         "//plugin/kernels:adapter",
+        "//plugin/placement",
         "//plugin/trace:profiler",
     ],
     visibility = ["//python:__pkg__"],
@@ -19,8 +20,10 @@ tf_shared_library(
         "tenon_*",
     ],
     deps = [
+        "//plugin/cache",
         "//plugin/compute:isa",
         "//plugin/compute:peak",
+        "//plugin/compute:winograd",
         "//plugin/device:stream_executor",
         "//plugin/kernels:kernel",
         "//plugin/kernels:tuned",

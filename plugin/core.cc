@@ -3,16 +3,18 @@
 #include <cstring>
 #include <string>
 
+#include "plugin/cache/dlpack.h"
 #include "plugin/check/adapter.h"
 #include "plugin/compute/isa.h"
 #include "plugin/compute/peak.h"
+#include "plugin/compute/winograd.h"
 #include "plugin/device/device.h"
 #include "plugin/device/stream_executor.h"
-#include "plugin/device/watch.h"
 #include "plugin/graph/optimizer.h"
 #include "plugin/host/xla.h"
 #include "plugin/kernels/adapter.h"
 #include "plugin/kernels/kernel.h"
+#include "plugin/placement/passes.h"
 #include "plugin/settings/settings.h"
 #include "plugin/trace/profiler.h"
 #include "plugin/trace/trace.h"
@@ -31,10 +33,12 @@ extern "C" {
 
 void SE_InitPlugin(SE_PlatformRegistrationParams* params, TF_Status* status) {
   tenon::SelectIsa(tenon::ChoiceSetting("TENON_ISA", tenon::SupportedIsas()));
+  tenon::Winograd::SetEnabled(tenon::ChoiceSetting("TENON_WINOGRAD", {"on", "off"}) == "on");
   tenon::check::StartIfAsked();
-  if (tenon::trace::TraceProcessIfAsked() || tenon::check::enabled) tenon::WatchCpu();
+  const bool is_profiled = tenon::trace::TraceProcessIfAsked();
   tenon::InitPlatform(params, status);
-  tenon::RegisterDeviceFactory();
+  tenon::RegisterDeviceFactory(/*watch_every_cpu=*/is_profiled || tenon::check::enabled);
+  tenon::placement::RegisterPasses();
 }
 
 void TF_InitKernel() {
@@ -51,6 +55,8 @@ void TF_InitProfiler(TF_ProfilerRegistrationParams* params, TF_Status*) {
 }
 
 void tenon_adopt_kernels() { tenon::RegisterKernels(); }
+
+void tenon_watch_export(tenon::ManagedTensor* tensor) { tenon::WatchExport(tensor); }
 
 void tenon_trace_open() { ++tenon::trace::open_traces; }
 void tenon_trace_close() { --tenon::trace::open_traces; }

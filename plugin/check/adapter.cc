@@ -32,6 +32,7 @@ const void* AddressOf(const Object& object, Method method) {
 
 // The function that the kernel's author wrote.
 const void* CodeOf(tf::OpKernel& kernel) {
+  if (const auto* wrapper = dynamic_cast<Wrapper*>(&kernel)) return CodeOf(wrapper->wrapped());
   tf::AsyncOpKernel* const async = kernel.AsAsync();
   // The C API's kernel classes keep that function as their first member.
   const absl::string_view type = typeid(kernel).name();
@@ -105,17 +106,7 @@ class RunningOp : public Op {
   const std::string& node() const override { return kernel_.name(); }
   std::vector<View> Inputs() const override { return inputs_; }
 
-  const void* code() const override {
-    // The device wraps a CPU kernel that takes a resource, and the report should name that one.
-    if (!on_device_ || LibraryAt(code_) != LibraryAt(reinterpret_cast<void*>(&CodeOf)) ||
-        !absl::c_linear_search(kernel_.input_types(), tf::DT_RESOURCE)) {
-      return code_;
-    }
-    absl::Status status;
-    const auto inner = tf::CreateOpKernel(tf::DeviceType(tf::DEVICE_CPU), context_.device(),
-                                          tf::cpu_allocator(), kernel_.def(), 0, &status);
-    return status.ok() ? CodeOf(*inner) : code_;
-  }
+  const void* code() const override { return code_; }
 
   std::vector<View> Outputs() const override {
     std::vector<View> views;

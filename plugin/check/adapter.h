@@ -15,6 +15,15 @@ class OpKernelContext;
 
 namespace tenon::check {
 
+// A kernel that only passes its work to another one, whose library a report should name.
+class Wrapper {
+ public:
+  virtual tensorflow::OpKernel& wrapped() const = 0;
+
+ protected:
+  virtual ~Wrapper() = default;
+};
+
 // Turns checked mode on if TENON_CHECK asks for it. Call it once, before any device is made.
 void StartIfAsked();
 

@@ -3,6 +3,7 @@ load(":simd.bzl", "simd_library")
 package(default_visibility = [
     "//ops:__subpackages__",
     "//plugin:__pkg__",
+    "//plugin/cache:__pkg__",
     "//plugin/compute:__subpackages__",
     "//plugin/graph:__pkg__",
     "//plugin/kernels:__pkg__",
@@ -94,6 +95,8 @@ simd_library(name = "depthwise3")
 
 simd_library(name = "finite")
 
+simd_library(name = "magnitudes")
+
 simd_library(name = "pool")
 
 simd_library(name = "rearrange")
@@ -109,13 +112,18 @@ simd_library(
 
 cc_library(
     name = "winograd",
-    srcs = ["winograd.cc"],
+    srcs = [
+        "winograd.cc",
+        "winograd_guard.cc",
+        "winograd_guard.h",
+    ],
     hdrs = ["winograd.h"],
     deps = [
         ":finite",
         ":gemm",
         ":isa",
         ":layout",
+        ":magnitudes",
         ":rearrange",
         ":winograd_tiles",
     ],

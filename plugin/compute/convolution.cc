@@ -106,14 +106,15 @@ void ConvolutionInputGradient(const Runtime& runtime, const Window& w, const flo
                               {features, 1}},
                              Axis(w.channels, features)};
         const Window phase{w.batch, y.extent, x.extent, features};
-        if (const auto winograd = Winograd::IfFaster(phase, w.channels, Winograd::Use::kGradient);
-            winograd && w.y.stride * w.x.stride == 1) {
-          const Scratch transformed = winograd->TransformFilter(runtime, flipped);
-          if (!transformed ||
-              winograd->Convolve(runtime, output_gradient, transformed.get(), {}, out.data))
-            return;
+        const auto winograd = Winograd::IfFaster(phase, w.channels, Winograd::Use::kGradient);
+        if (!winograd || w.y.stride * w.x.stride > 1)
+          return ConvolveInto(runtime, phase, output_gradient, flipped, nullptr, {}, out);
+        const Scratch prepared = winograd->Prepare(runtime, flipped);
+        if (prepared &&
+            !winograd->Convolve(runtime, output_gradient, flipped, prepared.get(), {}, out.data)) {
+          ConvolveInto(runtime, phase, output_gradient, flipped,
+                       winograd->DirectPanels(prepared.get()), {}, out);
         }
-        ConvolveInto(runtime, phase, output_gradient, flipped, nullptr, {}, out);
       });
 }
 

@@ -102,13 +102,14 @@ TEST_CASE("Winograd, with both tile sizes") {
       const auto winograd = Winograd::IfFaster(
           w, features, steady ? Winograd::Use::kInference : Winograd::Use::kTraining);
       REQUIRE((winograd && winograd->tile_size() == (steady ? 4 : 2)));
-      const Scratch filter =
-          winograd->TransformFilter(runtime, FilterMatrix(w, e.filter.data(), features));
+      const Matrix filter = FilterMatrix(w, e.filter.data(), features);
+      const Scratch prepared = winograd->Prepare(runtime, filter);
       std::vector<float> y(e.output.size(), kNaN), spoiled = e.input;
-      CHECK(winograd->Convolve(runtime, e.input.data(), filter.get(), {}, y.data()));
+      CHECK(winograd->Convolve(runtime, e.input.data(), filter, prepared.get(), {}, y.data()));
       CheckSums(y, e.output, w.taps() * w.channels, steady ? 40 : 10);
       spoiled.back() = INFINITY;
-      CHECK_FALSE(winograd->Convolve(runtime, spoiled.data(), filter.get(), {}, y.data()));
+      CHECK_FALSE(
+          winograd->Convolve(runtime, spoiled.data(), filter, prepared.get(), {}, y.data()));
     }
   });
 }

@@ -67,8 +67,8 @@ void Map(const Lane* arguments, int64_t count, float* result) {
   DO(Neg, 1, 1, hn::Neg(a))                                                                      \
   DO(RealDiv, 2, 8, Div(a, b))                                                                   \
   DO(Reciprocal, 1, 8, Div(Splat(1), a))                                                         \
-  DO(Relu, 1, 1, Clamp(a, Splat(0), Splat(Epilogue::kInfinity)))                                 \
-  DO(Relu6, 1, 1, Clamp(a, Splat(0), Splat(6)))                                                  \
+  DO(Relu, 1, 1, Rectify(a, Splat(Epilogue::kInfinity)))                                         \
+  DO(Relu6, 1, 1, Rectify(a, Splat(6)))                                                          \
   DO(Relu6Grad, 2, 1, Mul(a, Number(hn::And(hn::Gt(b, Splat(0)), hn::Lt(b, Splat(6))))))         \
   DO(ReluGrad, 2, 1, Mul(a, Number(hn::Gt(b, Splat(0)))))                                        \
   DO(Rsqrt, 1, 20, Div(Splat(1), hn::Sqrt(a)))                                                   \

@@ -8,29 +8,26 @@
 
 namespace tenon {
 
-// result = clamp((sum + bias) * scale + shift + residual, low, high), rounded at each step as the
+// result = relu((sum + bias + center) * scale + shift + residual), rounded at each step as the
 // separate ops would round it. A null pointer leaves its term out.
 struct Epilogue {
   static constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
-  bool clamps() const { return low > -kInfinity || high < kInfinity; }
+  bool clamps() const { return high > 0; }
 
-  bool is_empty() const { return !bias && !scale && !shift && !residual && !clamps(); }
+  bool is_empty() const { return !bias && !center && !scale && !shift && !residual && !clamps(); }
 
   // The same epilogue for the part of the result that starts at `offset`, in `column`.
   Epilogue At(int64_t offset, int64_t column) const {
     const auto move = [](const float* data, int64_t by) { return data ? data + by : nullptr; };
-    return {move(bias, column),
-            move(scale, column),
-            move(shift, column),
-            move(residual, offset),
-            low,
-            high};
+    return {move(bias, column),  move(center, column),   move(scale, column),
+            move(shift, column), move(residual, offset), high};
   }
 
-  const float *bias = nullptr, *scale = nullptr, *shift = nullptr;  // One for each column.
+  // One for each column.
+  const float *bias = nullptr, *center = nullptr, *scale = nullptr, *shift = nullptr;
   const float* residual = nullptr;  // Laid out as the result is, and apart from it.
-  float low = -kInfinity, high = kInfinity;
+  float high = 0;                   // 0 for no ReLU, 6 for ReLU6, and infinity for ReLU.
 };
 
 }  // namespace tenon

@@ -23,7 +23,8 @@ void CheckProduct(const Runtime& runtime, Random& random, int64_t m, int64_t k, 
   const Scratch packed = options & 4 ? Pack(runtime, product.b) : NoScratch();
   product.packed_b = packed.get();
   if (options & 8)
-    product.epilogue = {columns.data(), columns.data(), columns.data(), residual.data(), 0, 1};
+    product.epilogue = {columns.data(), columns.data(),  columns.data(),
+                        columns.data(), residual.data(), 1};
   Multiply(runtime, product);
 
   std::vector<double> exact(m * n);
@@ -33,7 +34,8 @@ void CheckProduct(const Runtime& runtime, Random& random, int64_t m, int64_t k, 
       for (int64_t p = 0; p < k; ++p)
         sum +=
             double{a[options & 1 ? p * m + i : i * k + p]} * b[options & 2 ? j * k + p : p * n + j];
-      const double finished = (sum + columns[j]) * columns[j] + columns[j] + residual[i * n + j];
+      const double finished =
+          (sum + 2.0 * columns[j]) * columns[j] + columns[j] + residual[i * n + j];
       exact[i * n + j] = options & 8 ? std::clamp(finished, 0.0, 1.0) : sum;
     }
   }

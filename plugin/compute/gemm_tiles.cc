@@ -120,10 +120,11 @@ HWY_NOINLINE void Tile(const Strip& strip, int64_t first_row, Ahead ahead, Acces
   const Epilogue& epilogue = strip.epilogue;
   if (strip.accumulate) TENON_UPDATE(hn::Add(sum, load(c + c_rows[r], v)))
   if (epilogue.bias) TENON_UPDATE(hn::Add(sum, load(epilogue.bias, v)))
+  if (epilogue.center) TENON_UPDATE(hn::Add(sum, load(epilogue.center, v)))
   if (epilogue.scale) TENON_UPDATE(hn::Mul(sum, load(epilogue.scale, v)))
   if (epilogue.shift) TENON_UPDATE(hn::Add(sum, load(epilogue.shift, v)))
   if (epilogue.residual) TENON_UPDATE(hn::Add(sum, load(epilogue.residual + c_rows[r], v)))
-  if (epilogue.clamps()) TENON_UPDATE(Clamp(sum, Splat(epilogue.low), Splat(epilogue.high)))
+  if (epilogue.clamps()) TENON_UPDATE(Rectify(sum, Splat(epilogue.high)))
   float* rows[kRows];
   for (int r = 0; r < kRows; ++r) rows[r] = c + c_rows[r];
   TENON_UPDATE(store(sum, rows[r], v))

@@ -64,7 +64,7 @@ HWY_INLINE void Prefetch(const float* array, int64_t index) {
   __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(array) + 4 * index));
 }
 
-// Keeps a NaN, as TensorFlow's Relu does. What Highway's Min and Max do with one varies by target.
+// Keeps a NaN. What Highway's Min and Max do with one varies by target.
 HWY_INLINE V Clamp(V value, V low, V high) {
 #if HWY_ARCH_X86
   return hn::Min(high, hn::Max(low, value));  // Here they return their second operand.
@@ -73,14 +73,18 @@ HWY_INLINE V Clamp(V value, V low, V high) {
 #endif
 }
 
+// ReLU, up to `high`. As TensorFlow's does, it keeps a NaN and turns -0 into +0.
+HWY_INLINE V Rectify(V value, V high) { return hn::Add(Clamp(value, Splat(0), high), Splat(0)); }
+
 // Applies the epilogue to the vector of results at `offset`, which starts in `column`.
 template <typename Access>
 HWY_INLINE V Finish(V sum, const Epilogue& e, int64_t offset, int64_t column, Access access) {
   if (e.bias) sum = hn::Add(sum, access.Load(e.bias + column));
+  if (e.center) sum = hn::Add(sum, access.Load(e.center + column));
   if (e.scale) sum = hn::Mul(sum, access.Load(e.scale + column));
   if (e.shift) sum = hn::Add(sum, access.Load(e.shift + column));
   if (e.residual) sum = hn::Add(sum, access.Load(e.residual + offset));
-  return Clamp(sum, Splat(e.low), Splat(e.high));
+  return e.clamps() ? Rectify(sum, Splat(e.high)) : sum;
 }
 
 // Folds `value` into a witness that starts at 0, and stays 0 while all values are finite.

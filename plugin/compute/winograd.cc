@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <atomic>
+#include <vector>
 
 #include "plugin/compute/finite.h"
 #include "plugin/compute/gemm.h"
 #include "plugin/compute/isa.h"
 #include "plugin/compute/rearrange.h"
+#include "plugin/compute/winograd_guard.h"
 
 namespace tenon {
 namespace {
@@ -43,13 +45,52 @@ int64_t TilesInCache(const WinogradTiles& t) {
   return std::max<int64_t>(24, kTileFloats / (t.points() * (t.window.channels + t.features)));
 }
 
+// Computes these output pixels directly, from a copy of their patches.
+void ConvolvePixels(const Runtime& runtime, const Window& w, const std::vector<int64_t>& pixels,
+                    const float* input, const Matrix& filter, const Epilogue& epilogue,
+                    float* output) {
+  const int64_t c = w.channels, n = filter.columns.size(), total = pixels.size();
+  const int64_t most = std::min(total, 2 * kSharedTiles * runtime.threads());
+  const Scratch memory = total ? runtime.Allocate(most * (9 * c + 2 * n)) : NoScratch();
+  for (int64_t first = 0; first < total && memory; first += most) {
+    const int64_t count = std::min(most, total - first);
+    float *patches = memory.get(), *residuals = patches + most * 9 * c,
+          *sums = residuals + most * n;
+    for (int64_t i = 0; i < count; ++i) {
+      const int64_t pixel = pixels[first + i], image = pixel / w.output_pixels();
+      for (int64_t tap = 0; tap < 9; ++tap) {
+        const int64_t y = w.y.First(pixel / w.x.output % w.y.output) + tap / 3;
+        const int64_t x = w.x.First(pixel % w.x.output) + tap % 3;
+        float* to = patches + (i * 9 + tap) * c;
+        if (y < 0 || y >= w.y.input || x < 0 || x >= w.x.input) {
+          std::fill_n(to, c, 0.f);
+        } else {
+          std::copy_n(input + ((image * w.y.input + y) * w.x.input + x) * c, c, to);
+        }
+      }
+      if (epilogue.residual) std::copy_n(epilogue.residual + pixel * n, n, residuals + i * n);
+    }
+    Product product{Matrix::RowMajor(patches, count, 9 * c), filter, sums, Axis(count, n)};
+    product.epilogue = epilogue;
+    if (epilogue.residual) product.epilogue.residual = residuals;
+    Multiply(runtime, product);
+    for (int64_t i = 0; i < count; ++i)
+      std::copy_n(sums + i * n, n, output + pixels[first + i] * n);
+  }
+}
+
+bool is_enabled = true;
+
 }  // namespace
+
+void Winograd::SetEnabled(bool enabled) { is_enabled = enabled; }
 
 std::optional<Winograd> Winograd::IfFaster(const Window& w, int64_t features, Use use) {
   const auto suits = [](const Extent& e) {
     return e.taps == 3 && e.stride == 1 && e.dilation == 1;
   };
-  if (!suits(w.y) || !suits(w.x) || std::min(w.channels, features) < kMaxLanes) return std::nullopt;
+  if (!is_enabled || !suits(w.y) || !suits(w.x) || std::min(w.channels, features) < kMaxLanes)
+    return std::nullopt;
   // In multiply-adds. Fetching a weight costs about 16 of them, transforming and packing one 48
   // more, and transforming a value of an image 7.
   const double weights = static_cast<double>(w.channels) * features;
@@ -64,39 +105,67 @@ std::optional<Winograd> Winograd::IfFaster(const Window& w, int64_t features, Us
   return best;
 }
 
-int64_t Winograd::filter_floats() const {
+int64_t Winograd::transformed_floats() const {
   return tiles_.points() *
          PackedSize(Matrix::RowMajor(nullptr, tiles_.window.channels, tiles_.features));
 }
 
-bool Winograd::FilterFitsCache() const { return filter_floats() <= kFilterFloats; }
+bool Winograd::FilterFitsCache() const { return transformed_floats() <= kFilterFloats; }
 
-Scratch Winograd::TransformFilter(const Runtime& runtime, const Matrix& filter) const {
+Scratch Winograd::Prepare(const Runtime& runtime, const Matrix& filter) const {
   const int64_t c = tiles_.window.channels, n = tiles_.features;
   const bool is_dense =
       filter.columns.is_contiguous() && filter.rows.is_one_run() && filter.rows.step() == n;
   const Scratch dense = is_dense ? NoScratch() : runtime.Allocate(9 * c * n);
-  const Points points(runtime, tiles_, c, n);
-  Scratch packed = runtime.Allocate(filter_floats());
-  if (!packed || !points.memory || (!is_dense && !dense)) return NoScratch();
+  if (!is_dense && !dense) return NoScratch();
   if (dense) CopyMatrix(runtime, filter, dense.get(), Axis(9 * c, n));
   const float* taps = dense ? dense.get() : filter.data;
+
+  std::vector<float> header(header_floats());
+  const bool is_ordinary = IsOrdinaryFilter(tiles_, taps, header.data());
+  header[c] = is_ordinary;
+  Scratch prepared =
+      runtime.Allocate(is_ordinary ? prepared_floats() : header_floats() + PackedSize(filter));
+  if (!prepared) return prepared;
+  float* const body = std::copy(header.begin(), header.end(), prepared.get());
+  if (!is_ordinary) PackInto(runtime, filter, body);
+  return !is_ordinary || Transform(runtime, taps, body) ? std::move(prepared) : NoScratch();
+}
+
+const float* Winograd::DirectPanels(const float* prepared) const {
+  return prepared[tiles_.window.channels] ? nullptr : prepared + header_floats();
+}
+
+bool Winograd::Transform(const Runtime& runtime, const float* taps, float* packed) const {
+  const int64_t c = tiles_.window.channels, n = tiles_.features;
+  const Points points(runtime, tiles_, c, n);
+  if (!points.memory) return false;
   runtime.ParallelRanges(c, 2 * tiles_.points() * n, [&](int64_t begin, int64_t end) {
     tiles_.FromFilter(taps + begin * n, c * n, (end - begin) * n, points.Tile(begin), points.step);
   });
-  const int64_t size = filter_floats() / tiles_.points();
+  const int64_t size = transformed_floats() / tiles_.points();
   runtime.ParallelRanges(tiles_.points(), 2 * size, [&](int64_t begin, int64_t end) {
     for (int64_t p = begin; p < end; ++p)
       PackInto(runtime.Serial(), Matrix::RowMajor(points.Point(p), c, n), &packed[p * size]);
   });
-  return packed;
+  return true;
 }
 
-bool Winograd::Convolve(const Runtime& runtime, const float* input, const float* filter,
-                        const Epilogue& epilogue, float* output) const {
+bool Winograd::Convolve(const Runtime& runtime, const float* input, const Matrix& filter,
+                        const float* prepared, const Epilogue& epilogue, float* output) const {
+  if (DirectPanels(prepared)) return false;
+  const auto overshadowed = FindOvershadowedPixels(runtime, tiles_, input, /*weights=*/prepared);
+  if (!overshadowed || !ConvolveTiles(runtime, input, prepared + header_floats(), epilogue, output))
+    return false;
+  ConvolvePixels(runtime, tiles_.window, *overshadowed, input, filter, epilogue, output);
+  return true;
+}
+
+bool Winograd::ConvolveTiles(const Runtime& runtime, const float* input, const float* filter,
+                             const Epilogue& epilogue, float* output) const {
   const int64_t c = tiles_.window.channels, n = tiles_.sum_width(), total = tiles_.count(),
                 points = tiles_.points();
-  const int64_t filter_step = filter_floats() / points;
+  const int64_t filter_step = transformed_floats() / points;
   // Either each thread takes small blocks through all three stages, or all share each stage.
   const bool apart = FilterFitsCache() && total >= 12 * runtime.threads();
   const Runtime outer = apart ? runtime : runtime.Serial(),
@@ -160,7 +229,7 @@ bool Winograd::FilterGradient(const Runtime& runtime, const float* input, const 
     }
   });
   tiles_.ToFilterGradient(sum.get(), c * n, result);
-  return AllFinite(result, 9 * c * n);
+  return AllFinite(result, 9 * c * n) && IsOrdinaryFilterGradient(tiles_, sum.get(), result);
 }
 
 }  // namespace tenon

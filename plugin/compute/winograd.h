@@ -1,7 +1,8 @@
 // Winograd's convolution for 3 by 3 filters, which trades multiplications for additions.
 //
-// It mixes a tile's inputs, so a NaN or an infinity would spread further than it should. Whatever
-// returns false here has met one, and the caller then convolves directly.
+// It mixes a tile's inputs, so a NaN or an infinity would spread further than it should, and so
+// would the rounding of a huge value (winograd_guard.h). Whatever returns false here has met such a
+// case, and the caller then convolves directly.
 
 #ifndef TENON_PLUGIN_COMPUTE_WINOGRAD_H_
 #define TENON_PLUGIN_COMPUTE_WINOGRAD_H_
@@ -22,17 +23,32 @@ class Winograd {
   // Returns nothing where the direct convolution is about as fast.
   static std::optional<Winograd> IfFaster(const Window& window, int64_t features, Use use);
 
-  int tile_size() const { return tiles_.size; }
-  int64_t filter_floats() const;
-  Scratch TransformFilter(const Runtime& runtime, const Matrix& filter) const;
+  // For the whole process. Call it before any convolution runs.
+  static void SetEnabled(bool enabled);
 
-  bool Convolve(const Runtime& runtime, const float* input, const float* transformed_filter,
-                const Epilogue& epilogue, float* output) const;
+  int tile_size() const { return tiles_.size; }
+
+  // Returns at most prepared_floats(), or null: the transformed filter or, if the filter must be
+  // applied directly, what Pack makes of it.
+  Scratch Prepare(const Runtime& runtime, const Matrix& filter) const;
+  int64_t prepared_floats() const { return header_floats() + transformed_floats(); }
+  // Returns null if the filter was transformed.
+  const float* DirectPanels(const float* prepared) const;
+
+  bool Convolve(const Runtime& runtime, const float* input, const Matrix& filter,
+                const float* prepared, const Epilogue& epilogue, float* output) const;
   bool FilterGradient(const Runtime& runtime, const float* input, const float* output_gradient,
                       float* filter_gradient) const;
 
  private:
   explicit Winograd(const WinogradTiles& tiles) : tiles_(tiles) {}
+
+  // A prepared filter starts with each channel's largest weight, and 1 if it was transformed.
+  int64_t header_floats() const { return RoundUp(tiles_.window.channels + 1, 16); }
+  int64_t transformed_floats() const;
+  bool Transform(const Runtime& runtime, const float* taps, float* transformed) const;
+  bool ConvolveTiles(const Runtime& runtime, const float* input, const float* transformed,
+                     const Epilogue& epilogue, float* output) const;
 
   // Whether the transformed filter is small enough for each thread to keep in its own cache.
   bool FilterFitsCache() const;

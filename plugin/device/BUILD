@@ -1,12 +1,6 @@
 load("//tools/rules:tensorflow.bzl", "tf_cc_library")
 
-package(default_visibility = [
-    "//plugin:__pkg__",
-    "//plugin/device/conformance:__pkg__",
-    "//plugin/graph:__pkg__",
-    "//plugin/host:__pkg__",
-    "//plugin/kernels:__pkg__",
-])
+package(default_visibility = ["//plugin:__subpackages__"])
 
 cc_library(
     name = "machine_memory",
@@ -28,6 +22,7 @@ cc_library(
     deps = [
         ":arena",
         ":machine_memory",
+        "//plugin/cache",
         "//plugin/check",
         "//plugin/settings",
         "//plugin/trace",
@@ -49,26 +44,45 @@ cc_library(
     ],
 )
 
+cc_library(
+    name = "names",
+    srcs = ["names.cc"],
+    hdrs = ["names.h"],
+    deps = [":stream_executor"],
+)
+
+cc_library(
+    name = "foreign_ops",
+    srcs = ["foreign_ops.cc"],
+    hdrs = ["foreign_ops.h"],
+)
+
 tf_cc_library(
     name = "device",
     srcs = [
         "copies.cc",
         "copies.h",
+        "cpu.cc",
+        "delegate.cc",
         "device.cc",
-        "shape_types.cc",
-        "shape_types.h",
+        "shared_inputs.h",
         "variants.cc",
         "variants.h",
         "watch.cc",
+        "watch.h",
     ],
     hdrs = [
+        "cpu.h",
+        "delegate.h",
         "device.h",
-        "watch.h",
     ],
     tf_deps = ["//plugin/check:adapter"],
     deps = [
+        ":foreign_ops",
         ":memory",
+        ":names",
         ":stream_executor",
+        "//plugin/cache",
         "//plugin/check",
         "//plugin/settings:mode",
         "//plugin/trace",
@@ -82,6 +96,16 @@ cc_test(
     srcs = ["arena_test.cc"],
     deps = [
         ":arena",
+        ":machine_memory",
+        "@toolchain//:doctest",
+    ],
+)
+
+cc_test(
+    name = "machine_memory_test",
+    size = "small",
+    srcs = ["machine_memory_test.cc"],
+    deps = [
         ":machine_memory",
         "@toolchain//:doctest",
     ],

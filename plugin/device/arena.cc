@@ -1,6 +1,7 @@
 #include "plugin/device/arena.h"
 
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -18,6 +19,15 @@ constexpr size_t kSmallestRegion = size_t{64} << 20;
 
 // How many idle times after an unmapping a new mapping still counts as having needed it back.
 constexpr int kRegretTimes = 5;
+
+// Under `ulimit -v` or `ulimit -d`, the unused part of a region counts as if it were in use.
+size_t SmallestRegion() {
+  for (const auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
+    rlimit limit;
+    if (getrlimit(resource, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY) return kHugePage;
+  }
+  return kSmallestRegion;
+}
 
 size_t RoundUp(size_t value, size_t unit) { return (value + unit - 1) / unit * unit; }
 
@@ -111,7 +121,7 @@ void Arena::JoinWithNext(Blocks::iterator block) {
 Arena::Blocks::iterator Arena::MapRegion(size_t bytes) {
   // Linux promises more than it has, and kills the process that touches too much of it.
   if (static_cast<int64_t>(bytes) > AvailableMachineMemory()) return blocks_.end();
-  const size_t size = std::max(RoundUp(bytes, kHugePage), kSmallestRegion);
+  const size_t size = std::max(RoundUp(bytes, kHugePage), SmallestRegion());
   void* mapping = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapping == MAP_FAILED) return blocks_.end();
   madvise(mapping, size, MADV_HUGEPAGE);

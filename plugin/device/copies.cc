@@ -14,11 +14,6 @@ namespace {
 
 namespace tf = ::tensorflow;
 
-// Larger tensors cross between the CPU and the device without a copy, as between two CPUs.
-// Otherwise a data set made from an array would be in memory once more for each crossing. Smaller
-// ones are copied, so that kernels can reuse them in place and they come from the arena.
-constexpr size_t kSmallestLoan = size_t{16} << 20;
-
 // Like a slice, it names the lender as its root, so no kernel writes to it while both exist.
 class Loan : public tf::TensorBuffer {
  public:
@@ -83,11 +78,11 @@ class InlineContext : public tf::DeviceContext {
 
  private:
   absl::Status Transfer(trace::Direction direction, const tf::Tensor& from, tf::Tensor& to) const {
-    // A destination that others see has to be written: a collective receives into slices of its
+    // A tensor crosses between the CPU and the device without a copy, as between two CPUs. But a
+    // destination that others see has to be written: a collective receives into slices of its
     // result. So has any in checked mode, where a borrowed buffer would have no guards.
-    const bool shares = direction != trace::Direction::kOnDevice &&
-                        from.TotalBytes() >= kSmallestLoan && !check::enabled &&
-                        (!to.IsInitialized() || to.RefCountIsOne());
+    const bool shares = direction != trace::Direction::kOnDevice && from.TotalBytes() > 0 &&
+                        !check::enabled && (!to.IsInitialized() || to.RefCountIsOne());
     bool fits = true;
     if (!tf::DataTypeCanUseMemcpy(from.dtype()) ||
         (shares && direction == trace::Direction::kToHost)) {

@@ -9,8 +9,8 @@
 
 #include "absl/strings/match.h"
 #include "plugin/device/copies.h"
+#include "plugin/device/cpu.h"
 #include "plugin/device/memory.h"
-#include "plugin/device/shape_types.h"
 #include "plugin/device/stream_executor.h"
 #include "plugin/device/variants.h"
 #include "plugin/device/watch.h"
@@ -56,19 +56,19 @@ class TensorAllocator : public tf::Allocator {
   Memory& memory_;
 };
 
-class Device : public tf::PluggableDevice {
+class Device : public tf::PluggableDevice, public CpuDevices {
  public:
-  // `resources` is the CPU's manager, or null. Sharing it keeps one set of names, as on stock,
-  // and lets one XLA function find the variables of every device.
-  Device(const tf::SessionOptions& options, const std::string& prefix, int number,
-         tf::ResourceMgr* resources)
+  // `cpu` may be null. Sharing its resources keeps one set of names, as on stock, and lets an op
+  // on either device use the variables of both.
+  Device(const tf::SessionOptions& options, const std::string& prefix, int number, tf::Device* cpu)
       : PluggableDevice(options, absl::StrCat(prefix, "/device:", kDeviceType, ":", number),
                         kDeviceType, kDeviceType, tf::Bytes(Memory::OfDevice(number).capacity()),
                         tf::DeviceLocality(), tf::TfDeviceId(number),
                         "Tenon, on the CPU's vector units", &AllocatorOf(number),
                         tf::cpu_allocator(), /*sync_every_op=*/false),
         number_(number),
-        resources_(resources ? resources : PluggableDevice::resource_manager()) {}
+        cpu_(cpu),
+        resources_(cpu ? cpu->resource_manager() : PluggableDevice::resource_manager()) {}
 
   absl::Status Start(const tf::SessionOptions& options) {
     TF_RETURN_IF_ERROR(Init(options));
@@ -76,8 +76,12 @@ class Device : public tf::PluggableDevice {
     context_.reset(NewInlineContext(info_.stream, Memory::OfDevice(number_)));
     info_.default_context = context_.get();
     set_tensorflow_accelerator_device_info(&info_);
+    twin_ = NewCpuTwin(options, *this);
     return absl::OkStatus();
   }
+
+  tf::Device& twin() override { return *twin_; }
+  tf::Device* cpu() override { return cpu_; }
 
   tf::ResourceMgr* resource_manager() override { return resources_; }
   absl::Status Sync() override { return absl::OkStatus(); }
@@ -132,13 +136,17 @@ class Device : public tf::PluggableDevice {
 
   const int number_;
   TensorAllocator& allocator_ = AllocatorOf(number_);
+  tf::Device* const cpu_;
   tf::ResourceMgr* const resources_;
+  std::unique_ptr<tf::Device> twin_;
   tf::core::RefCountPtr<tf::DeviceContext> context_;
   AcceleratorDeviceInfo info_;
 };
 
 class Factory : public tf::DeviceFactory {
  public:
+  explicit Factory(bool watch_every_cpu) : watch_every_cpu_(watch_every_cpu) {}
+
   // Plugins load in no fixed order, and TensorFlow lists devices after each folder of them. So
   // this is where to look for others; CreateDevices runs under a lock that forbids it.
   absl::Status ListPhysicalDevices(std::vector<std::string>* devices) override {
@@ -164,13 +172,18 @@ class Factory : public tf::DeviceFactory {
                              std::vector<std::unique_ptr<tf::Device>>* devices) override {
     const int count = Offered() ? Visible(options.config) : 0;
     if (count > 0 && alone_) ShareVariantsBetweenDevices();
-    const bool has_cpu = !devices->empty() && devices->front()->device_type() == tf::DEVICE_CPU;
+    tf::Device* cpu = nullptr;
+    for (std::unique_ptr<tf::Device>& device : *devices) {
+      if (device->device_type() != tf::DEVICE_CPU) continue;
+      const bool is_shared = count > 0 && device->name() == prefix + "/device:CPU:0";
+      if (is_shared || watch_every_cpu_) device = NewWatchedCpu(options, std::move(device));
+      if (is_shared) cpu = device.get();
+    }
     // The devices are all alike, so it does not matter which of them are the visible ones.
     for (int i = 0; i < count; ++i) {
       TF_RETURN_IF_ERROR(tf::DeviceIdManager::InsertTfPlatformDeviceIdPair(
           tf::DeviceType(kDeviceType), tf::TfDeviceId(i), tf::PlatformDeviceId(i)));
-      auto device = std::make_unique<Device>(
-          options, prefix, i, has_cpu ? devices->front()->resource_manager() : nullptr);
+      auto device = std::make_unique<Device>(options, prefix, i, cpu);
       TF_RETURN_IF_ERROR(device->Start(options));
       devices->push_back(std::move(device));
     }
@@ -188,18 +201,19 @@ class Factory : public tf::DeviceFactory {
     return config.has_pluggable_device_options() ? 0 : DeviceCount();
   }
 
+  const bool watch_every_cpu_;
   std::atomic<bool> alone_{true};
 };
 
 }  // namespace
 
-void RegisterDeviceFactory() {
+void RegisterDeviceFactory(bool watch_every_cpu) {
   // TensorFlow's factory has priority 220. For a type marked as pluggable, TensorFlow goes over
   // each function again to separate host memory from device memory, which here are the same.
-  tf::DeviceFactory::Register(kDeviceType, std::make_unique<Factory>(), /*priority=*/221,
+  tf::DeviceFactory::Register(kDeviceType, std::make_unique<Factory>(watch_every_cpu),
+                              /*priority=*/221,
                               /*is_pluggable_device=*/false);
   RegisterCopiesBetweenDevices();
-  RegisterShapeTypePass();
 }
 
 }  // namespace tenon

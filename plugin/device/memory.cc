@@ -7,6 +7,7 @@
 #include <cstring>
 #include <deque>
 
+#include "plugin/cache/weight_cache.h"
 #include "plugin/check/check.h"
 #include "plugin/device/arena.h"
 #include "plugin/device/machine_memory.h"
@@ -59,6 +60,11 @@ Memory& Memory::OfDevice(int device) {
 }
 
 void* Memory::Allocate(size_t bytes, size_t alignment) {
+  void* data = TryAllocate(bytes, alignment);
+  return data || !ForgetAllWeights() ? data : TryAllocate(bytes, alignment);
+}
+
+void* Memory::TryAllocate(size_t bytes, size_t alignment) {
   const std::optional<int64_t> in_use = Claim(bytes);
   if (!in_use) return nullptr;
   if (check::enabled) {
@@ -94,7 +100,8 @@ void Memory::Free(void* data) {
 }
 
 bool Memory::Reserve(size_t bytes) {
-  const std::optional<int64_t> in_use = Claim(bytes);
+  std::optional<int64_t> in_use = Claim(bytes);
+  if (!in_use && ForgetAllWeights()) in_use = Claim(bytes);
   if (in_use) Record(bytes, *in_use);
   return in_use.has_value();
 }

@@ -29,7 +29,8 @@ class Memory {
   // long as the process.
   static Memory& OfDevice(int device);
 
-  // `alignment` is a power of two. Returns null, at once, past the limit or what the machine has.
+  // `alignment` is a power of two. Past the limit or what the machine has, the weight cache gives
+  // way, and if that is not enough this returns null at once.
   void* Allocate(size_t bytes, size_t alignment);
   // Takes null, or what Allocate returned.
   void Free(void* data);
@@ -44,6 +45,7 @@ class Memory {
   int64_t capacity() const;
 
  private:
+  void* TryAllocate(size_t bytes, size_t alignment);
   // Adds to the bytes in use and returns the new sum, unless that would pass the limit.
   std::optional<int64_t> Claim(size_t bytes);
   void Record(size_t bytes, int64_t in_use);

@@ -3,26 +3,19 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <memory>
 #include <string>
 #include <utility>
-#include <vector>
 
 #include "plugin/check/adapter.h"
+#include "plugin/device/delegate.h"
+#include "plugin/device/shared_inputs.h"
 #include "plugin/trace/timeline.h"
 #include "plugin/trace/trace.h"
-#include "tensorflow/core/common_runtime/threadpool_device.h"
-#include "tensorflow/core/framework/device_factory.h"
 #include "tensorflow/core/framework/op_kernel.h"
 #include "tensorflow/core/platform/env_time.h"
-#include "tensorflow/core/public/session_options.h"
 
 namespace tenon {
 namespace {
-
-namespace tf = ::tensorflow;
-
-constexpr int kCpu = -1;  // In place of a device's number.
 
 // A reference's tensor may be read only under its variable's lock, so it shows no shape.
 void AppendTensor(std::string& list, tf::DataType type, const tf::Tensor* tensor) {
@@ -37,11 +30,11 @@ class TracedRun {
       : kernel_(kernel),
         context_(context),
         device_(device),
-        profile_(device == kCpu ? 0 : trace::Timeline::OfProcess().profile()),
+        profile_(device == kCpuNumber ? 0 : trace::Timeline::OfProcess().profile()),
         inputs_(profile_ ? Inputs() : ""),  // Now, since a kernel may take them over.
         start_(tf::EnvTime::NowNanos()),
         span_(kernel.type_string_view(),
-              device == kCpu ? trace::Route::kCpu : trace::Route::kHost) {}
+              device == kCpuNumber ? trace::Route::kCpu : trace::Route::kHost) {}
 
   ~TracedRun() {
     if (!profile_) return;
@@ -83,64 +76,37 @@ class TracedRun {
   trace::Span span_;
 };
 
-class WatchedCpu : public tf::ThreadPoolDevice {
- public:
-  using ThreadPoolDevice::ThreadPoolDevice;
+// What surrounds a run whether or not anything is watching.
+struct Sharing {
+  Sharing(const tf::OpKernel& kernel, tf::OpKernelContext& context)
+      : handles(context), writes(kernel, context) {}
 
-  void Compute(tf::OpKernel* kernel, tf::OpKernelContext* context) override {
-    RunKernel(kCpu, kernel, context);
-  }
-  void ComputeAsync(tf::AsyncOpKernel* kernel, tf::OpKernelContext* context,
-                    tf::AsyncOpKernel::DoneCallback done) override {
-    RunAsyncKernel(kCpu, kernel, context, std::move(done));
-  }
-};
-
-class WatchedCpuFactory : public tf::DeviceFactory {
- public:
-  absl::Status ListPhysicalDevices(std::vector<std::string>* devices) override {
-    devices->push_back("/physical_device:CPU:0");
-    return absl::OkStatus();
-  }
-
-  absl::Status CreateDevices(const tf::SessionOptions& options, const std::string& prefix,
-                             std::vector<std::unique_ptr<tf::Device>>* devices) override {
-    const auto& counts = options.config.device_count();
-    const int count = counts.contains(tf::DEVICE_CPU) ? counts.at(tf::DEVICE_CPU) : 1;
-    for (int i = 0; i < count; ++i) {
-      devices->push_back(std::make_unique<WatchedCpu>(
-          options, absl::StrCat(prefix, "/device:CPU:", i), tf::Bytes(256 << 20),
-          tf::DeviceLocality(), tf::cpu_allocator()));
-    }
-    return absl::OkStatus();
-  }
+  LocalHandles handles;
+  WritesInPlace writes;
 };
 
 }  // namespace
 
 void RunKernel(int device, tf::OpKernel* kernel, tf::OpKernelContext* context) {
-  if (!trace::Enabled()) return check::Compute(kernel, context, device != kCpu);
+  if (DelegatesToCpu(*kernel)) return kernel->Compute(context);  // The CPU comes back here.
+  const Sharing sharing(*kernel, *context);
+  if (!trace::Enabled()) return check::Compute(kernel, context, device != kCpuNumber);
   TracedRun run(device, *kernel, *context);
   trace::Span::Scope scope(run.span());
-  check::Compute(kernel, context, device != kCpu);
+  check::Compute(kernel, context, device != kCpuNumber);
 }
 
 void RunAsyncKernel(int device, tf::AsyncOpKernel* kernel, tf::OpKernelContext* context,
                     std::function<void()> done) {
-  if (!trace::Enabled())
-    return check::ComputeAsync(kernel, context, device != kCpu, std::move(done));
-  auto* run = new TracedRun(device, *kernel, *context);
-  trace::Span::Scope scope(run->span());
-  check::ComputeAsync(kernel, context, device != kCpu, [run, done = std::move(done)] {
+  if (DelegatesToCpu(*kernel)) return kernel->ComputeAsync(context, std::move(done));
+  auto* sharing = new Sharing(*kernel, *context);
+  auto* run = trace::Enabled() ? new TracedRun(device, *kernel, *context) : nullptr;
+  trace::Span::Scope scope(run ? run->span() : nullptr);
+  check::ComputeAsync(kernel, context, device != kCpuNumber, [=, done = std::move(done)] {
     delete run;  // Before `done`, which lets the program go on to close its trace.
+    delete sharing;
     done();
   });
-}
-
-void WatchCpu() {
-  tf::DeviceFactory::Register(tf::DEVICE_CPU, std::make_unique<WatchedCpuFactory>(),
-                              tf::DeviceFactory::DevicePriority(tf::DEVICE_CPU) + 1,
-                              /*is_pluggable_device=*/false);
 }
 
 }  // namespace tenon

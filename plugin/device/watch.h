@@ -1,4 +1,5 @@
-// Runs kernels under whatever is watching them: a trace, a profile or checked mode.
+// Runs kernels, for the device and for the CPU: with their inputs made fit for sharing, and under
+// whatever is watching them, be it a trace, a profile or checked mode.
 
 #ifndef TENON_PLUGIN_DEVICE_WATCH_H_
 #define TENON_PLUGIN_DEVICE_WATCH_H_
@@ -13,14 +14,12 @@ class OpKernelContext;
 
 namespace tenon {
 
-// `device` is the device's number.
+inline constexpr int kCpuNumber = -1;
+
+// `device` is a TENON device's number, or kCpuNumber.
 void RunKernel(int device, tensorflow::OpKernel* kernel, tensorflow::OpKernelContext* context);
 void RunAsyncKernel(int device, tensorflow::AsyncOpKernel* kernel,
                     tensorflow::OpKernelContext* context, std::function<void()> done);
-
-// Puts a CPU device whose kernels are watched too in the place of TensorFlow's. Call it at most
-// once, before any device is made.
-void WatchCpu();
 
 }  // namespace tenon
 

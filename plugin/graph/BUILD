@@ -8,6 +8,7 @@ cc_library(
         "add_to_item.cc",
         "clusters.cc",
         "clusters.h",
+        "fact_sets.h",
         "fold_padding.cc",
         "free_constants.cc",
         "fuse_attention.cc",
@@ -17,6 +18,8 @@ cc_library(
         "recompute.cc",
         "recompute.h",
         "steady_weights.cc",
+        "waits.cc",
+        "waits.h",
     ],
     hdrs = [
         "graph.h",
@@ -37,6 +40,8 @@ tf_cc_library(
     tf_deps = ["//tools/rules:cc"],
     deps = [
         ":rewrites",
+        "//plugin/device:foreign_ops",
+        "//plugin/device:names",
         "//plugin/device:stream_executor",
         "//plugin/kernels:kernel",
         "//plugin/settings",

@@ -13,6 +13,12 @@ void FoldPadding(Graph&, const std::vector<Node*>& order) {
         node->Get<std::string>("data_format") != "NHWC") {
       continue;
     }
+    // Only oneDNN has kernels for some strides and dilations, and it takes no explicit padding.
+    const auto strides = node->Get<std::vector<int64_t>>("strides");
+    const bool is_usual =
+        strides.size() == 4 && strides[1] == strides[2] &&
+        node->Get<std::vector<int64_t>>("dilations") == std::vector<int64_t>(4, 1);
+    if (!is_usual && node->op != "Conv2D") continue;
     Node& pad = *node->inputs[0].node;
     if (pad.op != "Pad" || !CanAbsorb(*node, pad) || pad.inputs[0].type() != Type::kFloat) continue;
     const Node& amounts = *pad.inputs[1].node;

@@ -1,10 +1,10 @@
 #include "plugin/graph/graph.h"
 
 #include <algorithm>
-#include <set>
 #include <tuple>
 #include <utility>
 
+#include "plugin/graph/fact_sets.h"
 #include "plugin/trace/trace.h"
 
 namespace tenon::graph {
@@ -12,7 +12,7 @@ namespace {
 
 // A node runs if all of a set of facts hold: that a Switch chose a port, that a Merge got a value,
 // that a frame was entered. Each distinct set has a number.
-class Conditions {
+class Conditions : FactSets {
  public:
   int Of(const Node& node) {
     int condition = 0;
@@ -47,27 +47,6 @@ class Conditions {
     return Join(source.condition, Only(choice.node->name + ":" + std::to_string(choice.port) + "=" +
                                        std::to_string(edge.port)));
   }
-
-  int Only(const std::string& fact) {
-    return Number({facts_.emplace(fact, facts_.size()).first->second});
-  }
-
-  int Join(int a, int b) {
-    if (a == b || !a || !b) return std::max(a, b);
-    std::set<size_t> both = *sets_[a];
-    both.insert(sets_[b]->begin(), sets_[b]->end());
-    return Number(std::move(both));
-  }
-
-  int Number(std::set<size_t> set) {
-    const auto [entry, is_new] = numbers_.emplace(std::move(set), sets_.size());
-    if (is_new) sets_.push_back(&entry->first);
-    return entry->second;
-  }
-
-  std::map<std::string, size_t> facts_;
-  std::map<std::set<size_t>, int> numbers_;
-  std::vector<const std::set<size_t>*> sets_{nullptr};  // Number 0 is "always".
 };
 
 }  // namespace

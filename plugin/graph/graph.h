@@ -61,6 +61,9 @@ struct Node {
   bool on_device = false;
   bool must_stay = false;  // Fed, fetched or run for its effect: its name and outputs are fixed.
   bool is_fetched = false;
+  bool may_wait = false;         // For something that no edge shows, as a dequeue does.
+  bool releases = false;         // May end such a wait, as an enqueue does.
+  bool writes_in_place = false;  // Into a tensor that others may read, such as a v1 variable.
   bool removed = false;
 
   // These hold from one Graph::Index to the next change.

@@ -11,6 +11,8 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/match.h"
+#include "plugin/device/foreign_ops.h"
+#include "plugin/device/names.h"
 #include "plugin/device/stream_executor.h"
 #include "plugin/graph/rewrites.h"
 #include "plugin/kernels/private_ops.h"
@@ -21,7 +23,6 @@
 #include "tensorflow/core/framework/tensor.h"
 #include "tensorflow/core/graph/tensor_id.h"
 #include "tensorflow/core/grappler/grappler_item.h"
-#include "tensorflow/core/util/device_name_utils.h"
 
 namespace tenon {
 namespace {
@@ -35,10 +36,31 @@ constexpr tf::DataType kTypes[] = {tf::DT_FLOAT, tf::DT_BOOL,     tf::DT_INT32,
 
 Type TypeOf(tf::DataType type) { return static_cast<Type>(absl::c_find(kTypes, type) - kTypes); }
 
-bool IsOnDevice(const std::string& device) {
-  tf::DeviceNameUtils::ParsedName name;
-  return tf::DeviceNameUtils::ParseFullName(device, &name) && name.has_job && name.has_id &&
-         name.type == kDeviceType;
+// Whether the op may wait for another, or be waited for, through state outside the graph. That is
+// assumed of every stateful op but these families.
+bool MayCommunicate(const tf::OpDef& op) {
+  constexpr absl::string_view kQuiet[] = {"_Arg",
+                                          "_Retval",
+                                          "_DeviceArg",
+                                          "_DeviceRetval",
+                                          "Assert",
+                                          "Assign",
+                                          "LookupTable",
+                                          "Print",
+                                          "Random",
+                                          "ReadVariable",
+                                          "ResourceApply",
+                                          "ResourceGather",
+                                          "ResourceScatter",
+                                          "ResourceSparseApply",
+                                          "Rng",
+                                          "Stack",
+                                          "TensorArray",
+                                          "TruncatedNormal",
+                                          "Var"};
+  return op.is_stateful() && absl::c_none_of(kQuiet, [&](absl::string_view family) {
+           return absl::StartsWith(op.name(), family);
+         });
 }
 
 void ReadAttribute(const std::string& name, const tf::AttrValue& value, Node& node) {
@@ -64,23 +86,31 @@ void ReadIntegers(const tf::TensorProto& proto, Node& node) {
 bool Read(const tf::GraphDef& definition, const tf::grappler::GrapplerItem& item,
           graph::Graph& graph) {
   const auto must_stay = item.NodesToPreserve();
-  absl::flat_hash_set<absl::string_view> fetched;
+  absl::flat_hash_set<absl::string_view> fetched, fed;
+  for (const auto& feed : item.feed) fed.insert(tf::ParseTensorName(feed.first).node());
   for (const std::string& name : item.fetch) fetched.insert(tf::ParseTensorName(name).node());
+  // A partial run may fetch one result and only then feed more. Grappler is not told if this is
+  // one.
+  const bool may_be_partial = item.feed.size() > 1 && item.fetch.size() > 1;
   absl::flat_hash_map<absl::string_view, Node*> by_name;
   for (const tf::NodeDef& source : definition.node()) {
-    Node& node = graph.Add(source.name(), source.op(), source.device());
+    Node& node = graph.Add(source.name(), source.op(),
+                           FromCpuAlias(source.device()).value_or(source.device()));
     if (!by_name.emplace(source.name(), &node).second) return false;
     node.must_stay = must_stay.count(node.name);
     node.is_fetched = fetched.contains(node.name);
     const tf::OpDef* op = nullptr;  // Stays null for a call to a function.
     tf::DataTypeVector types;
-    if (!tf::OpRegistry::Global()->LookUpOpDef(node.op, &op).ok() ||
-        !tf::OutputTypesForNode(source, *op, &types).ok())
-      continue;
+    const bool is_known = tf::OpRegistry::Global()->LookUpOpDef(node.op, &op).ok() &&
+                          tf::OutputTypesForNode(source, *op, &types).ok();
+    const bool is_fed = fed.contains(node.name), communicates = !is_known || MayCommunicate(*op);
+    node.may_wait = communicates || (may_be_partial && is_fed);
+    node.releases = communicates || (may_be_partial && node.is_fetched);
+    if (!is_known) continue;
+    node.writes_in_place = absl::StartsWith(node.op, "Inplace") || IsForeignOp(node.op) ||
+                           absl::c_any_of(op->input_arg(), [](auto& a) { return a.is_ref(); });
     // A node that is fed is not what it says it is.
-    const bool is_fed = absl::c_any_of(
-        item.feed, [&](auto& feed) { return tf::ParseTensorName(feed.first).node() == node.name; });
-    node.on_device = !is_fed && IsOnDevice(node.device);
+    node.on_device = !is_fed && IsTenon(node.device);
     if (is_fed) node.op = "Placeholder";
     for (const tf::DataType type : types) node.output_types.push_back(TypeOf(type));
     for (const auto& attr : op->attr()) {
@@ -175,7 +205,7 @@ bool Rewrite(const tf::grappler::GrapplerItem& item, tf::GraphDef& definition) {
 // Grappler also runs when a graph is frozen or converted, and a private op must never reach a
 // file. Only a runtime that is about to execute a graph tells Grappler which devices it has.
 bool IsAboutToRun(const tf::grappler::GrapplerItem& item) {
-  return absl::c_any_of(item.devices(), IsOnDevice) &&
+  return absl::c_any_of(item.devices(), IsTenon) &&
          item.optimization_options().allow_non_differentiable_rewrites;
 }
 

@@ -10,7 +10,7 @@
 #include <set>
 
 #include "plugin/compute/elementwise.h"
-#include "plugin/compute/fusion/values.h"
+#include "plugin/graph/clusters.h"
 
 namespace tenon::graph {
 namespace {
@@ -23,18 +23,9 @@ class Recomputer {
  public:
   Recomputer(Graph& graph, const std::vector<Node*>& order,
              std::vector<std::vector<Node*>>& clusters)
-      : graph_(graph), clusters_(clusters) {
+      : graph_(graph), clusters_(clusters), small_(GuessSmallValues(order)) {
     for (size_t i = 0; i < clusters.size(); ++i) {
       for (const Node* node : clusters[i]) cluster_of_[node] = static_cast<int>(i);
-    }
-    for (const Node* node : order) {
-      const auto is_small = [this](Edge e) { return e.is_control() || small_.count(e.node); };
-      const bool keeps_size = node->op != "Tile" && node->op != "BroadcastTo";
-      if (node->op == "Const" || node->op == "Sum" || node->op == "Mean" ||
-          (fusion::IsSupported(node->op) && keeps_size &&
-           std::all_of(node->inputs.begin(), node->inputs.end(), is_small))) {
-        small_.insert(node);
-      }
     }
   }
 
@@ -137,7 +128,7 @@ class Recomputer {
   Graph& graph_;
   std::vector<std::vector<Node*>>& clusters_;
   std::map<const Node*, int> cluster_of_;
-  std::set<const Node*> small_;  // Sums, constants, and what follows from those alone.
+  const std::set<const Node*> small_;
 
   // For the cluster that is being served.
   std::set<Edge> at_hand_;
@@ -149,6 +140,9 @@ class Recomputer {
 
 void RecomputeCheapValues(Graph& graph, const std::vector<Node*>& order,
                           std::vector<std::vector<Node*>>& clusters) {
+  // An input may then have changed by the time of the second computation.
+  if (std::any_of(order.begin(), order.end(), [](Node* node) { return node->writes_in_place; }))
+    return;
   Recomputer recomputer(graph, order, clusters);
   for (size_t i = 0; i < clusters.size(); ++i) recomputer.Serve(static_cast<int>(i));
 }

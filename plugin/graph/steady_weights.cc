@@ -32,8 +32,7 @@ bool OnlyReadsOrPasses(const Node& node) {
 
 }  // namespace
 
-// Only constants and resource variables count: a v1 variable, or a fed array, changes in place.
-// Marking too much costs time and never a result, since the cache notices any write by itself.
+// Marking too much costs time and never a result, since the cache hears of every write.
 void MarkSteadyWeights(Graph&, const std::vector<Node*>& order) {
   std::set<Edge> written;
   for (const Node* node : order) {

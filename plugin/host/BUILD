@@ -4,25 +4,38 @@ package(default_visibility = [
     "//plugin:__pkg__",
     "//plugin/graph:__pkg__",
     "//plugin/kernels:__pkg__",
+    "//plugin/placement:__pkg__",
 ])
 
 tf_cc_library(
     name = "kernels",
     srcs = [
         "cpu_kernel.cc",
-        "cpu_kernel.h",
         "kernels.cc",
     ],
-    hdrs = ["kernels.h"],
-    tf_deps = ["//tools/rules:cc"],
-    deps = ["//plugin/device:stream_executor"],
+    hdrs = [
+        "cpu_kernel.h",
+        "kernels.h",
+    ],
+    tf_deps = [
+        "//plugin/device",
+        "//tools/rules:cc",
+    ],
+    deps = [
+        "//plugin/device:foreign_ops",
+        "//plugin/device:stream_executor",
+    ],
 )
 
 tf_cc_library(
     name = "xla",
     srcs = ["xla.cc"],
     hdrs = ["xla.h"],
-    tf_deps = ["//tools/rules:cc"],
+    tf_deps = [
+        ":kernels",
+        "//plugin/device",
+        "//tools/rules:cc",
+    ],
     deps = [
         "//plugin/device:stream_executor",
         "//plugin/trace",

@@ -3,12 +3,17 @@
 #include <mutex>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/match.h"
+#include "plugin/device/cpu.h"
+#include "plugin/device/delegate.h"
+#include "plugin/device/foreign_ops.h"
 #include "plugin/device/stream_executor.h"
 #include "plugin/host/cpu_kernel.h"
+#include "tensorflow/core/framework/device.h"
 #include "tensorflow/core/framework/kernel_def.pb.h"
 #include "tensorflow/core/framework/op.h"
 #include "tensorflow/core/framework/op_kernel.h"
@@ -29,7 +34,8 @@ struct Registered {
 
 void Note(const tf::KernelDef& kernel, bool adopted, Registered& registered) {
   registered.for_cpu |= kernel.device_type() == tf::DEVICE_CPU;
-  registered.for_device |= kernel.device_type() == kDeviceType && !adopted;
+  registered.for_device |=
+      kernel.device_type() == kDeviceType && !adopted && kernel.label() != kGuestLabel;
   if (kernel.device_type() != tf::DEVICE_DEFAULT) return;
   registered.for_any_device = true;
   registered.for_any_device_and_type |= kernel.constraint().empty();
@@ -109,17 +115,46 @@ bool Narrow(tf::KernelDef& kernel, const tf::OpDef& op, const TypeRule& allows) 
   return true;
 }
 
+std::unique_ptr<tf::OpKernel> CreateForHostRoute(tf::OpKernelConstruction* construction,
+                                                 const tf::NodeDef& node, KernelWrapper wrap) {
+  absl::StatusOr<HostKernel> host = CreateHostKernel(*construction, node);
+  if (!host.ok()) {
+    construction->SetStatus(host.status());
+    return nullptr;
+  }
+  std::unique_ptr<tf::OpKernel> kernel = std::move(host->kernel);
+  if (host->twin)
+    kernel = Delegate(construction, std::move(kernel), *host->twin, Delegation::kToTwin);
+  return wrap && host->has_usual_attributes ? wrap(construction, std::move(kernel))
+                                            : std::move(kernel);
+}
+
 class CpuKernelFactory : public tf::kernel_factory::OpKernelFactory {
  public:
   explicit CpuKernelFactory(KernelWrapper wrap) : wrap_(wrap) {}
 
   tf::OpKernel* Create(tf::OpKernelConstruction* construction) override {
-    return CreateCpuKernel(construction, wrap_).release();
+    return CreateForHostRoute(construction, construction->def(), wrap_).release();
   }
 
  private:
   const KernelWrapper wrap_;
 };
+
+tf::OpKernel* CreateGuest(tf::OpKernelConstruction* construction) {
+  tf::NodeDef node = construction->def();
+  auto& attributes = *node.mutable_attr();
+  const bool is_placed_on_cpu = attributes[kPlacedOnCpuAttribute].b();
+  const std::string label = attributes[kCpuLabelAttribute].s();
+  attributes[kLabelAttribute].set_s(label);
+  if (!is_placed_on_cpu) return CreateForHostRoute(construction, node, nullptr).release();
+  tf::Device& cpu = *CpuDevices::Of(*construction->device())->cpu();
+  auto kernel = CreateCpuKernel(*construction, std::move(node), cpu);
+  if (kernel.ok())
+    return Delegate(construction, *std::move(kernel), cpu, Delegation::kToCpu).release();
+  construction->SetStatus(kernel.status());
+  return nullptr;
+}
 
 }  // namespace
 
@@ -127,6 +162,7 @@ void AdoptCpuKernels(KernelWrapper wrap) {
   static std::mutex mutex;
   static auto& seen = *new absl::flat_hash_set<std::string>;     // CPU kernels, serialized.
   static auto& adopted = *new absl::flat_hash_set<std::string>;  // Ops.
+  static auto& known = *new absl::flat_hash_set<std::string>;    // Ops, adopted or not.
   std::lock_guard lock(mutex);
   tf::KernelList kernels = tf::GetAllRegisteredKernels();
 
@@ -134,6 +170,14 @@ void AdoptCpuKernels(KernelWrapper wrap) {
   for (const tf::KernelDef& kernel : kernels.kernel()) {
     Note(kernel, adopted.contains(kernel.op()), registry[kernel.op()]);
   }
+  std::vector<std::string> foreign;
+  const bool is_first_call = known.empty();
+  for (const auto& [op, registered] : registry) {
+    const bool is_ours = absl::StartsWith(op, "Tenon") || absl::StartsWith(op, "_Tenon");
+    if (known.insert(op).second && !is_first_call && !is_ours) foreign.push_back(op);
+  }
+  AddForeignOps(foreign);
+
   for (tf::KernelDef& kernel : *kernels.mutable_kernel()) {
     const Registered& registered = registry[kernel.op()];
     const tf::OpDef* op = nullptr;
@@ -155,6 +199,16 @@ void AdoptCpuKernels(KernelWrapper wrap) {
     tf::kernel_factory::OpKernelRegistrar(new tf::KernelDef(std::move(kernel)), "TenonHostKernel",
                                           std::make_unique<CpuKernelFactory>(wrap));
   }
+}
+
+void RegisterGuestKernel(const std::string& op) {
+  static std::mutex mutex;
+  static auto& registered = *new absl::flat_hash_set<std::string>;
+  std::lock_guard lock(mutex);
+  if (!registered.insert(op).second) return;
+  tf::kernel_factory::OpKernelRegistrar(
+      tf::KernelDefBuilder(op.c_str()).Device(kDeviceType).Label(kGuestLabel).Build(),
+      "TenonGuestKernel", CreateGuest);
 }
 
 }  // namespace tenon

@@ -3,6 +3,7 @@ load("//tools/rules:tensorflow.bzl", "tf_cc_library")
 package(default_visibility = [
     "//plugin:__pkg__",
     "//plugin/graph:__pkg__",
+    "//plugin/placement:__pkg__",
 ])
 
 cc_library(
@@ -13,6 +14,7 @@ cc_library(
         "private_ops.h",
     ],
     deps = [
+        "//plugin/cache",
         "//plugin/compute:layout",
         "//plugin/compute:runtime",
     ],
@@ -28,17 +30,11 @@ cc_library(
     ],
 )
 
-cc_library(
-    name = "weight_cache",
-    srcs = ["weight_cache.cc"],
-    hdrs = ["weight_cache.h"],
-    deps = [":kernel"],
-)
-
 tf_cc_library(
     name = "adapter",
     srcs = [
         "adapter.cc",
+        "eager_const.h",
         "host_chain.h",
         "op_context.h",
         "stack_ops.h",
@@ -48,7 +44,7 @@ tf_cc_library(
     deps = [
         ":fused",
         ":kernel",
-        ":weight_cache",
+        "//plugin/cache",
         "//plugin/device:memory",
         "//plugin/device:stream_executor",
         "//plugin/trace",

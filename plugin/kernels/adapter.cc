@@ -4,9 +4,9 @@
 #include <memory>
 #include <utility>
 
-#include "absl/strings/match.h"
 #include "plugin/device/stream_executor.h"
 #include "plugin/host/kernels.h"
+#include "plugin/kernels/eager_const.h"
 #include "plugin/kernels/fused.h"
 #include "plugin/kernels/op_context.h"
 #include "plugin/kernels/private_ops.h"
@@ -41,36 +41,14 @@ class TunedOp : public tf::OpKernel {
   Weights weights_;
 };
 
-// A kernel that may write into a tensor which others refer to, and so into cached weights.
-class InPlaceOp : public tf::OpKernel {
- public:
-  InPlaceOp(tf::OpKernelConstruction* construction, std::unique_ptr<tf::OpKernel> host)
-      : OpKernel(construction), host_(std::move(host)) {}
-
-  void Compute(tf::OpKernelContext* context) override {
-    host_->Compute(context);
-    InvalidateWeights();
-  }
-
- private:
-  const std::unique_ptr<tf::OpKernel> host_;
-};
-
-std::unique_ptr<tf::OpKernel> WrapBuiltIn(tf::OpKernelConstruction* construction,
-                                          std::unique_ptr<tf::OpKernel> host) {
-  if (absl::StartsWith(construction->def().op(), "Inplace"))
-    return std::make_unique<InPlaceOp>(construction, std::move(host));
+std::unique_ptr<tf::OpKernel> PreferOwnKernel(tf::OpKernelConstruction* construction,
+                                              std::unique_ptr<tf::OpKernel> host) {
+  if (construction->def().op() == "_EagerConst" && host->output_type(0) == tf::DT_FLOAT)
+    return std::make_unique<EagerConstOp>(construction);
   const KernelFactory factory = FindTunedKernel(construction->def().op());
   const NodeAttributes attributes(construction->def());
   if (!factory || host->output_type(0) != tf::DT_FLOAT) return host;
   return std::make_unique<TunedOp>(construction, factory(attributes), std::move(host));
-}
-
-// Nothing says that another author's op moves a variable to a new buffer before writing it.
-std::unique_ptr<tf::OpKernel> WrapForeign(tf::OpKernelConstruction* construction,
-                                          std::unique_ptr<tf::OpKernel> host) {
-  if (host->AsAsync() || !absl::c_linear_search(host->input_types(), tf::DT_RESOURCE)) return host;
-  return std::make_unique<InPlaceOp>(construction, std::move(host));
 }
 
 FusedKernel::Types TypesOf(const tf::DataTypeVector& types,
@@ -90,6 +68,10 @@ FusedKernel::Types TypesOf(const tf::DataTypeVector& types,
   return result;
 }
 
+struct AlwaysDeclines : Kernel {
+  Outcome Compute(Context&) const override { return Outcome::kDeclined; }
+};
+
 class FusedOp : public tf::OpKernel {
  public:
   explicit FusedOp(tf::OpKernelConstruction* construction) : OpKernel(construction) {
@@ -106,10 +88,13 @@ class FusedOp : public tf::OpKernel {
                     num_inputs() == program->inputs + head_.inputs() - program->has_head,
                 malformed);
     weights_.emplace(head ? *head : def());
-    kernel_.emplace(
-        *program, program->has_head ? FindTunedKernel(head->op())(NodeAttributes(*head)) : nullptr,
-        head_.inputs(), TypesOf(input_types(), *construction),
-        TypesOf(output_types(), *construction));
+    std::unique_ptr<Kernel> tuned_head;
+    if (program->has_head) {
+      tuned_head = head_.has_usual_attributes() ? FindTunedKernel(head->op())(NodeAttributes(*head))
+                                                : std::make_unique<AlwaysDeclines>();
+    }
+    kernel_.emplace(*program, std::move(tuned_head), head_.inputs(),
+                    TypesOf(input_types(), *construction), TypesOf(output_types(), *construction));
   }
 
   void Compute(tf::OpKernelContext* context) override {
@@ -175,9 +160,9 @@ void RegisterPrivateOp(const std::string& name) {
 }  // namespace
 
 void RegisterKernels() {
+  AdoptCpuKernels(PreferOwnKernel);
   static std::atomic<bool> registered{false};
-  if (registered.exchange(true)) return AdoptCpuKernels(WrapForeign);
-  AdoptCpuKernels(WrapBuiltIn);
+  if (registered.exchange(true)) return;
   for (const char* op : {kFusedOp, kUpdateOp, kAttentionOp, kPushOp, kPopOp}) RegisterPrivateOp(op);
   for (const char* head : kHeadOps) RegisterPrivateOp(absl::StrCat(kPrivatePrefix, head));
 }

@@ -10,16 +10,20 @@
 namespace tenon {
 namespace {
 
-// Returns false if the direct convolution has to run after all.
-bool TryWinograd(Context& context, const Winograd& winograd, const Matrix& weights,
-                 const Target& target) {
-  const Form form{"winograd" + std::to_string(winograd.tile_size()) + weights.rows.Key(),
-                  winograd.filter_floats(),
-                  [&] { return winograd.TransformFilter(context.runtime(), weights); }};
-  std::shared_ptr<const float[]> filter = context.Cached(1, form);
-  if (!filter) filter = form.make();
-  return !filter || winograd.Convolve(context.runtime(), context.input(0).data, filter.get(),
-                                      target.epilogue, target.data);
+void ConvolveByWinograd(Context& context, const Winograd& winograd, const Window& window,
+                        const Matrix& weights, const Target& target) {
+  const Runtime& runtime = context.runtime();
+  const Packing packing{"winograd" + std::to_string(winograd.tile_size()) + weights.rows.Key(),
+                        winograd.prepared_floats(),
+                        [&] { return winograd.Prepare(runtime, weights); }};
+  std::shared_ptr<const float[]> prepared = context.Cached(1, packing);
+  if (!prepared) prepared = packing.make();
+  const float* input = context.input(0).data;
+  if (prepared &&
+      !winograd.Convolve(runtime, input, weights, prepared.get(), target.epilogue, target.data)) {
+    Convolve(runtime, window, input, weights, winograd.DirectPanels(prepared.get()),
+             target.epilogue, target.data);
+  }
 }
 
 struct Conv2D : WindowKernel {
@@ -36,10 +40,12 @@ struct Conv2D : WindowKernel {
     const auto winograd = Winograd::IfFaster(
         *window, features,
         context.IsSteady(1) ? Winograd::Use::kInference : Winograd::Use::kTraining);
-    if (winograd && TryWinograd(context, *winograd, weights, target)) return Outcome::kDone;
-    const auto panels = winograd ? nullptr : CachedPanels(context, 1, weights);
-    Convolve(context.runtime(), *window, input.data, weights, panels.get(), target.epilogue,
-             target.data);
+    if (winograd) {
+      ConvolveByWinograd(context, *winograd, *window, weights, target);
+    } else {
+      Convolve(context.runtime(), *window, input.data, weights,
+               CachedPanels(context, 1, weights).get(), target.epilogue, target.data);
+    }
     return Outcome::kDone;
   }
 };

@@ -11,6 +11,7 @@ using fusion::Buffer;
 struct FusedKernel::Planned {
   std::vector<Argument> arguments;
   int64_t columns;  // Of a tuned head, or 0.
+  size_t hash;      // Of the shapes.
   std::string error;
   fusion::Plan plan;
 };
@@ -50,8 +51,8 @@ class FusedKernel::Run : public Context {
   }
   int InputRank(int index) const override { return context_.InputRank(index); }
   bool IsSteady(int index) const override { return context_.IsSteady(index); }
-  std::shared_ptr<const float[]> Cached(int index, const Form& form) override {
-    return context_.Cached(index, form);
+  std::shared_ptr<const float[]> Cached(int index, const Packing& packing) override {
+    return context_.Cached(index, packing);
   }
   float* Output(int, const Shape&, const std::vector<int>&) override {
     context_.Reject("This op cannot be the head of a fused op");
@@ -176,20 +177,27 @@ void FusedKernel::Compute(FusedContext& context) const { Run(*this, context).Exe
 
 std::shared_ptr<const FusedKernel::Planned> FusedKernel::PlanFor(std::vector<Argument> arguments,
                                                                  int64_t columns) const {
-  // Enough for a last, smaller batch and a few bucket sizes. Planning takes microseconds.
-  constexpr size_t kPlansKept = 4;
+  // Sentences come in every length. A plan takes about 400 bytes for each instruction.
+  const size_t plans_kept = std::clamp<size_t>(4096 / (program_.instructions.size() + 1), 16, 128);
+  size_t hash = columns;
+  for (const Argument& argument : arguments) {
+    for (const int64_t size : argument.shape) hash = hash * 31 + size;
+  }
   std::lock_guard lock(mutex_);
-  for (const auto& planned : plans_) {
-    if (planned->columns == columns && planned->arguments == arguments) return planned;
+  for (auto at = plans_.begin(); at != plans_.end(); ++at) {
+    if ((*at)->hash != hash || (*at)->columns != columns || (*at)->arguments != arguments) continue;
+    std::rotate(plans_.begin(), at, at + 1);
+    return plans_.front();
   }
   fusion::Values values = fusion::Values::Of(program_, arguments, output_types_);
-  auto planned = std::make_shared<Planned>(Planned{std::move(arguments), columns, values.error});
+  auto planned =
+      std::make_shared<Planned>(Planned{std::move(arguments), columns, hash, values.error});
   if (values.error.empty()) {
     if (columns) values.FoldIntoHead(columns);
     values.JoinPairs();
     planned->plan = fusion::Plan::Of(values);
   }
-  if (plans_.size() == kPlansKept) plans_.pop_back();
+  if (plans_.size() == plans_kept) plans_.pop_back();
   return *plans_.insert(plans_.begin(), std::move(planned));
 }
 

@@ -58,7 +58,7 @@ class FusedKernel {
   const int head_inputs_;
   const Types input_types_, output_types_;  // The op's.
   mutable std::mutex mutex_;
-  mutable std::vector<std::shared_ptr<const Planned>> plans_;  // The latest first.
+  mutable std::vector<std::shared_ptr<const Planned>> plans_;  // The most recently used first.
 };
 
 }  // namespace tenon

@@ -9,7 +9,9 @@
 #include <utility>
 #include <vector>
 
+#include "plugin/host/cpu_kernel.h"
 #include "plugin/kernels/private_ops.h"
+#include "tensorflow/core/framework/device.h"
 #include "tensorflow/core/framework/op_kernel.h"
 
 namespace tenon {
@@ -21,16 +23,11 @@ class HostChain {
   absl::Status Init(tf::OpKernelConstruction& construction) {
     std::vector<std::string> nodes;
     TF_RETURN_IF_ERROR(construction.GetAttr(kChainAttribute, &nodes));
-    tf::DeviceBase* device = construction.device();
     for (const std::string& bytes : nodes) {
-      tf::NodeDef node;
+      tf::NodeDef& node = nodes_.emplace_back();
       if (!node.ParseFromString(bytes)) return absl::InvalidArgumentError("Malformed chain");
-      absl::Status status;
-      kernels_.push_back(tf::CreateOpKernel(tf::DeviceType(tf::DEVICE_CPU), device,
-                                            device->GetAllocator({}), node,
-                                            construction.graph_def_version(), &status));
-      TF_RETURN_IF_ERROR(status);
-      inputs_ += kernels_.back()->num_inputs() - (kernels_.size() > 1);
+      TF_ASSIGN_OR_RETURN(hosts_.emplace_back(), CreateHostKernel(construction, node));
+      inputs_ += hosts_.back().kernel->num_inputs() - (hosts_.size() > 1);
     }
     return inputs_ <= construction.num_inputs() ? absl::OkStatus()
                                                 : absl::InvalidArgumentError("Malformed chain");
@@ -38,17 +35,23 @@ class HostChain {
 
   // How many of the op's first inputs are the chain's. A result is the next node's first input.
   int inputs() const { return inputs_; }
-  const tf::NodeDef* first() const { return kernels_.empty() ? nullptr : &kernels_[0]->def(); }
+  const tf::NodeDef* first() const { return nodes_.empty() ? nullptr : &nodes_[0]; }
+  bool has_usual_attributes() const {
+    return absl::c_all_of(hosts_, [](const HostKernel& host) { return host.has_usual_attributes; });
+  }
 
   absl::Status Run(tf::OpKernelContext& outer, tf::Tensor& result) const {
     const tf::TensorValue* next = outer.params()->inputs.data();
-    for (const auto& kernel : kernels_) {
+    for (const HostKernel& host : hosts_) {
+      tf::OpKernel* const kernel = host.kernel.get();
       std::vector<tf::TensorValue> inputs;
-      if (&kernel != &kernels_[0]) inputs.emplace_back(&result);
+      if (&host != &hosts_[0]) inputs.emplace_back(&result);
       while (static_cast<int>(inputs.size()) < kernel->num_inputs()) inputs.push_back(*next++);
       const tf::AllocatorAttributes attributes;
       tf::OpKernelContext::Params params = *outer.params();
-      params.op_kernel = kernel.get();
+      params.op_kernel = kernel;
+      if (host.twin) params.device = host.twin;
+      params.op_device_context = nullptr;
       params.inputs = inputs;
       params.input_alloc_attrs = {};
       params.output_attr_array = &attributes;
@@ -65,7 +68,8 @@ class HostChain {
   }
 
  private:
-  std::vector<std::unique_ptr<tf::OpKernel>> kernels_;
+  std::vector<tf::NodeDef> nodes_;
+  std::vector<HostKernel> hosts_;
   int inputs_ = 0;
 };
 

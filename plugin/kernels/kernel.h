@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "plugin/cache/weight_cache.h"
 #include "plugin/compute/epilogue.h"
 #include "plugin/compute/runtime.h"
 
@@ -47,13 +48,6 @@ struct Target {
   Epilogue epilogue;
 };
 
-// Weights in the form that some arithmetic reads best.
-struct Form {
-  std::string name;  // Differs between any two forms of one tensor.
-  int64_t floats;
-  std::function<Scratch()> make;
-};
-
 // One run of a kernel.
 class Context {
  public:
@@ -77,9 +71,9 @@ class Context {
 
   // Whether the graph optimizer expects this input to be the same on the next run.
   virtual bool IsSteady(int index) const = 0;
-  // Returns that form of an input, kept from one run to the next, or null if the input is likely
+  // Returns that packing of an input, kept from one run to the next, or null if the input is likely
   // to change or there is no room.
-  virtual std::shared_ptr<const float[]> Cached(int index, const Form& form) = 0;
+  virtual std::shared_ptr<const float[]> Cached(int index, const Packing& packing) = 0;
 };
 
 enum class Outcome {

@@ -10,12 +10,14 @@
 #include <utility>
 #include <vector>
 
+#include "plugin/cache/weight_cache.h"
 #include "plugin/device/memory.h"
+#include "plugin/kernels/eager_const.h"
 #include "plugin/kernels/fused.h"
 #include "plugin/kernels/host_chain.h"
 #include "plugin/kernels/kernel.h"
 #include "plugin/kernels/private_ops.h"
-#include "plugin/kernels/weight_cache.h"
+#include "plugin/trace/trace.h"
 #include "tensorflow/core/framework/op_kernel.h"
 #include "tensorflow/core/framework/resource_mgr.h"
 #include "tensorflow/core/framework/resource_var.h"
@@ -101,12 +103,14 @@ class OpContext : public virtual Context, Host {
 
   bool IsSteady(int index) const override { return weights_.slots.count(index); }
 
-  std::shared_ptr<const float[]> Cached(int index, const Form& form) override {
+  std::shared_ptr<const float[]> Cached(int index, const Packing& packing) override {
     const auto slot = weights_.slots.find(index);
     if (slot == weights_.slots.end()) return nullptr;
     const tf::Tensor& tensor = context_.input(index);
-    const auto packed = slot->second.Get(tensor.data(), form, memory().capacity() / 4,
-                                         [&] { return std::make_shared<tf::Tensor>(tensor); });
+    if (IsBorrowed(tensor)) return nullptr;
+    const WeightSlot::Source source{{tensor.data(), tensor.TotalBytes()},
+                                    [&] { return std::make_shared<tf::Tensor>(tensor); }};
+    const auto packed = slot->second.Get(source, packing, memory().capacity() / 4);
     if (!packed) refused_floats_ = 0;  // The op can do without.
     return packed;
   }
@@ -212,7 +216,7 @@ class FusedOpContext : public OpContext, public FusedContext {
     Variable& variable = variables_.at(index);
     const tf::Tensor& present = *variable.resource->tensor();
     const tf::TensorShape shape(sizes);
-    if (!present.RefCountIsOne()) ReleaseWeights(present.data());
+    if (!present.RefCountIsOne()) ForgetWeights({present.data(), present.TotalBytes()});
     if (in_place && present.RefCountIsOne() && present.shape() == shape) return Data(present);
     tf::Tensor next;
     return Check(context_.allocate_temp(tf::DT_FLOAT, shape, &next))
@@ -241,6 +245,7 @@ class FusedOpContext : public OpContext, public FusedContext {
   }
 
   std::optional<Input> RunHeadOnHost() override {
+    trace::SetRoute(trace::Route::kHost);
     return Check(head_.Run(context_, head_result_)) ? std::optional(View(head_result_))
                                                     : std::nullopt;
   }

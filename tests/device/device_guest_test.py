@@ -115,3 +115,27 @@ class GuestTest(absltest.TestCase):
         """
         library = self.built("cpu_op_library")
         self.assertEqual(processes.run_python(code, library).stdout, "3.0 6.0 host\n")
+
+    def test_another_authors_op_sees_a_cpu_and_leaves_no_stale_weights(self):
+        code = """
+            import sys
+            import tensorflow as tf
+            import tensorflow_tenon
+            ops = tf.load_op_library(sys.argv[1])
+            with tensorflow_tenon.trace() as trace:
+                print(ops.example_is_on_cpu().numpy())
+            print(*trace.routes("ExampleIsOnCpu"))
+            for device in "TENON:0", "CPU:0":
+                for write in (
+                    lambda v: ops.example_double_variable_later(v.handle),
+                    lambda v: ops.example_double_input(v.value()),
+                ):
+                    v = tf.Variable(tf.ones((64, 64)))
+                    product = tf.function(lambda: tf.ones((4, 64)) @ v)
+                    product(), product()
+                    with tf.device(device):
+                        write(v)
+                    print(product()[0, 0].numpy())
+        """
+        lines = processes.run_python(code, self.built("cpu_op_library")).stdout.split()
+        self.assertEqual(lines, ["True", "host"] + ["128.0"] * 4)

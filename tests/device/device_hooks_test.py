@@ -24,8 +24,7 @@ def replaced_functions():
     members = [value for module in modules for value in vars(module).values()]
     members += [value for c in members if issubclass(type(c), type) for value in vars(c).values()]
     functions = {value for value in members if type(value) is types.FunctionType}
-    hooks = [f for f in functions if Path(f.__code__.co_filename).parent == PACKAGE / "hooks"]
-    return [f for f in hooks if Path(f.__code__.co_filename).name != "dlpack.py"]
+    return [f for f in functions if Path(f.__code__.co_filename).parent == PACKAGE / "hooks"]
 
 
 class PickleTest(absltest.TestCase):

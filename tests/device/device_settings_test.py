@@ -11,12 +11,13 @@ REPORT = """
     import json
     import tensorflow as tf
     import tensorflow_tenon
+    from tensorflow.python.eager import context
     with tensorflow_tenon.trace() as trace:
         product = tf.fill((40, 50), 2.0) @ tf.fill((50, 60), 3.0)
     assert (product.numpy() == 300).all()
     print(json.dumps({
         "devices": [device.device_type for device in tf.config.list_physical_devices()],
-        "hooked": hasattr(tf.config.list_physical_devices, "__wrapped__"),
+        "hooked": hasattr(context.Context.list_physical_devices, "__wrapped__"),
         "isa": trace.isa,
         "routes": sorted(trace.routes("MatMul")),
         "table": str(trace),
@@ -46,6 +47,21 @@ class VariablesTest(absltest.TestCase):
         found, lines = report(TENON_ISA=BASELINE)
         self.assertEqual((found["isa"], found["routes"], lines), (BASELINE, ["tuned"], []))
         self.assertTrue(found["hooked"])
+
+    def test_winograd_can_be_turned_off(self):
+        code = """
+            import numpy as np
+            import tensorflow as tf
+            rng = np.random.default_rng(0)
+            x, w = (rng.choice([-3, -1, 2, 5], s) for s in [(1, 32, 32, 32), (3, 3, 32, 32)])
+            w = tf.Variable(w, dtype=tf.float32)
+            y = tf.function(lambda x: tf.nn.conv2d(x, w, 1, "SAME"))(np.float32(x))
+            print((y.numpy() % 1 == 0).all())
+        """
+        # The direct sum of small integers is exact.
+        for setting, is_exact in ("on", False), ("off", True):
+            result = processes.run_python(code, TENON_WINOGRAD=setting)
+            self.assertEqual(result.stdout, f"{is_exact}\n")
 
     def test_bad_values_get_one_line_each_and_the_default(self):
         found, lines = report(TENON_ISA="mmx", TENON_MEMORY_LIMIT="lots")

@@ -8,6 +8,7 @@ import tensorflow as tf
 from absl.testing import absltest
 
 import tensorflow_tenon
+from tests.support import processes
 
 
 def counts(trace, *ops):
@@ -41,21 +42,31 @@ class TraceTest(absltest.TestCase):
         self.assertLess(sum(seconds), time.perf_counter() - begin)
 
     def test_counts_bytes_by_direction(self):
-        with tf.device("CPU:0"):
-            x = tf.ones(1000, tf.float64)
-        with tensorflow_tenon.trace() as trace:
-            tf.cast(x, tf.float32).numpy()
-        self.assertEqual(trace.bytes_copied, {"to_device": 8000, "to_host": 4000, "on_device": 0})
+        code = """
+            import tensorflow as tf
+            import tensorflow_tenon
+            with tf.device("CPU:0"):
+                x = tf.ones(1000, tf.float64)
+            with tensorflow_tenon.trace() as trace:
+                tf.cast(x, tf.float32).numpy()
+            print(*trace.bytes_copied.items())
+        """
+        # Only checked mode copies between the CPU and the device.
+        self.assertEqual(
+            processes.run_python(code, TENON_CHECK="1").stdout,
+            "('to_device', 8000) ('to_host', 4000) ('on_device', 0)\n",
+        )
 
-    def test_large_tensors_cross_without_a_copy(self):
-        array = np.arange(1 << 22, dtype="float32")
-        with tensorflow_tenon.trace() as trace:
-            tensor = tf.constant(array)
-            result = (-tensor).numpy()
-        self.assertEndsWith(tensor.backing_device, "TENON:0")
-        self.assertEqual(sum(trace.bytes_copied.values()), 0)
-        np.testing.assert_array_equal(result, -array)
-        np.testing.assert_array_equal(tensor, array)
+    def test_tensors_cross_without_a_copy(self):
+        for size in 1, 1000, 1 << 22:
+            array = np.arange(size, dtype="float32")
+            with tensorflow_tenon.trace() as trace:
+                tensor = tf.constant(array)
+                result = (-tensor).numpy()
+            self.assertEndsWith(tensor.backing_device, "TENON:0")
+            self.assertEqual(sum(trace.bytes_copied.values()), 0)
+            np.testing.assert_array_equal(result, -array)
+            np.testing.assert_array_equal(tensor, array)
 
     def test_nesting(self):
         with tensorflow_tenon.trace() as outer:
@@ -81,5 +92,5 @@ class TraceTest(absltest.TestCase):
         self.assertEqual(lines[0].split(), ["op", "route", "count", "ms"])
         self.assertRegex(str(trace), r"(?m)^MatMul +tuned +1 +\d+\.\d{3}$")
         self.assertLen({len(line) for line in lines[:-2]}, 1)
-        self.assertEqual(lines[-2], "bytes copied: 0 to device, 256 to host, 0 on device")
+        self.assertEqual(lines[-2], "bytes copied: 0 to device, 0 to host, 0 on device")
         self.assertEqual(lines[-1], f"instruction set: {trace.isa}")

@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import functools
+import itertools
 import os
 import sys
 import tempfile
@@ -111,21 +112,22 @@ def compare(function, *arguments, on_device, onednn=False):
     return trace
 
 
-def same_as_stock(on_device, cases=((),), onednn=False):
-    """Makes a test method of a static function, which `compare` runs once for each case."""
+def same_as_stock(on_device, cases=((),), onednn=(False, True)):
+    """Makes a test method of a static function, which `compare` runs for each case and setting."""
 
     def decorate(function):
         program = _Program(function)
 
         def test(self):
             failures = []
-            for case in cases:
+            for case, setting in itertools.product(cases, onednn):
                 arguments = case if isinstance(case, tuple) else (case,)
                 try:
-                    compare(program, *arguments, on_device=on_device, onednn=onednn)
+                    compare(program, *arguments, on_device=on_device, onednn=setting)
                 except Exception as error:
                     failures.append(
-                        f"for {arguments}: {type(error).__name__}: {error}{error.__cause__ or ''}"
+                        f"for {arguments}, with oneDNN {setting}: "
+                        f"{type(error).__name__}: {error}{error.__cause__ or ''}"
                     )
             assert not failures, "\n".join(failures)
 

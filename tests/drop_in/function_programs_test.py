@@ -97,7 +97,8 @@ class ControlFlowTest(absltest.TestCase):
 
         return both_ways(run, tf.sin(data(2)))
 
-    @same_as_stock("")
+    # With oneDNN, stock's allocator waits ten seconds before each refusal.
+    @same_as_stock("", onednn=[False])
     def test_errors_keep_their_types():
         x = tf.sin(data(2, 3))
         unknown = tf.TensorSpec(None)

@@ -76,7 +76,7 @@ class KerasTest(absltest.TestCase):
     def test_grouped_convolution():
         return train([layers.Conv2D(4, 3, groups=2)], data(4, 5, 5, 4))
 
-    @same_as_stock("", onednn=True)
+    @same_as_stock("", onednn=[True])
     def test_channels_first():
         first = {"data_format": "channels_first"}
         stack = [layers.Conv2D(4, 3, **first), layers.MaxPooling2D(**first)]

@@ -1,9 +1,11 @@
-"""What stock TensorFlow can run only through oneDNN, which is on by default on most machines."""
+"""What stock TensorFlow does for CPU nodes alone: oneDNN's kernels, and some of Grappler's rules."""
 
+import numpy as np
 import tensorflow as tf
-from absl.testing import absltest
+from absl.testing import parameterized
+from tensorflow.python.framework import op_def_registry
 
-from tests.drop_in.comparison import data, outcome, same_as_stock
+from tests.drop_in.comparison import compare, data, outcome, same_as_stock
 
 nn = tf.nn
 IMAGE, VOLUME = (2, 6, 6, 4), (1, 5, 5, 5, 4)
@@ -67,7 +69,59 @@ def run(name, dtype):
     return results + [outcome(gradient, index) for index in range(len(inputs))]
 
 
-class OneDnnTest(absltest.TestCase):
-    @same_as_stock("", [(n, t) for n in CASES for t in ("float32", "bfloat16", "float16")], True)
+def volumes(compiled):
+    inputs = [tf.constant(data(*shape)) for shape in (VOLUME, (2, 2, 2, 4, 2))]
+
+    def step(x, w):
+        with tf.GradientTape() as tape:
+            tape.watch([x, w])
+            y = nn.max_pool3d(nn.conv3d(x, w, [1] * 5, "SAME"), 2, 2, "SAME")
+        return tape.gradient(y, [x, w])
+
+    return (tf.function(step) if compiled else step)(*inputs)
+
+
+def fused_with_a_head(name):
+    shapes, function = CASES[name]
+    return outcome(tf.function(lambda *x: tf.tanh(function(*x))), *(data(*s) for s in shapes))
+
+
+def powers():
+    return tf.function(lambda x: [x**3.0, tf.sin(tf.math.log1p(x))])(np.abs(data(64)))
+
+
+def _has_onednn():
+    return op_def_registry.get("_MklNativeConv3D") is not None
+
+
+class OneDnnTest(parameterized.TestCase):
+    @same_as_stock("", [(n, t) for n in CASES for t in ("float32", "bfloat16", "float16")], [True])
     def test_with_onednn(name, dtype):
         return run(name, dtype)
+
+    @parameterized.parameters(False, True)
+    def test_the_host_route_takes_onednns_kernels(self, compiled):
+        if not _has_onednn():
+            self.skipTest("this TensorFlow was built without oneDNN")
+        ops = [
+            "Conv3D",
+            "Conv3DBackpropInputV2",
+            "Conv3DBackpropFilterV2",
+            "MaxPool3D",
+            "MaxPool3DGrad",
+        ]
+        trace = compare(volumes, compiled, on_device=f"_MklNative{ops[0]}", onednn=True)
+        self.assertEqual(trace.routes(f"_MklNative{ops[1]}"), {"host"})
+        self.assertEmpty({record.op for record in trace.ops} & set(ops[:3]))
+        compare(volumes, compiled, on_device=" ".join(ops), onednn=False)
+
+    @parameterized.parameters(
+        ("grouped", "_TenonConv2D"), ("depthwise_uneven_strides", "_TenonDepthwiseConv2dNative")
+    )
+    def test_a_fused_op_whose_head_is_stocks_says_so(self, name, op):
+        trace = compare(fused_with_a_head, name, on_device=op, onednn=True)
+        self.assertEqual(trace.routes(op), {"host"})
+
+    def test_grapplers_rules_for_the_cpu_apply(self):
+        trace = compare(powers, on_device="_TenonFused _UnaryOpsComposition")
+        self.assertEmpty(trace.routes("Pow"))

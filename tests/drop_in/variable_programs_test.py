@@ -98,15 +98,6 @@ class VariablesTest(absltest.TestCase):
         run(tf.constant(5))
         return on_cpu, count, total, name
 
-    def test_known_difference_one_op_with_variables_on_both_devices(self):
-        with tf.device("CPU:0"):
-            weight = tf.Variable(data(3))
-        momentum = tf.Variable(data(3))
-        with self.assertRaisesRegex(tf.errors.InvalidArgumentError, "TENON:0 vs .*CPU:0"):
-            tf.raw_ops.ResourceApplyMomentum(
-                var=weight.handle, accum=momentum.handle, lr=0.1, grad=data(3), momentum=0.9
-            )
-
     @same_as_stock("AssignVariableOp")
     def test_variable_used_under_the_cpu_scope():
         variable = tf.Variable(data(4, 2))

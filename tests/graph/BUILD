@@ -21,6 +21,10 @@ pytest_test(
 
 pytest_test(
     name = "variable_updates_test",
-    srcs = ["variable_updates_test.py"],
+    srcs = [
+        "limits_test.py",
+        "variable_updates_test.py",
+        "weight_cache_test.py",
+    ],
     deps = _HELPERS,
 )

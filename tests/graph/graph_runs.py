@@ -39,7 +39,9 @@ def run(program, inputs, dtype="float32", static=True):
 
 
 def on_tenon(function, *arguments, fusion="on"):
-    worker = processes.worker(TENON="on", TENON_FUSION=fusion, TF_NUM_INTRAOP_THREADS="3")
+    worker = processes.worker(
+        TENON="on", TENON_FUSION=fusion, TF_NUM_INTRAOP_THREADS="3", TF_ENABLE_ONEDNN_OPTS="0"
+    )
     return worker.submit(function, *arguments).result()
 
 

@@ -2,8 +2,6 @@
 
 import concurrent.futures
 import gc
-import os
-import tempfile
 
 import numpy as np
 import tensorflow as tf
@@ -129,69 +127,3 @@ class UpdatesTest(parameterized.TestCase):
                 fed = session.run(end, {middle: [9, 16, 25]})
         self.assertEqual(trace.routes("_TenonFused"), {"tuned"})
         np.testing.assert_array_equal([*both, fed], [[1, 4, 9], [1, 3, 5], [5, 7, 9]])
-
-
-def _restore(v, folder):
-    path = tf.train.Checkpoint(v=tf.Variable(v * 2)).write(os.path.join(folder, "weights"))
-    tf.train.Checkpoint(v=v).read(path)
-
-
-_WRITERS = {
-    "assign": lambda v, _: v.assign(v * 2),
-    "assign_add": lambda v, _: v.assign_add(v),
-    "slice": lambda v, _: v[:3].assign(v[:3] + 1),
-    "scatter": lambda v, _: v.scatter_add(tf.IndexedSlices(tf.ones_like(v[:1]), [1])),
-    "scatter_nd": lambda v, _: v.scatter_nd_add([[0, 0]], [1.0]),
-    "apply": lambda v, _: tf.raw_ops.ResourceApplyGradientDescent(
-        var=v.handle, alpha=0.5, delta=v * 1
-    ),
-    "fused": lambda v, _: tf.function(lambda: v.assign_sub(v * 0.5))(),
-    "xla": lambda v, _: tf.function(lambda: v.assign_sub(v * 0.5), jit_compile=True)(),
-    "restore": _restore,
-    "in place": lambda v, _: tf.raw_ops.InplaceAdd(x=v.value(), i=[0], v=tf.ones_like(v[:1])),
-}
-
-
-class WeightCacheTest(parameterized.TestCase):
-    @parameterized.parameters(list(_WRITERS))
-    def test_no_write_leaves_stale_weights(self, writer):
-        x, start = normals((20, 300), (300, 200))
-        v = tf.Variable(start)
-        product = tf.function(lambda x: x @ v)
-        before = _in_use()
-        product(x)
-        self.assertGreaterEqual(_in_use() - before, start.nbytes, "nothing was cached")
-        for _ in range(4):
-            old = v.numpy()
-            _WRITERS[writer](v, self.enter_context(tempfile.TemporaryDirectory()))
-            self.assertFalse(np.array_equal(old, v.numpy()))
-            for _ in range(2):
-                np.testing.assert_allclose(product(x), np.float64(x) @ v.numpy(), atol=2e-3)
-
-    def test_a_v1_variable_is_not_cached(self):
-        x, start = normals((20, 30), (30, 20))
-        with tf.Graph().as_default(), tf.compat.v1.Session() as session:
-            v = tf.raw_ops.VariableV2(shape=start.shape, dtype=tf.float32)
-            product = tf.matmul(x, v)
-            for scale in 1, 2:
-                session.run(tf.raw_ops.Assign(ref=v, value=start * scale).op)
-                np.testing.assert_allclose(session.run(product), x @ start * scale, atol=1e-4)
-
-    def test_training_holds_nothing(self):
-        x, start = normals((20, 300), (300, 200))
-        v = tf.Variable(start)
-        step = tf.function(lambda x: [v.assign_sub(v * tf.reduce_mean(x @ v)), 0][1])
-        before = _in_use()
-        step(x)
-        self.assertLess(_in_use() - before, start.nbytes)
-
-    def test_functions_share_packed_weights_and_give_them_back(self):
-        x, start = normals((20, 300), (300, 200))
-        v = tf.Variable(start)
-        before = _in_use()
-        functions = [tf.function(lambda x, i=i: x @ v + i) for i in range(4)]
-        for function in functions:
-            function(x)
-        self.assertBetween(_in_use() - before, start.nbytes, 1.5 * start.nbytes)
-        del functions, function
-        self.assertLess(_in_use() - before, start.nbytes)

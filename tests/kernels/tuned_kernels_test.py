@@ -23,8 +23,10 @@ _BEST = _instruction_sets()[-1]
 
 
 def _tenon(isa=_BEST):
-    # An odd number of threads, so that work is cut unevenly.
-    return processes.worker(TENON="on", TENON_ISA=isa, TF_NUM_INTRAOP_THREADS="3")
+    # An odd number of threads, so that work is cut unevenly. The host route is the reference's.
+    return processes.worker(
+        TENON="on", TENON_ISA=isa, TF_NUM_INTRAOP_THREADS="3", TF_ENABLE_ONEDNN_OPTS="0"
+    )
 
 
 def _on_tenon(cases, isa=_BEST):

@@ -51,7 +51,7 @@ class ProfileCommandTest(absltest.TestCase):
         self.assertIn(("MatMul", "tuned", 4), [row[:3] for row in on_device])
         self.assertIn(("StringUpper", "cpu", 2), [row[:3] for row in on_cpu])
         self.assertEqual(on_device, sorted(on_device, key=lambda row: -row[3]))
-        self.assertIn(f"{2 * 64 * 64 * 4:,} to host", result.stderr)
+        self.assertIn("bytes copied: 0 to device, 0 to host", result.stderr)
 
     def test_a_script_that_runs_no_op_is_a_failure(self):
         result = self.profile("pass")

@@ -1,6 +1,7 @@
 package(default_visibility = [
     "//plugin/graph:__pkg__",
     "//plugin/kernels:__pkg__",
+    "//plugin/placement:__pkg__",
 ])
 
 cc_library(

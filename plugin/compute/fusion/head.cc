@@ -8,7 +8,7 @@
 namespace tenon::fusion {
 namespace {
 
-enum Term { kBias, kScale, kShift, kResidual, kClamp, kEnd };
+enum Term { kBias, kCenter, kScale, kShift, kResidual, kClamp, kEnd };
 
 // Returns the one function or view that uses `value`, if nothing else does, and otherwise -1.
 int SoleUser(const Values& values, int value) {
@@ -27,7 +27,7 @@ int SoleUser(const Values& values, int value) {
 }  // namespace
 
 void Values::FoldIntoHead(int64_t columns) {
-  Value head{Value::kHead, list[0].shape, {-1, -1, -1, -1}};
+  Value head{Value::kHead, list[0].shape, {-1, -1, -1, -1, -1}};
   const Shape& shape = head.shape;
   const auto add = [&](const char* function, std::vector<int> operands) {
     list.push_back({Value::kFunction, list[operands[0]].shape, std::move(operands), function});
@@ -54,10 +54,10 @@ void Values::FoldIntoHead(int64_t columns) {
       head.operands[kScale] = other;
       next = kShift;
     } else if ((user.function == "AddV2" || subtracts) && per_column && next <= kShift) {
-      // A bias and then a batch norm's mean become one term.
-      int& term = head.operands[next == kBias ? kBias : kShift];
-      const int addend = subtracts ? add("Neg", {other}) : other;
-      term = term < 0 ? addend : add("AddV2", {term, addend});
+      // Two terms are never added to each other first, which would round differently.
+      const int term = next == kScale ? kShift : next;
+      head.operands[term] = subtracts ? add("Neg", {other}) : other;
+      next = term + 1;
     } else if (user.function == "AddV2" && others == shape && !list[other].is_bool &&
                next <= kResidual) {
       head.operands[kResidual] = other;

@@ -17,6 +17,9 @@ constexpr int64_t kWidestRow = 2 * kTile;
 // The most terms that are added in float32 before their sum is widened.
 constexpr int64_t kNarrowTerms = 16;
 
+// A task keeps its tiles on its stack if they fit in this.
+constexpr int64_t kStackFloats = 24 << 10;
+
 // Tiles are whole rows of the last two dimensions, or pieces of one long row.
 struct Tiling {
   explicit Tiling(const std::vector<int64_t>& sizes) : counts(sizes) {
@@ -41,37 +44,46 @@ struct Tiling {
     return index;
   }
 
+  // The corner's index in the outermost dimension.
+  int64_t FirstIndex(int64_t tile) const { return tile / (total / counts[0]) * StepOf(0); }
+  // The floats that one tile takes, with room for a vector past its end.
+  int64_t floats() const { return RoundUp(rows * columns, kMaxLanes) + kMaxLanes; }
+
   std::vector<int64_t> counts;
   int64_t rows, columns, total = 1;
 };
 
 // One task's totals, for the elements [begin, end) of a sum.
 struct Totals {
-  double* data() const { return reinterpret_cast<double*>(memory.get()); }
+  Totals(const Tiling& tiling, const Loop::Sum& sum, int64_t first_tile, int64_t last_tile)
+      : end(sum.size) {
+    if (const int64_t stride = sum.to.strides[0]) {
+      begin = tiling.FirstIndex(first_tile) * stride;
+      end = std::min(end, (tiling.FirstIndex(last_tile) + tiling.StepOf(0)) * stride);
+    }
+  }
 
-  int64_t begin = 0, end = 0;
-  Scratch memory = NoScratch();
+  int64_t begin = 0, end;
+  double* data = nullptr;
 };
 
 class Task {
  public:
-  Task(const Loop& loop, const Tiling& tiling, void* const* buffers, Totals* totals)
+  Task(const Loop& loop, const Tiling& tiling, void* const* buffers, Totals* totals, float* tiles)
       : loop_(loop),
         tiling_(tiling),
         buffers_(buffers),
         totals_(totals),
-        tile_size_(RoundUp(tiling.rows * tiling.columns, kMaxLanes) + kMaxLanes),
+        tile_size_(tiling.floats()),
+        memory_(tiles),
         lanes_(loop.loads.size() + loop.steps.size()),
         loaded_(loop.loads.size(), -1),
         narrow_(loop.sums.size()) {}
 
-  void Run(const Runtime& runtime, int64_t begin, int64_t end) {
+  void Run(int64_t begin, int64_t end) {
     index_ = tiling_.Corner(begin);
-    for (size_t i = 0; i < loop_.sums.size(); ++i) {
-      if (!StartTotals(runtime, loop_.sums[i], end - 1, totals_[i])) return;
-    }
-    memory_ = runtime.Allocate((loop_.loads.size() + loop_.tiles + loop_.sums.size()) * tile_size_);
-    if (!memory_) return;
+    for (size_t i = 0; i < loop_.sums.size(); ++i)
+      std::fill_n(totals_[i].data, totals_[i].end - totals_[i].begin, 0.0);
     std::vector<size_t> loads(loop_.loads.size());
     std::iota(loads.begin(), loads.end(), 0);
     Prefetcher prefetcher(loop_, buffers_, index_, tiling_.rows * tiling_.columns);
@@ -117,18 +129,6 @@ class Task {
     if (!narrow.terms) std::fill_n(NarrowTile(sum), columns_, 0.f);
     functions_.add_rows(data, rows_, columns_, NarrowTile(sum));
     narrow = {sums, columns_, narrow.terms + rows_};
-  }
-
-  bool StartTotals(const Runtime& runtime, const Loop::Sum& sum, int64_t last_tile,
-                   Totals& totals) {
-    totals.end = sum.size;
-    if (const int64_t stride = sum.to.strides[0]) {
-      totals.begin = index_[0] * stride;
-      totals.end = std::min(sum.size, (tiling_.Corner(last_tile)[0] + tiling_.StepOf(0)) * stride);
-    }
-    totals.memory = runtime.Allocate(2 * (totals.end - totals.begin));
-    if (totals.memory) std::fill_n(totals.data(), totals.end - totals.begin, 0.0);
-    return totals.memory != nullptr;
   }
 
   void Advance() {
@@ -194,7 +194,7 @@ class Task {
   void Add(const Loop::Step& step) {
     const Loop::Access& to = loop_.sums[step.store].to;
     const float* data = lanes_[step.lanes[0]].data;
-    double* sums = totals_[step.store].data() + (Offset(to) - totals_[step.store].begin);
+    double* sums = totals_[step.store].data + (Offset(to) - totals_[step.store].begin);
     const int64_t down = to.strides.end()[-2];
     if (to.strides.back() && !down && tiling_.counts.back() == 1 && 2 * rows_ < kNarrowTerms) {
       AddFewRows(step.store, data, sums);
@@ -211,7 +211,7 @@ class Task {
   Totals* const totals_;
   const RowFunctions functions_ = RowFunctions::Get();
   const int64_t tile_size_;
-  Scratch memory_ = NoScratch();
+  float* const memory_;
   std::vector<Lane> lanes_;
   std::vector<int64_t> loaded_;  // The offset that each load's tile holds.
   std::vector<Narrow> narrow_;
@@ -229,9 +229,8 @@ void Finish(const Runtime& runtime, const Loop::Sum& sum, const Totals* totals, 
       std::fill_n(all, end - begin, 0.0);
       for (int64_t task = 0; task < tasks; ++task) {
         const Totals& part = totals[task * stride];
-        if (!part.memory) return;  // The op has failed.
         for (int64_t i = std::max(begin, part.begin); i < std::min(end, part.end); ++i) {
-          all[i - begin] += part.data()[i - part.begin];
+          all[i - begin] += part.data[i - part.begin];
         }
       }
       for (int64_t i = begin; i < end; ++i)
@@ -246,6 +245,7 @@ void Loop::Run(const Runtime& runtime, void* const* buffers) const {
   int64_t elements = 1, tasks = 0;
   for (const int64_t size : sizes) elements *= size;
   std::vector<Totals> totals;
+  Scratch memory = NoScratch();
   if (elements) {
     const Tiling tiling(sizes);
     tasks = std::min(runtime.TasksFor(elements * cost), tiling.total);
@@ -253,10 +253,30 @@ void Loop::Run(const Runtime& runtime, void* const* buffers) const {
       // Each task has all of such a sum's totals, which must stay small beside its input.
       if (!sum.to.strides[0]) tasks = std::clamp<int64_t>(elements / (8 * sum.size), 1, tasks);
     }
-    totals.resize(tasks * sums.size());
+    const auto first_tile = [&](int64_t task) { return tiling.total * task / tasks; };
+
+    // No task allocates, so a loop that writes a variable in place writes all of it or nothing.
+    const int64_t tile_floats = (loads.size() + tiles + sums.size()) * tiling.floats();
+    const int64_t heap_tile_floats = tile_floats > kStackFloats ? tile_floats : 0;
+    const auto floats_of = [](const Totals& t) {
+      return RoundUp(2 * (t.end - t.begin), kMaxLanes);
+    };
+    int64_t floats = tasks * heap_tile_floats;
+    totals.reserve(tasks * sums.size());
+    for (int64_t i = 0; i < tasks; ++i) {
+      for (const Sum& sum : sums)
+        floats += floats_of(totals.emplace_back(tiling, sum, first_tile(i), first_tile(i + 1) - 1));
+    }
+    if (floats && !(memory = runtime.Allocate(floats))) return;
+    float* next = memory.get() + tasks * heap_tile_floats;
+    for (Totals& each : totals)
+      each.data = reinterpret_cast<double*>(std::exchange(next, next + floats_of(each)));
+
     runtime.ParallelFor(tasks, [&](int64_t i) {
-      Task(*this, tiling, buffers, totals.data() + i * sums.size())
-          .Run(runtime, tiling.total * i / tasks, tiling.total * (i + 1) / tasks);
+      alignas(64) float stack[kStackFloats];
+      float* const own_tiles = heap_tile_floats ? &memory[i * heap_tile_floats] : stack;
+      Task(*this, tiling, buffers, totals.data() + i * sums.size(), own_tiles)
+          .Run(first_tile(i), first_tile(i + 1));
     });
   }
   for (size_t i = 0; i < sums.size(); ++i) {

@@ -68,7 +68,13 @@ void AssignTiles(Loop& loop) {
 class Planner {
  public:
   explicit Planner(const Values& values)
-      : values_(values), list_(values.list), wanted_(list_.size()), buffer_(list_.size(), -1) {}
+      : values_(values),
+        list_(values.list),
+        wanted_(list_.size()),
+        buffer_(list_.size(), -1),
+        uses_left_(list_.size()),
+        uses_here_(list_.size()),
+        cost_(list_.size()) {}
 
   Plan Run() && {
     for (const auto* results : {&values_.outputs, &values_.variables}) {
@@ -111,7 +117,9 @@ class Planner {
     }
     for (const int operand : value.operands) {
       const bool in_loop = value.kind == Value::kFunction || value.kind == Value::kSum;
-      if (operand >= 0) Want(operand, !in_loop || list_[operand].shape != Domain(v));
+      if (operand < 0) continue;
+      ++uses_left_[operand];
+      Want(operand, !in_loop || list_[operand].shape != Domain(v));
     }
   }
 
@@ -187,23 +195,25 @@ class Planner {
 
   // A value that a later pass needs too is stored, if computing it again would cost more than
   // writing it, which reads the memory first, and reading it back.
-  void StoreWhatIsDear(const std::vector<int>& order) {
-    const std::set<int> here(order.begin(), order.end());
-    std::set<int> later;
-    for (int v = 0; v < static_cast<int>(list_.size()); ++v) {
-      if (wanted_[v] == kUnused || buffer_[v] >= 0 || here.count(v)) continue;
-      later.insert(list_[v].operands.begin(), list_[v].operands.end());
+  void ChooseStoredValues(const std::vector<int>& order) {
+    for (const int v : order) {
+      for (const int operand : list_[v].operands) ++uses_here_[operand];
     }
-    std::map<int, int> cost;
     for (const int v : order) {
       if (wanted_[v] == kStored) continue;
-      cost[v] = Elementwise::Find(list_[v].function)->cost;
+      int cost = Elementwise::Find(list_[v].function)->cost;
       for (const int operand : list_[v].operands) {
-        cost[v] += cost.count(operand)                 ? cost[operand]
-                   : list_[operand].shape == Domain(v) ? kMemoryCost
-                                                       : 0;
+        const bool is_loaded = wanted_[operand] == kStored;
+        cost += !is_loaded ? cost_[operand] : list_[operand].shape == Domain(v) ? kMemoryCost : 0;
       }
-      if (later.count(v) && cost[v] > 3 * kMemoryCost) wanted_[v] = kStored, cost.erase(v);
+      cost_[v] = std::min(cost, 4 * kMemoryCost);
+      if (uses_left_[v] > uses_here_[v] && cost > 3 * kMemoryCost) wanted_[v] = kStored;
+    }
+    for (const int v : order) {
+      for (const int operand : list_[v].operands) {
+        uses_here_[operand] = 0;
+        uses_left_[operand] -= wanted_[v] == kStored;
+      }
     }
   }
 
@@ -211,7 +221,7 @@ class Planner {
     std::set<int> seen;
     std::vector<int> order, leaves;
     for (const int root : roots) Collect(root, seen, order, leaves);
-    StoreWhatIsDear(order);
+    ChooseStoredValues(order);
 
     Loop loop{Domain(roots[0])};
     std::map<int, int> lanes;
@@ -275,7 +285,7 @@ class Planner {
   // A running total, such as a loop's gradient of its weights, is best added to where it lies.
   void LetHeadAdd() {
     const std::vector<int>& terms = plan_.head_operands;  // The residual is the last.
-    if (terms.empty() || terms.back() < 0 || std::count(terms.begin(), terms.end(), -1) != 3)
+    if (terms.empty() || terms.back() < 0 || std::count(terms.begin(), terms.end(), -1) != 4)
       return;
     const Buffer& total = plan_.buffers[terms.back()];
     Buffer& result = plan_.buffers[plan_.head_buffer];
@@ -328,7 +338,10 @@ class Planner {
   const Values& values_;
   const std::vector<Value>& list_;
   std::vector<Need> wanted_;
-  std::vector<int> buffer_;  // By value.
+  std::vector<int> buffer_;  // By value, as are the next three.
+  // By values that are not stored yet, and by those of the present loop.
+  std::vector<int> uses_left_, uses_here_;
+  std::vector<int> cost_;    // Of computing it again from what is stored.
   std::vector<Life> lives_;  // By buffer.
   int clock_ = 0;
   Plan plan_;
@@ -342,9 +355,8 @@ Epilogue Plan::HeadEpilogue(void* const* addresses) const {
   const auto term = [&](int i) {
     return head_operands[i] < 0 ? nullptr : static_cast<const float*>(addresses[head_operands[i]]);
   };
-  Epilogue epilogue{term(0), term(1), term(2), term(3)};
-  if (!head_clamp.empty()) epilogue.low = 0;
-  if (head_clamp == "Relu6") epilogue.high = 6;
+  Epilogue epilogue{term(0), term(1), term(2), term(3), term(4)};
+  if (!head_clamp.empty()) epilogue.high = head_clamp == "Relu6" ? 6 : Epilogue::kInfinity;
   return epilogue;
 }
 

@@ -40,7 +40,7 @@ struct Value {
     kFunction,
     kSum,   // Its operand, broadcast to `domain`, summed down to `kept`, over `divisor`.
     kView,  // Its operand's memory.
-    kHead,  // The head's result. Operands, or -1: bias, scale, shift, residual. See Epilogue.
+    kHead,  // The head's result. Operands, or -1: Epilogue's five terms.
   };
 
   Kind kind;

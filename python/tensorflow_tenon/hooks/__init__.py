@@ -15,6 +15,7 @@ _FOR_THE_DEVICE = (
     "device_policy",
     "devices_for_keras",
     "dlpack",
+    "mixed_replicas",
     "op_libraries",
     "pluggable_list",
     "saved_devices",

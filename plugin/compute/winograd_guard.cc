@@ -1,0 +1,124 @@
+#include "plugin/compute/winograd_guard.h"
+
+#include <algorithm>
+#include <cmath>
+#include <mutex>
+
+#include "plugin/compute/magnitudes.h"
+
+namespace tenon {
+namespace {
+
+// Random initial weights are exactly zero about once in 2^23, which must not cost a large layer its
+// speed. A mask or a pruned filter has far more.
+constexpr int64_t kWeightsPerChanceZero = 1 << 18;
+
+// How much larger than an output's own window the rest of its tile may be. A tile of 4 rounds about
+// five units of its largest value, so an output's error stays below 2e-5 of its own scale.
+constexpr float kWidestRange = 32;
+
+// In ordinary training the largest point is about 20 times a gradient's value.
+constexpr float kMostCancellation = 1024;
+
+constexpr int kSpan = 6;  // Of a tile of 4.
+
+// Appends the tile's overshadowed outputs, given the magnitudes of its image's pixels.
+void SearchTile(const Window& w, const float* magnitudes, int64_t image, int64_t top, int64_t left,
+                std::vector<int64_t>& found) {
+  const int64_t y0 = top - w.y.before, x0 = left - w.x.before;
+  const auto over = [&](int64_t y_first, int64_t x_first, int64_t size, const auto& visit) {
+    const int64_t y_end = std::min(y_first + size, w.y.input);
+    const int64_t x_end = std::min(x_first + size, w.x.input);
+    for (int64_t y = std::max<int64_t>(y_first, 0); y < y_end; ++y) {
+      for (int64_t x = std::max<int64_t>(x_first, 0); x < x_end; ++x)
+        visit(magnitudes[y * w.x.input + x]);
+    }
+  };
+  float least = INFINITY, most = 0;
+  over(y0, x0, kSpan, [&](float value) {
+    least = std::min(least, value);
+    most = std::max(most, value);
+  });
+  const float enough = most / kWidestRange;
+  const bool every_window_has_a_pixel =
+      y0 > -3 && x0 > -3 && y0 + 3 < w.y.input && x0 + 3 < w.x.input;
+  if (least >= enough && every_window_has_a_pixel) return;
+  for (int64_t y = top; y < std::min(top + 4, w.y.output); ++y) {
+    for (int64_t x = left; x < std::min(left + 4, w.x.output); ++x) {
+      float own = 0;
+      over(y - w.y.before, x - w.x.before, 3, [&](float value) { own = std::max(own, value); });
+      if (own < enough) found.push_back((image * w.y.output + y) * w.x.output + x);
+    }
+  }
+}
+
+}  // namespace
+
+bool IsOrdinaryFilter(const WinogradTiles& tiles, const float* filter, float* weights) {
+  const int64_t c = tiles.window.channels, n = tiles.features;
+  std::vector<float> low(n), high(n);
+  std::fill_n(weights, c, 0.f);
+  int64_t zeros = 0;
+  for (int64_t tap = 0; tap < 9; ++tap)
+    zeros += Magnitudes::Get().survey(filter + tap * c * n, c, n, low.data(), high.data(), weights);
+  return zeros <= 9 * c * n / kWeightsPerChanceZero && !std::count(low.begin(), low.end(), 0.f) &&
+         !std::count(high.begin(), high.end(), 0.f);
+}
+
+std::optional<std::vector<int64_t>> FindOvershadowedPixels(const Runtime& runtime,
+                                                           const WinogradTiles& tiles,
+                                                           const float* input,
+                                                           const float* weights) {
+  // In a tile of 2, each output is made of its own window's values alone.
+  std::vector<int64_t> pixels;
+  if (tiles.size == 2) return pixels;
+  const Window& w = tiles.window;
+  const Scratch magnitudes = runtime.Allocate(w.batch * w.input_pixels());
+  if (!magnitudes) return std::nullopt;
+  runtime.ParallelRanges(w.batch * w.input_pixels(), w.channels, [&](int64_t begin, int64_t end) {
+    Magnitudes::Get().largest_of_rows(input + begin * w.channels, end - begin, w.channels, weights,
+                                      &magnitudes[begin]);
+  });
+  std::mutex mutex;
+  runtime.ParallelRanges(
+      w.batch * tiles.down(), 2 * kSpan * kSpan * tiles.across(), [&](int64_t begin, int64_t end) {
+        std::vector<int64_t> found;
+        for (int64_t row = begin; row < end; ++row) {
+          const int64_t image = row / tiles.down(), top = row % tiles.down() * 4;
+          for (int64_t left = 0; left < w.x.output; left += 4)
+            SearchTile(w, &magnitudes[image * w.input_pixels()], image, top, left, found);
+        }
+        std::lock_guard lock(mutex);
+        pixels.insert(pixels.end(), found.begin(), found.end());
+      });
+  if (static_cast<int64_t>(pixels.size()) > w.batch * w.output_pixels() / 4) return std::nullopt;
+  std::sort(pixels.begin(), pixels.end());
+  return pixels;
+}
+
+bool IsOrdinaryFilterGradient(const WinogradTiles& tiles, const float* points,
+                              const float* gradient) {
+  const Magnitudes magnitudes = Magnitudes::Get();
+  const int64_t c = tiles.window.channels, n = tiles.features;
+  std::vector<float> largest(n), scale(c + n), own(c + n);  // The channels', then the features'.
+  bool has_negative = false, has_positive = false;
+  for (int64_t i = 0; i < c; ++i) {
+    magnitudes.largest_of_columns(points + i * n, tiles.points(), c * n, n, largest.data());
+    magnitudes.sum(largest.data(), 1, n, &scale[i], &scale[c]);
+    for (int64_t j = 0; j < n && !(has_negative && has_positive); ++j) {
+      const float center = gradient[(4 * c + i) * n + j] * kMostCancellation;
+      has_negative |= center < -largest[j];
+      has_positive |= center > largest[j];
+    }
+  }
+  for (int64_t tap = 0; tap < 9; ++tap) {
+    std::fill(own.begin(), own.end(), 0.f);
+    magnitudes.sum(gradient + tap * c * n, c, n, &own[0], &own[c]);
+    for (int64_t i = 0; i < c + n; ++i) {
+      if (!(own[i] * kMostCancellation >= scale[i])) return false;
+    }
+  }
+  return has_negative && has_positive;
+}
+
+}  // namespace tenon

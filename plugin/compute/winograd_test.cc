@@ -1,0 +1,102 @@
+// The exact properties that Winograd's convolution must not lose. Its values are checked beside
+// those of the other convolutions.
+
+#include "plugin/compute/winograd.h"
+
+#include <algorithm>
+
+#include "plugin/compute/convolution.h"
+#include "plugin/compute/testing.h"
+
+namespace tenon::testing {
+namespace {
+
+constexpr int64_t kSide = 22, kChannels = 33, kFeatures = 34, kPixels = kSide * kSide;
+constexpr Window kWindow{1, {kSide, kSide, 3, 1, 1, 1}, {kSide, kSide, 3, 1, 1, 1}, kChannels};
+
+struct Layer {
+  Layer(const Runtime& runtime, Random& random)
+      : runtime(runtime),
+        input(random.Floats(kPixels * kChannels)),
+        filter(random.Floats(9 * kChannels * kFeatures)),
+        upstream(random.Floats(kPixels * kFeatures)) {
+    REQUIRE(winograd.tile_size() == 4);
+  }
+
+  // These return whether Winograd's algorithm took the case.
+  bool Forward(const Epilogue& epilogue = {}) {
+    const Scratch prepared = winograd.Prepare(runtime, Filter());
+    return winograd.Convolve(runtime, input.data(), Filter(), prepared.get(), epilogue,
+                             output.data());
+  }
+  bool FilterGradient() {
+    std::vector<float> gradient(filter.size());
+    return winograd.FilterGradient(runtime, input.data(), upstream.data(), gradient.data());
+  }
+
+  Matrix Filter() const { return FilterMatrix(kWindow, filter.data(), kFeatures); }
+  static void Fill(std::vector<float>& image, int64_t first, int64_t last, float value) {
+    const int64_t depth = image.size() / kPixels;
+    for (int64_t y = first; y <= last; ++y)
+      std::fill_n(&image[(y * kSide + first) * depth], (last - first + 1) * depth, value);
+  }
+
+  const Runtime& runtime;
+  const Winograd winograd = *Winograd::IfFaster(kWindow, kFeatures, Winograd::Use::kInference);
+  std::vector<float> input, filter, upstream, output = std::vector<float>(kPixels * kFeatures);
+};
+
+TEST_CASE("a huge pixel reaches only the outputs whose window holds it") {
+  OnEveryIsa([](const Runtime& runtime, Random& random) {
+    for (const int64_t at : {0, 11, 21}) {
+      Layer layer(runtime, random);
+      const Epilogue epilogue{.bias = layer.filter.data(), .residual = layer.upstream.data()};
+      std::vector<float> direct(layer.output.size());
+      Layer::Fill(layer.input, at, at, at == 11 ? 1e20 : 1e4);
+      REQUIRE(layer.Forward(epilogue));
+      Convolve(runtime, kWindow, layer.input.data(), layer.Filter(), nullptr, epilogue,
+               direct.data());
+      for (std::vector<float>* image : {&layer.output, &direct})
+        Layer::Fill(*image, std::max<int64_t>(at - 1, 0), std::min(at + 1, kSide - 1), 0);
+      CheckSums(layer.output, {direct.begin(), direct.end()}, 9 * kChannels, 40);
+    }
+  });
+}
+
+TEST_CASE("a window of zeros gives exactly zero") {
+  OnEveryIsa([](const Runtime& runtime, Random& random) {
+    Layer layer(runtime, random);
+    Layer::Fill(layer.input, 5, 10, 0);
+    REQUIRE(layer.Forward());
+    CHECK(std::count(layer.output.begin(), layer.output.end(), 0.f) == 4 * 4 * kFeatures);
+  });
+}
+
+TEST_CASE("a filter with a zero, or with a feature of one sign, is applied directly") {
+  OnEveryIsa([](const Runtime& runtime, Random& random) {
+    for (const float sign : {0, 1, -1}) {
+      Layer layer(runtime, random);
+      if (!sign) layer.filter.back() = 0;
+      for (size_t i = kFeatures - 1; sign && i < layer.filter.size(); i += kFeatures)
+        layer.filter[i] = std::copysign(layer.filter[i], sign);
+      CHECK_FALSE(layer.Forward());
+    }
+  });
+}
+
+TEST_CASE("a filter's gradient is computed directly where its terms cancel or have one sign") {
+  OnEveryIsa([](const Runtime& runtime, Random& random) {
+    Layer masked(runtime, random), positive(runtime, random);
+    CHECK(masked.FilterGradient());
+    Layer::Fill(masked.input, 9, 9, 1e6);
+    Layer::Fill(masked.upstream, 8, 10, 0);
+    CHECK_FALSE(masked.FilterGradient());
+    for (std::vector<float>* image : {&positive.input, &positive.upstream}) {
+      for (float& value : *image) value = std::abs(value);
+    }
+    CHECK_FALSE(positive.FilterGradient());
+  });
+}
+
+}  // namespace
+}  // namespace tenon::testing

@@ -1,0 +1,52 @@
+// The op through which Python's values become eager tensors. Only adapter.cc includes this.
+
+#ifndef TENON_PLUGIN_KERNELS_EAGER_CONST_H_
+#define TENON_PLUGIN_KERNELS_EAGER_CONST_H_
+
+#include "tensorflow/core/common_runtime/dma_helper.h"
+#include "tensorflow/core/framework/op_kernel.h"
+
+namespace tenon {
+
+namespace tf = ::tensorflow;
+
+// Whether the memory belongs to someone else, such as a fed array, who may change it at any time.
+inline bool IsBorrowed(const tf::Tensor& tensor) {
+  auto* buffer = const_cast<tf::TensorBuffer*>(tf::DMAHelper::buffer(&tensor));
+  return buffer && !buffer->root_buffer()->OwnsMemory();
+}
+
+// TensorFlow converts a NumPy array from a private copy, which it calls borrowed if that happens to
+// be well aligned. Nobody else can write to it, so its result owns it here, and may be cached.
+class EagerConstOp : public tf::OpKernel {
+ public:
+  using OpKernel::OpKernel;
+
+  void Compute(tf::OpKernelContext* context) override {
+    const tf::Tensor& input = context->input(0);
+    if (!IsBorrowed(input)) return context->set_output(0, input);
+    context->set_output(0, tf::Tensor(input.dtype(), input.shape(),
+                                      tf::core::RefCountPtr<tf::TensorBuffer>(new Owner(input))));
+  }
+
+  bool IsExpensive() override { return false; }
+
+ private:
+  class Owner : public tf::TensorBuffer {
+   public:
+    explicit Owner(const tf::Tensor& tensor) : TensorBuffer(tensor.data()), tensor_(tensor) {}
+
+    size_t size() const override { return tensor_.TotalBytes(); }
+    tf::TensorBuffer* root_buffer() override { return this; }
+    void FillAllocationDescription(tf::AllocationDescription* description) const override {
+      tf::DMAHelper::buffer(&tensor_)->FillAllocationDescription(description);
+    }
+
+   private:
+    const tf::Tensor tensor_;
+  };
+};
+
+}  // namespace tenon
+
+#endif  // TENON_PLUGIN_KERNELS_EAGER_CONST_H_

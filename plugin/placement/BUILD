@@ -1,0 +1,25 @@
+load("//tools/rules:tensorflow.bzl", "tf_cc_library")
+
+tf_cc_library(
+    name = "placement",
+    srcs = [
+        "conflicts.cc",
+        "cpu_rules.cc",
+        "one_partition.cc",
+        "passes.cc",
+        "shape_types.cc",
+        "steps.h",
+    ],
+    hdrs = ["passes.h"],
+    tf_deps = [
+        "//plugin/device",
+        "//plugin/host:kernels",
+    ],
+    visibility = ["//plugin:__pkg__"],
+    deps = [
+        "//plugin/compute/fusion",
+        "//plugin/device:names",
+        "//plugin/device:stream_executor",
+        "//plugin/kernels:kernel",
+    ],
+)

@@ -1,0 +1,86 @@
+// Many of TensorFlow's optimizations apply to CPU nodes only: Grappler's rules for powers, chains
+// of unary ops and fused convolutions, and the pass that chooses oneDNN's kernels. An op that will
+// take the host route should get them all, so it passes for a CPU node while they run.
+
+#include "plugin/compute/fusion/values.h"
+#include "plugin/host/kernels.h"
+#include "plugin/kernels/kernel.h"
+#include "plugin/placement/steps.h"
+#include "tensorflow/core/public/session_options.h"
+
+namespace tenon::placement {
+namespace {
+
+// Stateful ops are left out, since a session remembers their devices. No rule concerns them.
+bool MayPassForCpu(const tf::Node& node) {
+  return IsTenon(node.assigned_device_name()) && !node.op_def().is_stateful() &&
+         !IsPlumbing(node) && !node.IsFunctionCall();
+}
+
+// Whether the node does arithmetic for which Tenon has neither a tuned kernel nor a fused step.
+bool IsHostArithmetic(const tf::Node& node) {
+  bool has_float32 = false, has_other_numbers = false;
+  for (const tf::DataTypeVector* types : {&node.input_types(), &node.output_types()}) {
+    for (const tf::DataType type : *types) {
+      if (type == tf::DT_VARIANT) return false;
+      has_float32 |= type == tf::DT_FLOAT;
+      has_other_numbers |= type != tf::DT_FLOAT && type != tf::DT_BOOL && type != tf::DT_INT32 &&
+                           type != tf::DT_INT64;
+    }
+  }
+  const std::string& op = node.type_string();
+  return has_other_numbers || (has_float32 && !FindTunedKernel(op) && !fusion::IsSupported(op));
+}
+
+// This rewrite is a CPU rule too, and is meant for the very ops that have tuned kernels.
+bool AsksForBfloat16(const Options& options) {
+  if (!options.session_options) return false;
+  const auto& rewrites = options.session_options->config.graph_options().rewrite_options();
+  return rewrites.auto_mixed_precision_onednn_bfloat16() == tf::RewriterConfig::ON ||
+         rewrites.auto_mixed_precision_mkl() == tf::RewriterConfig::ON;
+}
+
+}  // namespace
+
+void ShowHostOpsAsCpu(tf::Graph& graph, const Options& options) {
+  const bool shows_all = AsksForBfloat16(options);
+  for (tf::Node* node : graph.op_nodes()) {
+    if (MayPassForCpu(*node) && (shows_all || IsHostArithmetic(*node)))
+      Place(*node, CpuAlias(node->assigned_device_name()));
+  }
+}
+
+void ResolveAliases(tf::Graph& graph, const Options&) {
+  for (tf::Node* node : graph.op_nodes()) {
+    const std::optional<std::string> device = FromCpuAlias(node->assigned_device_name());
+    if (!device) continue;
+    Place(*node, *device);
+    if (!HasTenonKernel(*node)) MakeGuest(*node, /*is_placed_on_cpu=*/false);
+  }
+}
+
+void ShowGuestsAsCpu(tf::Graph& graph, const Options& options) {
+  for (tf::Node* node : graph.op_nodes()) {
+    const tf::AttrValue* is_placed_on_cpu = node->attrs().Find(kPlacedOnCpuAttribute);
+    if (!is_placed_on_cpu) continue;
+    const std::string& device = node->assigned_device_name();
+    Place(*node, is_placed_on_cpu->b() ? FirstCpuBeside(device) : CpuAlias(device));
+    const std::string label = tf::GetNodeAttrString(node->attrs(), kCpuLabelAttribute);
+    for (const char* name : {kLabelAttribute, kCpuLabelAttribute, kPlacedOnCpuAttribute})
+      node->ClearAttr(name);
+    if (!label.empty()) node->AddAttr(kLabelAttribute, label);
+  }
+  ShowHostOpsAsCpu(graph, options);
+}
+
+void ReturnToPartition(tf::Graph& graph, const Options& options) {
+  const auto partition = absl::c_find_if(*options.partition_graphs,
+                                         [&](auto& each) { return each.second.get() == &graph; });
+  for (tf::Node* node : graph.op_nodes()) {
+    if (!IsFirstCpu(node->assigned_device_name())) continue;
+    MoveFromCpu(*node, partition->first);
+  }
+  ResolveAliases(graph, options);
+}
+
+}  // namespace tenon::placement
