@@ -69,6 +69,11 @@ cc_library(
     ],
 )
 
+simd_library(
+    name = "gemv",
+    deps = [":gemm"],
+)
+
 simd_library(name = "peak")
 
 cc_library(
@@ -140,6 +145,7 @@ cc_test(
         ":elementwise",
         ":gemm",
         ":gemm_tiles",
+        ":gemv",
         ":philox",
         ":pool",
         ":rearrange",

@@ -1,5 +1,6 @@
 #include "plugin/compute/gemm.h"
 
+#include "plugin/compute/gemv.h"
 #include "plugin/compute/testing.h"
 
 namespace tenon::testing {
@@ -25,7 +26,12 @@ void CheckProduct(const Runtime& runtime, Random& random, int64_t m, int64_t k, 
   if (options & 8)
     product.epilogue = {columns.data(), columns.data(),  columns.data(),
                         columns.data(), residual.data(), 1};
-  Multiply(runtime, product);
+  if (n == 1 && !packed) {
+    REQUIRE(SuitsColumn(product.a, product.b, product.c_rows));
+    MultiplyByColumn(runtime, product, {});
+  } else {
+    Multiply(runtime, product);
+  }
 
   std::vector<double> exact(m * n);
   for (int64_t i = 0; i < m; ++i) {
@@ -40,6 +46,15 @@ void CheckProduct(const Runtime& runtime, Random& random, int64_t m, int64_t k, 
     }
   }
   CheckSums(c, exact, k, 10);
+}
+
+TEST_CASE("products with one column") {
+  OnEveryIsa([](const Runtime& runtime, Random& random) {
+    for (const int options : {0, 1, 8, 11}) {
+      CheckProduct(runtime, random, random.Between(1, 40), random.Between(1, 70), 1, options);
+      CheckProduct(runtime, random, 130, 700, 1, options);
+    }
+  });
 }
 
 TEST_CASE("products of every tile height and panel width") {

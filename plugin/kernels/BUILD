@@ -68,6 +68,7 @@ cc_library(
     deps = [
         ":kernel",
         "//plugin/compute:gemm",
+        "//plugin/compute:gemv",
         "//plugin/compute:layout",
         "//plugin/compute:rearrange",
     ],

@@ -1,5 +1,7 @@
 #include "plugin/kernels/contraction.h"
 
+#include "plugin/compute/gemv.h"
+
 namespace tenon {
 
 std::shared_ptr<const float[]> CachedPanels(Context& context, int input, const Matrix& b) {
@@ -8,10 +10,15 @@ std::shared_ptr<const float[]> CachedPanels(Context& context, int input, const M
 }
 
 Outcome Contract(Context& context, const Contraction& c) {
-  // One column would use one lane of each vector. Stock runs along the depth instead, which is
-  // both faster and more accurate.
   const int64_t columns = c.b.columns.size();
-  if (columns == 1) return Outcome::kDeclined;
+  if (columns == 1) {
+    if (!SuitsColumn(c.a, c.b, c.c_rows)) return Outcome::kDeclined;
+    if (const Target target = context.Result(c.shape, columns); target.data) {
+      MultiplyByColumn(context.runtime(),
+                       {c.a, c.b, target.data, c.c_rows, nullptr, false, target.epilogue}, c.batches);
+    }
+    return Outcome::kDone;
+  }
   Target target = context.Result(c.shape, columns, /*can_add=*/true);
   if (!target.data) return Outcome::kDone;
   const bool adds = target.epilogue.residual == target.data;

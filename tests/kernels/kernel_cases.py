@@ -20,6 +20,7 @@ def _matrix(rng, batch, rows, columns, transposed):
 
 def matmul(rng):
     large = [(400, 600, 500), (5, 2000, 700), (40, 9000, 24), (3, 20000, 5), (700, 20, 1100)]
+    large += [(300, 2000, 1), (1, 9000, 1), (9, 40, 1)]
     for m, k, n in [(_size(rng), _size(rng), _size(rng, 2)) for _ in range(25)] + large:
         for ta, tb in np.ndindex(2, 2):
             a, b = _matrix(rng, [], m, k, ta), _matrix(rng, [], k, n, tb)
@@ -33,6 +34,7 @@ def batch_matmul(rng):
             np.where(rng.random(len(batch)) < 0.3, 1, batch)[rng.integers(2) :] for _ in "ab"
         )
         m, k, n, (tx, ty) = _size(rng), _size(rng), _size(rng, 2), rng.integers(2, size=2)
+        n = 1 if rng.random() < 0.2 else n
         x, y = _matrix(rng, left, m, k, tx), _matrix(rng, right, k, n, ty)
         yield "BatchMatMulV2", {"x": x, "y": y, "adj_x": bool(tx), "adj_y": bool(ty)}
 

@@ -117,7 +117,6 @@ class TunedKernelsTest(parameterized.TestCase):
     def test_unusual_cases_go_to_the_host(self):
         window = {"strides": [1] * 4, "padding": "SAME"}
         cases = [
-            ("MatMul", {"a": _normal(9, 40), "b": _normal(40, 1)}),
             ("MatMul", {"a": _normal(3, 0), "b": _normal(0, 4)}),
             ("Conv2D", {"input": _normal(1, 5, 5, 4), "filter": _normal(3, 3, 2, 6), **window}),
             (
