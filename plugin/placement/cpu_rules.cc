@@ -14,7 +14,7 @@ namespace {
 // Stateful ops are left out, since a session remembers their devices. No rule concerns them.
 bool MayPassForCpu(const tf::Node& node) {
   return IsTenon(node.assigned_device_name()) && !node.op_def().is_stateful() &&
-         !IsPlumbing(node) && !node.IsFunctionCall();
+         !IsPlumbing(node) && !CallsFunction(node);
 }
 
 // Whether the node does arithmetic for which Tenon has neither a tuned kernel nor a fused step.

@@ -6,7 +6,6 @@
 #include <set>
 #include <vector>
 
-#include "absl/strings/match.h"
 #include "plugin/device/cpu.h"
 #include "plugin/host/kernels.h"
 #include "plugin/placement/steps.h"
@@ -26,8 +25,7 @@ bool MayMove(const tf::Node& node, const Options& options) {
   if (is_stateful && !options.is_function_graph) return false;
   // A guest still gets the device's function runtime, so it must not call a function: its own, or
   // that of a dataset which it is given or of an iterator which it makes.
-  const auto is_function = [](auto& attr) { return absl::StrContains(attr.type(), "func"); };
-  const bool calls = node.IsFunctionCall() || absl::c_any_of(node.op_def().attr(), is_function) ||
+  const bool calls = CallsFunction(node) ||
                      (is_stateful && (Has(node.input_types(), tf::DT_VARIANT) ||
                                       Has(node.output_types(), tf::DT_RESOURCE)));
   // These name their device in their attributes, or to their peers.

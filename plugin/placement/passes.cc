@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "absl/strings/match.h"
 #include "plugin/device/stream_executor.h"
 #include "plugin/host/kernels.h"
 #include "plugin/placement/steps.h"
@@ -61,6 +62,11 @@ void Place(tf::Node& node, const std::string& device) {
 
 bool HasTenonKernel(const tf::Node& node) {
   return tf::KernelDefAvailable(tf::DeviceType(kDeviceType), node.def());
+}
+
+bool CallsFunction(const tf::Node& node) {
+  const auto is_function = [](auto& attr) { return absl::StrContains(attr.type(), "func"); };
+  return node.IsFunctionCall() || absl::c_any_of(node.op_def().attr(), is_function);
 }
 
 bool IsPlumbing(const tf::Node& node) {

@@ -26,6 +26,7 @@ Step ReturnShapesAsTensors;                // shape_types.cc
 void Place(tf::Node& node, const std::string& device);
 
 bool HasTenonKernel(const tf::Node& node);
+bool CallsFunction(const tf::Node& node);
 // Whether the node only carries values or control, which is the same work on either device.
 bool IsPlumbing(const tf::Node& node);
 
