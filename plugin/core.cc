@@ -37,7 +37,7 @@ void SE_InitPlugin(SE_PlatformRegistrationParams* params, TF_Status* status) {
   tenon::check::StartIfAsked();
   const bool is_profiled = tenon::trace::TraceProcessIfAsked();
   tenon::InitPlatform(params, status);
-  tenon::RegisterDeviceFactory(/*watch_every_cpu=*/is_profiled || tenon::check::enabled);
+  tenon::RegisterDeviceFactory(/*always_watch_cpus=*/is_profiled || tenon::check::enabled);
   tenon::placement::RegisterPasses();
 }
 
@@ -56,6 +56,7 @@ void TF_InitProfiler(TF_ProfilerRegistrationParams* params, TF_Status*) {
 
 void tenon_adopt_kernels() { tenon::RegisterKernels(); }
 
+void tenon_set_converting_private_copy(bool value) { tenon::converting_private_copy = value; }
 void tenon_watch_export(tenon::ManagedTensor* tensor) { tenon::WatchExport(tensor); }
 
 void tenon_trace_open() { ++tenon::trace::open_traces; }

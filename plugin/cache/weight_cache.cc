@@ -112,10 +112,10 @@ void ForgetWeights(const ByteRange& bytes) {
   }
 }
 
-bool ForgetAllWeights() {
-  const bool had_any = TheCache().bytes > 0;
+void ForgetAllWeights() {
+  static std::mutex mutex;  // A second caller waits until the first has freed the memory.
+  std::lock_guard lock(mutex);
   ForgetWeights({nullptr, SIZE_MAX});
-  return had_any;
 }
 
 ExposedBytes::ExposedBytes(const ByteRange& bytes) : bytes(bytes) {

@@ -34,8 +34,8 @@ struct ByteRange {
 
 // Drops what was packed from these bytes, and with it the cache's references to their tensors.
 void ForgetWeights(const ByteRange& bytes);
-// Drops everything, and returns whether there was anything.
-bool ForgetAllWeights();
+// Drops everything. Memory that no running kernel uses is free when this returns.
+void ForgetAllWeights();
 
 // While one lives, code outside TensorFlow may write the bytes at any time, so they are not cached.
 class ExposedBytes {

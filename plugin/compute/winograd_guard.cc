@@ -9,9 +9,9 @@
 namespace tenon {
 namespace {
 
-// Random initial weights are exactly zero about once in 2^23, which must not cost a large layer its
-// speed. A mask or a pruned filter has far more.
-constexpr int64_t kWeightsPerChanceZero = 1 << 18;
+// A pixel's magnitude is one number for all features, so no feature may weigh a channel this much
+// less than the sizes of that channel's and that feature's other weights lead one to expect.
+constexpr float kWidestImbalance = 256;
 
 // How much larger than an output's own window the rest of its tile may be. A tile of 4 rounds about
 // five units of its largest value, so an output's error stays below 2e-5 of its own scale.
@@ -61,8 +61,20 @@ bool IsOrdinaryFilter(const WinogradTiles& tiles, const float* filter, float* we
   int64_t zeros = 0;
   for (int64_t tap = 0; tap < 9; ++tap)
     zeros += Magnitudes::Get().survey(filter + tap * c * n, c, n, low.data(), high.data(), weights);
-  return zeros <= 9 * c * n / kWeightsPerChanceZero && !std::count(low.begin(), low.end(), 0.f) &&
-         !std::count(high.begin(), high.end(), 0.f);
+  if (zeros || std::count(low.begin(), low.end(), 0.f) || std::count(high.begin(), high.end(), 0.f))
+    return false;
+  if (tiles.size == 2) return true;  // Which needs no magnitudes.
+
+  const float largest = *std::max_element(weights, weights + c);
+  std::vector<float> least(n), own(n);
+  for (int64_t j = 0; j < n; ++j)
+    least[j] = std::max(high[j], -low[j]) / largest / kWidestImbalance;
+  int faint = 0;
+  for (int64_t i = 0; i < c && !faint; ++i) {
+    Magnitudes::Get().largest_of_columns(filter + i * n, 9, c * n, n, own.data());
+    for (int64_t j = 0; j < n; ++j) faint += own[j] < least[j] * weights[i];
+  }
+  return !faint;
 }
 
 std::optional<std::vector<int64_t>> FindOvershadowedPixels(const Runtime& runtime,

@@ -14,8 +14,9 @@
 
 namespace tenon {
 
-// Whether the filter looks learned: it has no zeros to speak of, and every feature has weights of
-// both signs. Sets weights[c] to the largest magnitude that channel c is multiplied by.
+// Whether the filter looks learned: it has no zeros, and every feature has weights of both signs
+// and ignores no channel that the others use. Sets weights[c] to the largest magnitude that channel
+// c is multiplied by.
 bool IsOrdinaryFilter(const WinogradTiles& tiles, const float* filter, float* weights);
 
 // Returns the output pixels whose tile holds a value far larger than any in their own window, in

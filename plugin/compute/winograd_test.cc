@@ -84,6 +84,16 @@ TEST_CASE("a filter with a zero, or with a feature of one sign, is applied direc
   });
 }
 
+TEST_CASE("a feature that ignores one channel rules tiles of 4 out, and a faint feature does not") {
+  OnEveryIsa([](const Runtime& runtime, Random& random) {
+    for (const int64_t step : {kFeatures, kChannels * kFeatures}) {
+      Layer layer(runtime, random);
+      for (size_t i = 0; i < layer.filter.size(); i += step) layer.filter[i] *= 1e-9;
+      CHECK(layer.Forward() == (step == kFeatures));
+    }
+  });
+}
+
 TEST_CASE("a filter's gradient is computed directly where its terms cancel or have one sign") {
   OnEveryIsa([](const Runtime& runtime, Random& random) {
     Layer masked(runtime, random), positive(runtime, random);

@@ -22,6 +22,12 @@ class CpuTwin : public tf::ThreadPoolDevice {
   tf::Allocator* GetAllocator(tf::AllocatorAttributes attributes) override {
     return device_.GetAllocator(attributes);
   }
+  tf::ScopedAllocatorMgr* GetScopedAllocatorMgr() const override {
+    return device_.GetScopedAllocatorMgr();
+  }
+  tf::Allocator* GetScopedAllocator(tf::AllocatorAttributes attributes, int64_t step) override {
+    return device_.GetScopedAllocator(attributes, step);
+  }
 
  private:
   tf::Device& device_;

@@ -97,6 +97,14 @@ class Device : public tf::PluggableDevice, public CpuDevices {
     return attributes.on_host() ? tf::cpu_allocator() : &allocator_;
   }
 
+  // For Grappler's option that lays the inputs of several collectives side by side.
+  tf::ScopedAllocatorMgr* GetScopedAllocatorMgr() const override {
+    return cpu_ ? cpu_->GetScopedAllocatorMgr() : nullptr;
+  }
+  tf::Allocator* GetScopedAllocator(tf::AllocatorAttributes attributes, int64_t step) override {
+    return cpu_ ? cpu_->GetScopedAllocator(attributes, step) : nullptr;
+  }
+
   absl::Status MakeTensorFromProto(const tf::TensorProto& proto,
                                    const tf::AllocatorAttributes attributes,
                                    tf::Tensor* tensor) override {
@@ -145,7 +153,7 @@ class Device : public tf::PluggableDevice, public CpuDevices {
 
 class Factory : public tf::DeviceFactory {
  public:
-  explicit Factory(bool watch_every_cpu) : watch_every_cpu_(watch_every_cpu) {}
+  explicit Factory(bool always_watch_cpus) : always_watch_cpus_(always_watch_cpus) {}
 
   // Plugins load in no fixed order, and TensorFlow lists devices after each folder of them. So
   // this is where to look for others; CreateDevices runs under a lock that forbids it.
@@ -175,9 +183,8 @@ class Factory : public tf::DeviceFactory {
     tf::Device* cpu = nullptr;
     for (std::unique_ptr<tf::Device>& device : *devices) {
       if (device->device_type() != tf::DEVICE_CPU) continue;
-      const bool is_shared = count > 0 && device->name() == prefix + "/device:CPU:0";
-      if (is_shared || watch_every_cpu_) device = NewWatchedCpu(options, std::move(device));
-      if (is_shared) cpu = device.get();
+      if (count > 0 || always_watch_cpus_) device = NewWatchedCpu(options, std::move(device));
+      if (device->name() == prefix + "/device:CPU:0") cpu = device.get();
     }
     // The devices are all alike, so it does not matter which of them are the visible ones.
     for (int i = 0; i < count; ++i) {
@@ -201,16 +208,16 @@ class Factory : public tf::DeviceFactory {
     return config.has_pluggable_device_options() ? 0 : DeviceCount();
   }
 
-  const bool watch_every_cpu_;
+  const bool always_watch_cpus_;
   std::atomic<bool> alone_{true};
 };
 
 }  // namespace
 
-void RegisterDeviceFactory(bool watch_every_cpu) {
+void RegisterDeviceFactory(bool always_watch_cpus) {
   // TensorFlow's factory has priority 220. For a type marked as pluggable, TensorFlow goes over
   // each function again to separate host memory from device memory, which here are the same.
-  tf::DeviceFactory::Register(kDeviceType, std::make_unique<Factory>(watch_every_cpu),
+  tf::DeviceFactory::Register(kDeviceType, std::make_unique<Factory>(always_watch_cpus),
                               /*priority=*/221,
                               /*is_pluggable_device=*/false);
   RegisterCopiesBetweenDevices();

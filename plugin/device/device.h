@@ -8,9 +8,9 @@ namespace tenon {
 // Outranks the factory that TensorFlow makes for the platform. That one's device hands each copy
 // to another thread (about 100 µs), reports no memory figures and ignores set_visible_devices.
 //
-// The CPU that shares its resources with the device runs its kernels through RunKernel. With
-// `watch_every_cpu` all CPUs do, even where the device is hidden.
-void RegisterDeviceFactory(bool watch_every_cpu);
+// Beside the device, the CPUs run their kernels through RunKernel too. With `always_watch_cpus`
+// they do so even where the device is hidden.
+void RegisterDeviceFactory(bool always_watch_cpus);
 
 }  // namespace tenon
 

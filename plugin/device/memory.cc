@@ -60,8 +60,9 @@ Memory& Memory::OfDevice(int device) {
 }
 
 void* Memory::Allocate(size_t bytes, size_t alignment) {
-  void* data = TryAllocate(bytes, alignment);
-  return data || !ForgetAllWeights() ? data : TryAllocate(bytes, alignment);
+  if (void* data = TryAllocate(bytes, alignment)) return data;
+  ForgetAllWeights();
+  return TryAllocate(bytes, alignment);
 }
 
 void* Memory::TryAllocate(size_t bytes, size_t alignment) {
@@ -101,7 +102,10 @@ void Memory::Free(void* data) {
 
 bool Memory::Reserve(size_t bytes) {
   std::optional<int64_t> in_use = Claim(bytes);
-  if (!in_use && ForgetAllWeights()) in_use = Claim(bytes);
+  if (!in_use) {
+    ForgetAllWeights();
+    in_use = Claim(bytes);
+  }
   if (in_use) Record(bytes, *in_use);
   return in_use.has_value();
 }

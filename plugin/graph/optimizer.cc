@@ -58,9 +58,13 @@ bool MayCommunicate(const tf::OpDef& op) {
                                           "TensorArray",
                                           "TruncatedNormal",
                                           "Var"};
-  return op.is_stateful() && absl::c_none_of(kQuiet, [&](absl::string_view family) {
-           return absl::StartsWith(op.name(), family);
-         });
+  // TensorFlow 1's barriers and accumulators are not marked as stateful, but have such a handle.
+  const auto is_handle = [](auto& input) {
+    return input.is_ref() && input.type() == tf::DT_STRING;
+  };
+  return (op.is_stateful() || absl::c_any_of(op.input_arg(), is_handle)) &&
+         absl::c_none_of(
+             kQuiet, [&](absl::string_view family) { return absl::StartsWith(op.name(), family); });
 }
 
 void ReadAttribute(const std::string& name, const tf::AttrValue& value, Node& node) {
@@ -91,7 +95,7 @@ bool Read(const tf::GraphDef& definition, const tf::grappler::GrapplerItem& item
   for (const std::string& name : item.fetch) fetched.insert(tf::ParseTensorName(name).node());
   // A partial run may fetch one result and only then feed more. Grappler is not told if this is
   // one.
-  const bool may_be_partial = item.feed.size() > 1 && item.fetch.size() > 1;
+  const bool may_be_partial = !item.feed.empty() && item.fetch.size() > 1;
   absl::flat_hash_map<absl::string_view, Node*> by_name;
   for (const tf::NodeDef& source : definition.node()) {
     Node& node = graph.Add(source.name(), source.op(),

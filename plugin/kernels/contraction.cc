@@ -15,7 +15,8 @@ Outcome Contract(Context& context, const Contraction& c) {
     if (!SuitsColumn(c.a, c.b, c.c_rows)) return Outcome::kDeclined;
     if (const Target target = context.Result(c.shape, columns); target.data) {
       MultiplyByColumn(context.runtime(),
-                       {c.a, c.b, target.data, c.c_rows, nullptr, false, target.epilogue}, c.batches);
+                       {c.a, c.b, target.data, c.c_rows, nullptr, false, target.epilogue},
+                       c.batches);
     }
     return Outcome::kDone;
   }

@@ -3,6 +3,7 @@
 #ifndef TENON_PLUGIN_KERNELS_EAGER_CONST_H_
 #define TENON_PLUGIN_KERNELS_EAGER_CONST_H_
 
+#include "plugin/kernels/adapter.h"
 #include "tensorflow/core/common_runtime/dma_helper.h"
 #include "tensorflow/core/framework/op_kernel.h"
 
@@ -16,15 +17,16 @@ inline bool IsBorrowed(const tf::Tensor& tensor) {
   return buffer && !buffer->root_buffer()->OwnsMemory();
 }
 
-// TensorFlow converts a NumPy array from a private copy, which it calls borrowed if that happens to
-// be well aligned. Nobody else can write to it, so its result owns it here, and may be cached.
+// `tf.constant` converts a NumPy array from a private copy, which TensorFlow calls borrowed if it
+// happens to be well aligned. Nobody else can write to that, so its result owns it here, and may be
+// cached. Other conversions do borrow the user's array.
 class EagerConstOp : public tf::OpKernel {
  public:
   using OpKernel::OpKernel;
 
   void Compute(tf::OpKernelContext* context) override {
     const tf::Tensor& input = context->input(0);
-    if (!IsBorrowed(input)) return context->set_output(0, input);
+    if (!converting_private_copy || !IsBorrowed(input)) return context->set_output(0, input);
     context->set_output(0, tf::Tensor(input.dtype(), input.shape(),
                                       tf::core::RefCountPtr<tf::TensorBuffer>(new Owner(input))));
   }

@@ -50,16 +50,15 @@ class Groups {
   std::vector<int> leader_;
 };
 
-bool RequestsTenon(const tf::Node& node) {
+bool Requests(const tf::Node& node, const char* type) {
   tf::DeviceNameUtils::ParsedName name;
-  return tf::DeviceNameUtils::ParseFullName(node.requested_device(), &name) &&
-         name.type == kDeviceType;
+  return tf::DeviceNameUtils::ParseFullName(node.requested_device(), &name) && name.type == type;
 }
 
 }  // namespace
 
 // Only a function's arguments, and the stateful nodes that a session has run, have a device by now.
-void HideConflicts(tf::Graph& graph, const Options&) {
+void HideConflicts(tf::Graph& graph, const Options& options) {
   const auto is_fixed = [](const tf::Node* node) { return IsTenon(node->assigned_device_name()); };
   if (absl::c_none_of(graph.op_nodes(), is_fixed)) return;
   Groups groups(graph);
@@ -68,10 +67,13 @@ void HideConflicts(tf::Graph& graph, const Options&) {
     if (is_fixed(node))
       cpu_of_group[groups.Of(node->id())] = FirstCpuBeside(node->assigned_device_name());
   }
+  // In a function, the placer itself lets a resource's device overrule a request.
+  const bool is_strict = !options.is_function_graph;
   std::set<int> conflicts;
   for (const tf::Node* node : graph.op_nodes()) {
     const auto group = cpu_of_group.find(groups.Of(node->id()));
     if (group != cpu_of_group.end() && (node->assigned_device_name() == group->second ||
+                                        (is_strict && Requests(*node, tf::DEVICE_CPU)) ||
                                         (!node->IsFunctionCall() && !HasTenonKernel(*node)))) {
       conflicts.insert(group->first);
     }
@@ -83,7 +85,7 @@ void HideConflicts(tf::Graph& graph, const Options&) {
       node->AddAttr(kHiddenDeviceAttribute, node->assigned_device_name());
       node->set_assigned_device_name(FirstCpuBeside(node->assigned_device_name()));
     }
-    if (RequestsTenon(*node)) node->set_requested_device(cpu_of_group[group]);
+    if (Requests(*node, kDeviceType)) node->set_requested_device(cpu_of_group[group]);
   }
 }
 

@@ -6,6 +6,7 @@
 #include <set>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "plugin/device/cpu.h"
 #include "plugin/host/kernels.h"
 #include "plugin/placement/steps.h"
@@ -25,7 +26,7 @@ bool MayMove(const tf::Node& node, const Options& options) {
   if (is_stateful && !options.is_function_graph) return false;
   // A guest still gets the device's function runtime, so it must not call a function: its own, or
   // that of a dataset which it is given or of an iterator which it makes.
-  const bool calls = CallsFunction(node) ||
+  const bool calls = CallsFunction(node) || absl::StrContains(node.type_string(), "Dataset") ||
                      (is_stateful && (Has(node.input_types(), tf::DT_VARIANT) ||
                                       Has(node.output_types(), tf::DT_RESOURCE)));
   // These name their device in their attributes, or to their peers.
@@ -42,11 +43,13 @@ bool MustStay(const tf::Node& node, const Options& options, bool cpu_computes) {
   return node.IsRetval() && type != tf::DT_STRING;  // A program sees this in `.device`.
 }
 
-// Another process's devices may each have resources of their own.
+// Another process's devices, and those of an isolated session, may each have resources of their
+// own.
 bool SharesWithCpu(const std::string& name, const Options& options) {
   tf::Device* const device = options.device_set->FindDeviceByName(name);
   CpuDevices* const devices = device ? CpuDevices::Of(*device) : nullptr;
-  return devices && devices->cpu();
+  return devices && devices->cpu() &&
+         devices->cpu()->resource_manager() == device->resource_manager();
 }
 
 struct Task {

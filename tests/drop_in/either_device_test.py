@@ -7,7 +7,7 @@ import keras
 import tensorflow as tf
 from absl.testing import absltest
 from tensorflow.compiler.tf2xla.python import xla
-from tensorflow.python.data.experimental.ops import map_defun
+from tensorflow.python.data.experimental.ops import distribute, map_defun
 
 from tests.drop_in.comparison import compare, data, same_as_stock
 
@@ -151,7 +151,18 @@ class EitherDeviceTest(absltest.TestCase):
             session.run(v.initializer)
             with v1.colocate_with(v):
                 text = tf.strings.as_string(v)
-            return [session.run(fetch) for fetch in (text, v.assign_add(v), text)]
+            results = [session.run(fetch) for fetch in (text, v.assign_add(v), text)]
+            w = v1.Variable(data(2), use_resource=resource)
+            session.run(w.initializer)
+            with v1.colocate_with(w.op), tf.device("CPU:0"):
+                return results, session.run(w * 2)
+
+    @same_as_stock("")
+    def test_an_op_that_rewrites_a_dataset():
+        def program(rows, x):
+            return distribute._AutoShardDataset(rows, 2, 0).cardinality(), tf.exp(x)
+
+        return tf.function(program)(tf.data.Dataset.range(8), data(2, dtype="float64"))
 
     @same_as_stock("")
     def test_replicas_on_every_device():

@@ -5,6 +5,7 @@ import threading
 import numpy as np
 import tensorflow as tf
 from absl.testing import parameterized
+from tensorflow.python.ops import data_flow_ops
 
 import tensorflow_tenon
 from tests.graph.graph_runs import normals
@@ -36,6 +37,12 @@ class DependenciesTest(parameterized.TestCase):
         put, result = queue.enqueue(self.hidden), tf.reduce_max(queue.dequeue() * self.hidden)
         self.check(lambda feed: self.session.run([put, result], feed)[1])
 
+    def test_a_step_may_take_what_it_puts_into_a_barrier(self):
+        barrier = data_flow_ops.Barrier([tf.float32], [[4]])
+        put = barrier.insert_many(0, ["key"], tf.stack([self.hidden, self.hidden])[:1])
+        result = tf.reduce_max(barrier.take_many(1)[2][0] * self.hidden)
+        self.check(lambda feed: self.session.run([put, result], feed)[1])
+
     def test_a_python_function_may_wait_for_another(self):
         given, event = [], threading.Event()
         give = v1.py_func(
@@ -53,6 +60,19 @@ class DependenciesTest(parameterized.TestCase):
             handle = self.session.partial_run_setup([first, second], [self.x, later])
             fetched = self.session.partial_run(handle, first, feed)
             return self.session.partial_run(handle, second, {later: fetched})
+
+        self.check(run)
+
+    def test_a_partial_run_may_fetch_before_its_only_feed(self):
+        v = v1.Variable(tf.ones(4))
+        hidden = tf.tanh(v * 2.0)
+        first, second = tf.reduce_max(hidden), tf.reduce_max(hidden * hidden * self.x)
+        self.session.run(v.initializer)
+
+        def run(feed):
+            handle = self.session.partial_run_setup([first, second], [self.x])
+            self.session.partial_run(handle, first)
+            return self.session.partial_run(handle, second, feed)
 
         self.check(run)
 

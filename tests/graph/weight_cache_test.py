@@ -115,6 +115,30 @@ class WeightCacheTest(parameterized.TestCase):
             v.assign(tf.experimental.dlpack.from_dlpack(shared.__dlpack__()))
             np.testing.assert_array_equal(product(), weight * size)
 
+    def test_an_array_that_an_op_borrows_may_change(self):
+        shared = np.frombuffer(mmap.mmap(-1, 4 * 64 * 64), "float32").reshape(64, 64)
+        v = tf.Variable(tf.raw_ops.Identity(input=shared))
+        product = tf.function(lambda: tf.ones((4, 64)) @ v)
+        for weight in 1, 2, 3:
+            shared[:] = weight
+            np.testing.assert_array_equal(product(), weight * 64)
+
+    def test_a_write_on_a_second_cpu_counts(self):
+        code = """
+            import tensorflow as tf
+            cpu = tf.config.list_physical_devices("CPU")[0]
+            tf.config.set_logical_device_configuration(
+                cpu, [tf.config.LogicalDeviceConfiguration()] * 2
+            )
+            v = tf.Variable(tf.ones((64, 64)))
+            product = tf.function(lambda: tf.ones((4, 64)) @ v)
+            product()
+            with tf.device("CPU:1"):
+                tf.raw_ops.InplaceAdd(x=v.value(), i=[0], v=tf.ones((1, 64)))
+            print(product()[0, 0].numpy())
+        """
+        self.assertEqual(processes.run_python(code).stdout, "65.0\n")
+
     def test_a_lent_buffer_may_change_and_is_cached_again_afterwards(self):
         v = tf.Variable(tf.ones((64, 64)))
         product = tf.function(lambda: tf.ones((4, 64)) @ v)

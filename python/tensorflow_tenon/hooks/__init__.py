@@ -18,6 +18,7 @@ _FOR_THE_DEVICE = (
     "mixed_replicas",
     "op_libraries",
     "pluggable_list",
+    "private_arrays",
     "saved_devices",
 )
 

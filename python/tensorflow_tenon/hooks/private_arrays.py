@@ -1,0 +1,31 @@
+"""Tells the core when an array that becomes a tensor is TensorFlow's own copy.
+
+The core caches no weights whose memory is borrowed, and cannot tell that copy from a user's array.
+"""
+
+from typing import Any
+
+import numpy as np
+from tensorflow.python.framework import constant_op
+
+from tensorflow_tenon import _core
+from tensorflow_tenon.hooks._patching import replaces
+
+# Smaller weights are packed again as quickly as they are looked up.
+_SMALLEST = 256
+
+
+def install() -> None:
+    convert, core = constant_op.convert_to_eager_tensor, _core.library()
+    assert core is not None
+    announce = core.tenon_set_converting_private_copy
+
+    @replaces(constant_op, "convert_to_eager_tensor")
+    def convert_and_announce(value: Any, ctx: Any, dtype: Any = None) -> Any:
+        if type(value) is not np.ndarray or value.size < _SMALLEST or value.dtype != np.float32:
+            return convert(value, ctx, dtype)
+        announce(True)
+        try:
+            return convert(value, ctx, dtype)
+        finally:
+            announce(False)
