@@ -11,6 +11,7 @@
 #include "plugin/cache/weight_cache.h"
 #include "plugin/device/foreign_ops.h"
 #include "plugin/device/names.h"
+#include "tensorflow/core/framework/device.h"
 #include "tensorflow/core/framework/op_kernel.h"
 #include "tensorflow/core/framework/resource_handle.h"
 
@@ -28,19 +29,24 @@ class LocalHandles {
       const tf::Tensor* input = original_[i].tensor;
       if (input && !original_[i].is_ref() && input->dtype() == tf::DT_RESOURCE &&
           input->IsInitialized()) {
-        Localize(i, *input, context.device()->name());
+        Localize(i, *input, *context.device());
       }
     }
   }
   ~LocalHandles() { params_.inputs = original_; }
 
  private:
-  void Localize(size_t index, const tf::Tensor& input, const std::string& device) {
+  void Localize(size_t index, const tf::Tensor& input, tf::DeviceBase& user) {
+    const std::string& device = user.name();
     const auto is_remote = [&](const tf::ResourceHandle& handle) {
       return AreOneMachine(handle.device(), device);
     };
     const auto* handles = static_cast<const tf::ResourceHandle*>(input.data());
     if (std::none_of(handles, handles + input.NumElements(), is_remote)) return;
+    // A worker that isolates a session gives each of its devices new resources.
+    if (params_.resource_manager !=
+        static_cast<tf::Device*>(user.UnderlyingDevice())->resource_manager())
+      return;
     tf::Tensor& local = tensors_.emplace_back(tf::DT_RESOURCE, input.shape());
     for (int64_t i = 0; i < input.NumElements(); ++i) {
       tf::ResourceHandle& handle = local.flat<tf::ResourceHandle>()(i) = handles[i];

@@ -1,6 +1,7 @@
 """Nothing fails or differs because of which of the two devices an op or a variable is on."""
 
 import contextlib
+import functools
 import itertools
 
 import keras
@@ -33,6 +34,11 @@ def placed(program, first, second, ops, compiled):
             return program(*variables)
 
     return [(tf.function(run, autograph=False) if compiled else run)(), *variables]
+
+
+@functools.cache
+def server():
+    return tf.distribute.Server({"worker": ["127.0.0.1:0"]})
 
 
 def read(handle):
@@ -163,6 +169,23 @@ class EitherDeviceTest(absltest.TestCase):
             return distribute._AutoShardDataset(rows, 2, 0).cardinality(), tf.exp(x)
 
         return tf.function(program)(tf.data.Dataset.range(8), data(2, dtype="float64"))
+
+    @same_as_stock("", [False, True])
+    def test_a_server_runs_a_function_on_both(isolated):
+        with tf.Graph().as_default():
+            pairs = tf.lookup.KeyValueTensorInitializer(["a", "b"], [1.0, 2.0])
+            table = tf.lookup.StaticHashTable(pairs, 0.0)
+            function = tf.function(
+                lambda key, x: tf.exp(x) * table.lookup(key),
+                experimental_attributes={"_noinline": True},
+            )
+            key, x = v1.placeholder(tf.string, [1]), v1.placeholder(tf.float32, [1])
+            y = function(key, x)
+            with v1.Session(
+                server().target, config=v1.ConfigProto(isolate_session_state=isolated)
+            ) as session:
+                session.run(v1.tables_initializer())
+                return session.run(y, {key: ["b"], x: [1.0]})
 
     @same_as_stock("")
     def test_replicas_on_every_device():
