@@ -122,6 +122,9 @@ class Finder {
   }
 
   bool Joins(const Node& from, const Node& to) const {
+    // A function's result waits for every update. Joining them through it would make each wait for
+    // all of the gradients.
+    if (WritesVariable(from) && !(from.inputs[0] == to.inputs[0])) return false;
     return fusible_[from.id] && fusible_[to.id] && from.device == to.device &&
            from.condition == to.condition && waits_[from.id] == waits_[to.id];
   }

@@ -107,6 +107,19 @@ class SizeTest(parameterized.TestCase):
         self.assertGreaterEqual(calls, 20)
         self.assertLess(mebibytes, 20)
 
+    def test_updates_that_only_a_result_waits_for_stay_apart(self):
+        variables = [tf.Variable(tf.ones(8)) for _ in range(3)]
+
+        def step(x):
+            for v in variables:
+                v.assign_sub(v * x, read_value=False)
+            return x
+
+        with tensorflow_tenon.trace() as trace:
+            tf.function(step)(tf.fill([8], 0.25))
+        np.testing.assert_array_equal(variables, 0.75)
+        self.assertEqual(_fused_calls(trace), 3)
+
     def test_a_long_chain_becomes_several_ops(self):
         def chain(module, x):
             y = x
