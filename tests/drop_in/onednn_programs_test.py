@@ -1,4 +1,4 @@
-"""What stock TensorFlow does for CPU nodes alone: oneDNN's kernels, and some of Grappler's rules."""
+"""What stock TensorFlow does for CPU nodes alone: oneDNN's kernels, and some Grappler rules."""
 
 import numpy as np
 import tensorflow as tf
