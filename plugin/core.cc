@@ -3,17 +3,17 @@
 #include <cstring>
 #include <string>
 
-#include "plugin/cache/dlpack.h"
+#include "plugin/runtime/dlpack.h"
 #include "plugin/check/adapter.h"
 #include "plugin/compute/isa.h"
 #include "plugin/compute/peak.h"
 #include "plugin/compute/winograd.h"
 #include "plugin/device/device.h"
 #include "plugin/device/stream_executor.h"
-#include "plugin/graph/optimizer.h"
+#include "plugin/tensorflow/optimizer.h"
 #include "plugin/host/xla.h"
-#include "plugin/kernels/adapter.h"
-#include "plugin/kernels/kernel.h"
+#include "plugin/tensorflow/kernels.h"
+#include "plugin/plan/rules.h"
 #include "plugin/placement/passes.h"
 #include "plugin/settings/settings.h"
 #include "plugin/trace/profiler.h"
@@ -39,15 +39,12 @@ void SE_InitPlugin(SE_PlatformRegistrationParams* params, TF_Status* status) {
   tenon::InitPlatform(params, status);
   tenon::RegisterDeviceFactory(/*always_watch_cpus=*/is_profiled || tenon::check::enabled);
   tenon::placement::RegisterPasses();
+  tenon::RegisterOptimizer();
 }
 
 void TF_InitKernel() {
   tenon::RegisterKernels();
   tenon::RegisterXlaRoute();
-}
-
-void TF_InitGraph(TP_OptimizerRegistrationParams* params, TF_Status* status) {
-  tenon::InitOptimizer(params, status);
 }
 
 void TF_InitProfiler(TF_ProfilerRegistrationParams* params, TF_Status*) {
@@ -69,7 +66,7 @@ size_t tenon_isa(char* buffer, size_t size) { return Return(tenon::RunningIsa(),
 
 size_t tenon_tuned_ops(char* buffer, size_t size) {
   std::string lines;
-  for (const std::string& op : tenon::TunedOps()) lines += op + "\n";
+  for (const std::string& op : tenon::plan::SingleOps()) lines += op + "\n";
   return Return(lines, buffer, size);
 }
 

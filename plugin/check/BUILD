@@ -3,6 +3,7 @@ load("//tools/rules:tensorflow.bzl", "tf_cc_library")
 package(default_visibility = [
     "//plugin:__pkg__",
     "//plugin/device:__pkg__",
+    "//plugin/tensorflow:__pkg__",
 ])
 
 cc_library(
@@ -25,12 +26,14 @@ cc_library(
         "run.cc",
         "signals.cc",
         "signals.h",
+        "step.cc",
         "summary.cc",
     ],
     hdrs = [
         "check.h",
         "code.h",
         "run.h",
+        "step.h",
         "summary.h",
     ],
     deps = [":heap"],

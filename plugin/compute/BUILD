@@ -2,11 +2,7 @@ load(":simd.bzl", "simd_library")
 
 package(default_visibility = [
     "//ops:__subpackages__",
-    "//plugin:__pkg__",
-    "//plugin/cache:__pkg__",
-    "//plugin/compute:__subpackages__",
-    "//plugin/graph:__pkg__",
-    "//plugin/kernels:__pkg__",
+    "//plugin:__subpackages__",
 ])
 
 cc_library(
@@ -24,15 +20,15 @@ cc_library(
 )
 
 cc_library(
-    name = "runtime",
-    srcs = ["runtime.cc"],
-    hdrs = ["runtime.h"],
+    name = "workers",
+    hdrs = ["workers.h"],
 )
 
 cc_library(
     name = "layout",
     hdrs = [
         "axis.h",
+        "dtype.h",
         "epilogue.h",
         "window.h",
     ],
@@ -52,7 +48,7 @@ cc_library(
         ":gemm_tiles",
         ":isa",
         ":layout",
-        ":runtime",
+        ":workers",
     ],
 )
 
@@ -64,7 +60,7 @@ cc_library(
         ":gemm",
         ":layout",
         ":phases",
-        ":runtime",
+        ":workers",
         ":winograd",
     ],
 )
@@ -82,7 +78,7 @@ cc_library(
     hdrs = ["phases.h"],
     deps = [
         ":layout",
-        ":runtime",
+        ":workers",
     ],
 )
 
@@ -106,9 +102,30 @@ simd_library(name = "pool")
 
 simd_library(name = "rearrange")
 
+simd_library(name = "row_sums")
+
 simd_library(name = "softmax")
 
 simd_library(name = "elementwise")
+
+simd_library(name = "tile_functions")
+
+cc_library(
+    name = "fused_loop",
+    srcs = [
+        "fused_loop.cc",
+        "fused_loop_compile.cc",
+        "prefetcher.h",
+    ],
+    hdrs = ["fused_loop.h"],
+    deps = [
+        ":elementwise",
+        ":isa",
+        ":layout",
+        ":tile_functions",
+        ":workers",
+    ],
+)
 
 simd_library(
     name = "winograd_tiles",
@@ -150,6 +167,7 @@ cc_test(
         ":pool",
         ":rearrange",
         ":softmax",
+        ":tile_functions",
         ":winograd",
         "@toolchain//:doctest",
     ],

@@ -15,12 +15,12 @@ constexpr int64_t kGroupPixels = 512;
 // The patches of `images` images, one to a row, with a padded copy behind them if one is needed.
 class Patches {
  public:
-  Patches(const Runtime& runtime, const Window& w, const float* input, int64_t images) {
+  Patches(const Workers& workers, const Window& w, const float* input, int64_t images) {
     int64_t height = w.y.input, width = w.x.input;
     if (w.is_padded()) {
       height = w.y.span(), width = w.x.span();
-      padded_ = runtime.Allocate(images * height * width * w.channels);
-      if (padded_) Pad(runtime, w, input, images);
+      padded_ = workers.Allocate(images * height * width * w.channels);
+      if (padded_) Pad(workers, w, input, images);
       input = padded_.get();
     } else {
       // Negative padding skips inputs.
@@ -38,11 +38,11 @@ class Patches {
   Matrix matrix;  // With null data if memory ran out.
 
  private:
-  void Pad(const Runtime& runtime, const Window& w, const float* input, int64_t images) {
+  void Pad(const Workers& workers, const Window& w, const float* input, int64_t images) {
     const int64_t height = w.y.span(), width = w.x.span(), c = w.channels;
     const int64_t left = std::clamp<int64_t>(w.x.before, 0, width);
     const int64_t right = std::clamp(w.x.before + w.x.input, left, width);
-    runtime.ParallelRanges(images * height, 2 * width * c, [&](int64_t begin, int64_t end) {
+    workers.ParallelRanges(images * height, 2 * width * c, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
         float* to = &padded_[i * width * c];
         const int64_t y = i % height - w.y.before;
@@ -62,21 +62,21 @@ class Patches {
 };
 
 // How many images to pad at once: a few on each thread, or all of them on all threads together.
-int64_t GroupSize(const Runtime& runtime, const Window& w) {
+int64_t GroupSize(const Workers& workers, const Window& w) {
   const int64_t size = CeilDiv(kGroupPixels, w.output_pixels());
-  return w.is_padded() && w.batch >= 4 * size * runtime.threads() ? size : w.batch;
+  return w.is_padded() && w.batch >= 4 * size * workers.threads() ? size : w.batch;
 }
 
-void ConvolveInto(const Runtime& runtime, const Window& w, const float* input, const Matrix& filter,
+void ConvolveInto(const Workers& workers, const Window& w, const float* input, const Matrix& filter,
                   const float* packed, const Epilogue& epilogue, const Destination& out) {
-  const int64_t group = GroupSize(runtime, w);
+  const int64_t group = GroupSize(workers, w);
   Scratch own_packed = NoScratch();
   if (!packed && group < w.batch) {
-    own_packed = Pack(runtime, filter);
+    own_packed = Pack(workers, filter);
     if (!(packed = own_packed.get())) return;
   }
-  const Runtime inner = group < w.batch ? runtime.Serial() : runtime;
-  runtime.ParallelFor(CeilDiv(w.batch, group), [&](int64_t task) {
+  const Workers inner = group < w.batch ? workers.Serial() : workers;
+  workers.ParallelFor(CeilDiv(w.batch, group), [&](int64_t task) {
     const int64_t first = task * group, images = std::min(group, w.batch - first);
     const Patches patches(inner, w, input + first * w.input_pixels() * w.channels, images);
     if (!patches.matrix.data) return;
@@ -87,19 +87,19 @@ void ConvolveInto(const Runtime& runtime, const Window& w, const float* input, c
 
 }  // namespace
 
-void Convolve(const Runtime& runtime, const Window& w, const float* input, const Matrix& filter,
+void Convolve(const Workers& workers, const Window& w, const float* input, const Matrix& filter,
               const float* packed_filter, const Epilogue& epilogue, float* output) {
   const int64_t features = filter.columns.size();
-  ConvolveInto(runtime, w, input, filter, packed_filter, epilogue,
+  ConvolveInto(workers, w, input, filter, packed_filter, epilogue,
                Destination::Dense(w, features, output));
 }
 
-void ConvolutionInputGradient(const Runtime& runtime, const Window& w, const float* filter,
+void ConvolutionInputGradient(const Workers& workers, const Window& w, const float* filter,
                               const float* output_gradient, int64_t features,
                               float* input_gradient) {
   const int64_t tap = w.channels * features;
   ForEachPhase(
-      runtime, w, input_gradient, [&](const Phase& y, const Phase& x, const Destination& out) {
+      workers, w, input_gradient, [&](const Phase& y, const Phase& x, const Destination& out) {
         const Matrix flipped{filter + (y.last_tap * w.x.taps + x.last_tap) * tap,
                              {{y.extent.taps, -y.tap_step * w.x.taps * tap},
                               {x.extent.taps, -x.tap_step * tap},
@@ -108,28 +108,28 @@ void ConvolutionInputGradient(const Runtime& runtime, const Window& w, const flo
         const Window phase{w.batch, y.extent, x.extent, features};
         const auto winograd = Winograd::IfFaster(phase, w.channels, Winograd::Use::kGradient);
         if (!winograd || w.y.stride * w.x.stride > 1)
-          return ConvolveInto(runtime, phase, output_gradient, flipped, nullptr, {}, out);
-        const Scratch prepared = winograd->Prepare(runtime, flipped);
+          return ConvolveInto(workers, phase, output_gradient, flipped, nullptr, {}, out);
+        const Scratch prepared = winograd->Prepare(workers, flipped);
         if (prepared &&
-            !winograd->Convolve(runtime, output_gradient, flipped, prepared.get(), {}, out.data)) {
-          ConvolveInto(runtime, phase, output_gradient, flipped,
+            !winograd->Convolve(workers, output_gradient, flipped, prepared.get(), {}, out.data)) {
+          ConvolveInto(workers, phase, output_gradient, flipped,
                        winograd->DirectPanels(prepared.get()), {}, out);
         }
       });
 }
 
-void ConvolutionFilterGradient(const Runtime& runtime, const Window& w, const float* input,
+void ConvolutionFilterGradient(const Workers& workers, const Window& w, const float* input,
                                const float* output_gradient, int64_t features,
                                float* filter_gradient) {
   const auto winograd = Winograd::IfFaster(w, features, Winograd::Use::kGradient);
-  if (winograd && winograd->FilterGradient(runtime, input, output_gradient, filter_gradient))
+  if (winograd && winograd->FilterGradient(workers, input, output_gradient, filter_gradient))
     return;
   const int64_t rows = w.taps() * w.channels, pixels = w.output_pixels();
   // Each part has a gradient of its own to add up, which must cost little beside its products.
-  const int64_t group = rows * features <= 64 << 10 ? GroupSize(runtime, w) : w.batch;
-  const int64_t groups = CeilDiv(w.batch, group), parts = std::min(groups, runtime.most_tasks());
-  const Runtime inner = groups > 1 ? runtime.Serial() : runtime;
-  SumOfParts(runtime, parts, rows * features, filter_gradient, [&](int64_t part, float* sum) {
+  const int64_t group = rows * features <= 64 << 10 ? GroupSize(workers, w) : w.batch;
+  const int64_t groups = CeilDiv(w.batch, group), parts = std::min(groups, workers.most_tasks());
+  const Workers inner = groups > 1 ? workers.Serial() : workers;
+  SumOfParts(workers, parts, rows * features, filter_gradient, [&](int64_t part, float* sum) {
     const int64_t begin = groups * part / parts, end = groups * (part + 1) / parts;
     for (int64_t i = begin; i < end; ++i) {
       const int64_t first = i * group, images = std::min(group, w.batch - first);

@@ -8,7 +8,7 @@
 
 #include "plugin/compute/axis.h"
 #include "plugin/compute/epilogue.h"
-#include "plugin/compute/runtime.h"
+#include "plugin/compute/workers.h"
 #include "plugin/compute/window.h"
 
 namespace tenon {
@@ -19,16 +19,16 @@ inline Matrix FilterMatrix(const Window& window, const float* filter, int64_t fe
 }
 
 // Directly; winograd.h has the other way. `packed_filter` is null, or what Pack made of `filter`.
-void Convolve(const Runtime& runtime, const Window& window, const float* input,
+void Convolve(const Workers& workers, const Window& window, const float* input,
               const Matrix& filter, const float* packed_filter, const Epilogue& epilogue,
               float* output);
 
 // The filter must be finite: it is multiplied by padding that stock's algorithm never forms.
-void ConvolutionInputGradient(const Runtime& runtime, const Window& window, const float* filter,
+void ConvolutionInputGradient(const Workers& workers, const Window& window, const float* filter,
                               const float* output_gradient, int64_t features,
                               float* input_gradient);
 
-void ConvolutionFilterGradient(const Runtime& runtime, const Window& window, const float* input,
+void ConvolutionFilterGradient(const Workers& workers, const Window& window, const float* input,
                                const float* output_gradient, int64_t features,
                                float* filter_gradient);
 

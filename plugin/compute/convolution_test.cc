@@ -70,52 +70,52 @@ struct Example {
   std::vector<double> output, input_gradient, filter_gradient;
 };
 
-void CheckConvolution(const Runtime& runtime, const Window& w, int64_t n, const Example& e,
+void CheckConvolution(const Workers& workers, const Window& w, int64_t n, const Example& e,
                       double gradient_units = 10) {
   std::vector<float> y(e.output.size(), kNaN), dx(e.input.size(), kNaN), dw(e.filter.size(), kNaN);
-  Convolve(runtime, w, e.input.data(), FilterMatrix(w, e.filter.data(), n), nullptr, {}, y.data());
-  ConvolutionInputGradient(runtime, w, e.filter.data(), e.upstream.data(), n, dx.data());
-  ConvolutionFilterGradient(runtime, w, e.input.data(), e.upstream.data(), n, dw.data());
+  Convolve(workers, w, e.input.data(), FilterMatrix(w, e.filter.data(), n), nullptr, {}, y.data());
+  ConvolutionInputGradient(workers, w, e.filter.data(), e.upstream.data(), n, dx.data());
+  ConvolutionFilterGradient(workers, w, e.input.data(), e.upstream.data(), n, dw.data());
   CheckSums(y, e.output, w.taps() * w.channels, 10);
   CheckSums(dx, e.input_gradient, w.taps() * n, gradient_units);
   CheckSums(dw, e.filter_gradient, w.batch * w.output_pixels(), gradient_units);
 }
 
 TEST_CASE("convolutions and their gradients, with strides and dilations") {
-  OnEveryIsa([](const Runtime& runtime, Random& random) {
+  OnEveryIsa([](const Workers& workers, Random& random) {
     for (int i = 0; i < 40; ++i) {
       CAPTURE(i);
       const Window w = RandomWindow(random, random.Between(1, 18), 3);
       const int64_t features = random.Between(1, 20);
-      CheckConvolution(runtime, w, features, Example(random, w, features, false));
+      CheckConvolution(workers, w, features, Example(random, w, features, false));
     }
   });
 }
 
 TEST_CASE("Winograd, with both tile sizes") {
-  OnEveryIsa([](const Runtime& runtime, Random& random) {
+  OnEveryIsa([](const Workers& workers, Random& random) {
     const Window w{2, {19, 19, 3, 1, 1, 1}, {22, 20, 3, 1, 1, 0}, 41};
     const int64_t features = 50;
     Example e(random, w, features, false);
-    CheckConvolution(runtime, w, features, e, 40);  // Gradients get tiles of 4.
+    CheckConvolution(workers, w, features, e, 40);  // Gradients get tiles of 4.
     for (const bool steady : {false, true}) {
       const auto winograd = Winograd::IfFaster(
           w, features, steady ? Winograd::Use::kInference : Winograd::Use::kTraining);
       REQUIRE((winograd && winograd->tile_size() == (steady ? 4 : 2)));
       const Matrix filter = FilterMatrix(w, e.filter.data(), features);
-      const Scratch prepared = winograd->Prepare(runtime, filter);
+      const Scratch prepared = winograd->Prepare(workers, filter);
       std::vector<float> y(e.output.size(), kNaN), spoiled = e.input;
-      CHECK(winograd->Convolve(runtime, e.input.data(), filter, prepared.get(), {}, y.data()));
+      CHECK(winograd->Convolve(workers, e.input.data(), filter, prepared.get(), {}, y.data()));
       CheckSums(y, e.output, w.taps() * w.channels, steady ? 40 : 10);
       spoiled.back() = INFINITY;
       CHECK_FALSE(
-          winograd->Convolve(runtime, spoiled.data(), filter, prepared.get(), {}, y.data()));
+          winograd->Convolve(workers, spoiled.data(), filter, prepared.get(), {}, y.data()));
     }
   });
 }
 
 TEST_CASE("depthwise convolutions and their gradients") {
-  OnEveryIsa([](const Runtime& runtime, Random& random) {
+  OnEveryIsa([](const Workers& workers, Random& random) {
     for (int i = 1; i < 80; ++i) {
       CAPTURE(i);
       const Window w =
@@ -123,9 +123,9 @@ TEST_CASE("depthwise convolutions and their gradients") {
       const Example e(random, w, w.channels, true);
       std::vector<float> y(e.output.size(), kNaN), dx(e.input.size(), kNaN),
           dw(e.filter.size(), kNaN);
-      Depthwise(runtime, w, e.input.data(), e.filter.data(), {}, y.data());
-      DepthwiseInputGradient(runtime, w, e.filter.data(), e.upstream.data(), dx.data());
-      DepthwiseFilterGradient(runtime, w, e.input.data(), e.upstream.data(), dw.data());
+      Depthwise(workers, w, e.input.data(), e.filter.data(), {}, y.data());
+      DepthwiseInputGradient(workers, w, e.filter.data(), e.upstream.data(), dx.data());
+      DepthwiseFilterGradient(workers, w, e.input.data(), e.upstream.data(), dw.data());
       CheckSums(y, e.output, w.taps());
       CheckSums(dx, e.input_gradient, w.taps());
       CheckSums(dw, e.filter_gradient, w.batch * w.output_pixels());
@@ -134,7 +134,7 @@ TEST_CASE("depthwise convolutions and their gradients") {
 }
 
 TEST_CASE("pools and their gradients") {
-  OnEveryIsa([](const Runtime& runtime, Random& random) {
+  OnEveryIsa([](const Workers& workers, Random& random) {
     for (int64_t c = 1; c < 35; c += 3) {
       const Window halves{2, {6, 3, 2, 2, 1, 0}, {7, 4, 2, 2, 1, 0}, c};
       const Window w = c % 4 == 0 ? halves : RandomWindow(random, c, 1);
@@ -155,13 +155,13 @@ TEST_CASE("pools and their gradients") {
         if (e.input[i] == largest[o]) to_largest[i] += e.upstream[o];
       });
       std::vector<float> y(largest.size(), kNaN), dx(e.input.size(), kNaN);
-      CHECK(MaxPool(runtime, w, e.input.data(), y.data()));
+      CHECK(MaxPool(workers, w, e.input.data(), y.data()));
       CheckSums(y, largest, 0, 0);
-      AveragePool(runtime, w, e.input.data(), y.data());
+      AveragePool(workers, w, e.input.data(), y.data());
       CheckSums(y, mean, 1);
-      CHECK(MaxPoolGradient(runtime, w, e.input.data(), e.upstream.data(), dx.data()));
+      CHECK(MaxPoolGradient(workers, w, e.input.data(), e.upstream.data(), dx.data()));
       CheckSums(dx, to_largest, w.taps());
-      AveragePoolGradient(runtime, w, e.upstream.data(), dx.data());
+      AveragePoolGradient(workers, w, e.upstream.data(), dx.data());
       CheckSums(dx, to_all, w.taps());
     }
   });

@@ -139,9 +139,9 @@ namespace {
 
 int64_t RowCost(const Window& w) { return w.x.output * w.channels * (2 + w.taps() / 4); }
 
-void Run(const Runtime& runtime, const Window& w, const float* input, const float* filter,
+void Run(const Workers& workers, const Window& w, const float* input, const float* filter,
          int64_t step_y, int64_t step_x, const Epilogue& epilogue, const Destination& out) {
-  runtime.ParallelRanges(w.batch * w.y.output, RowCost(w), [&](int64_t begin, int64_t end) {
+  workers.ParallelRanges(w.batch * w.y.output, RowCost(w), [&](int64_t begin, int64_t end) {
     const auto rows = depthwise3::Suits(w) ? depthwise3::Convolve : HWY_DYNAMIC_POINTER(Rows);
     rows(w, input, filter, step_y, step_x, epilogue, out, begin, end);
   });
@@ -149,38 +149,38 @@ void Run(const Runtime& runtime, const Window& w, const float* input, const floa
 
 }  // namespace
 
-void Depthwise(const Runtime& runtime, const Window& w, const float* input, const float* filter,
+void Depthwise(const Workers& workers, const Window& w, const float* input, const float* filter,
                const Epilogue& epilogue, float* output) {
   const int64_t c = w.channels;
-  Run(runtime, w, input, filter, w.x.taps * c, c, epilogue, Destination::Dense(w, c, output));
+  Run(workers, w, input, filter, w.x.taps * c, c, epilogue, Destination::Dense(w, c, output));
 }
 
-void DepthwiseInputGradient(const Runtime& runtime, const Window& w, const float* filter,
+void DepthwiseInputGradient(const Workers& workers, const Window& w, const float* filter,
                             const float* output_gradient, float* input_gradient) {
   const int64_t c = w.channels;
   if (depthwise3::Suits(w) && w.y.stride == 2 && w.x.stride == 2) {
-    return runtime.ParallelRanges(
+    return workers.ParallelRanges(
         w.batch * w.y.input, 2 * w.x.input * c, [&](int64_t begin, int64_t end) {
           depthwise3::StridedInputGradient(w, filter, output_gradient, input_gradient, begin, end);
         });
   }
-  ForEachPhase(runtime, w, input_gradient,
+  ForEachPhase(workers, w, input_gradient,
                [&](const Phase& y, const Phase& x, const Destination& out) {
-                 Run(runtime, {w.batch, y.extent, x.extent, c}, output_gradient,
+                 Run(workers, {w.batch, y.extent, x.extent, c}, output_gradient,
                      filter + (y.last_tap * w.x.taps + x.last_tap) * c, -y.tap_step * w.x.taps * c,
                      -x.tap_step * c, {}, out);
                });
 }
 
-void DepthwiseFilterGradient(const Runtime& runtime, const Window& w, const float* input,
+void DepthwiseFilterGradient(const Workers& workers, const Window& w, const float* input,
                              const float* output_gradient, float* filter_gradient) {
   const int64_t rows = w.batch * w.y.output;
   // Many rows to a part would add too many terms in sequence, and few would not repay its sums.
   const int64_t parts = std::clamp<int64_t>(
-      rows * w.x.output / 64, 1, std::min(rows, std::max(runtime.most_tasks(), rows / 64)));
+      rows * w.x.output / 64, 1, std::min(rows, std::max(workers.most_tasks(), rows / 64)));
   const auto sum_with = [&](auto function) {
     SumOfParts(
-        runtime, parts, w.taps() * w.channels, filter_gradient, [&](int64_t part, float* sums) {
+        workers, parts, w.taps() * w.channels, filter_gradient, [&](int64_t part, float* sums) {
           function(w, input, output_gradient, sums, rows * part / parts, rows * (part + 1) / parts);
         });
   };

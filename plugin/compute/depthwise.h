@@ -5,18 +5,18 @@
 #define TENON_PLUGIN_COMPUTE_DEPTHWISE_H_
 
 #include "plugin/compute/epilogue.h"
-#include "plugin/compute/runtime.h"
+#include "plugin/compute/workers.h"
 #include "plugin/compute/window.h"
 
 namespace tenon {
 
-void Depthwise(const Runtime& runtime, const Window& window, const float* input,
+void Depthwise(const Workers& workers, const Window& window, const float* input,
                const float* filter, const Epilogue& epilogue, float* output);
 
-void DepthwiseInputGradient(const Runtime& runtime, const Window& window, const float* filter,
+void DepthwiseInputGradient(const Workers& workers, const Window& window, const float* filter,
                             const float* output_gradient, float* input_gradient);
 
-void DepthwiseFilterGradient(const Runtime& runtime, const Window& window, const float* input,
+void DepthwiseFilterGradient(const Workers& workers, const Window& window, const float* input,
                              const float* output_gradient, float* filter_gradient);
 
 }  // namespace tenon

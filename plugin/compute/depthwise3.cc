@@ -68,7 +68,7 @@ class Columns {
 template <int kStride>
 void ConvolveRows(const Window& w, const float* input, const float* filter, int64_t step_y,
                   int64_t step_x, Epilogue epilogue, Destination out, int64_t begin, int64_t end) {
-  const bool is_plain = epilogue.is_empty();
+  const bool is_plain = !epilogue.has_terms();
   for (int64_t i = begin; i < end; ++i) {
     const int64_t image = i / w.y.output, y = i % w.y.output;
     ForEachVector(w.channels, [&](int64_t j, auto access) TENON_INLINE {

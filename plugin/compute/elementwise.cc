@@ -15,17 +15,22 @@ namespace {
 
 using hn::Add, hn::Div, hn::Mul, hn::Sub;
 
+constexpr float kSeluScale = 1.05070098735548f, kSeluAlpha = 1.75809934084738f;  // Times the scale.
+
 template <typename Mask>
 HWY_INLINE V Number(Mask mask) {
   return hn::IfThenElseZero(mask, Splat(1));
 }
 HWY_INLINE auto IsZero(V x) { return hn::Eq(x, Splat(0)); }
+HWY_INLINE auto IsPositive(V x) { return hn::Gt(x, Splat(0)); }
+HWY_INLINE auto IsNegative(V x) { return hn::Lt(x, Splat(0)); }
+HWY_INLINE V Squared(V x) { return Mul(x, x); }
 HWY_INLINE V OrNaN(V value, V a, V b) {
   return hn::IfThenElse(hn::IsEitherNaN(a, b), Add(a, b), value);
 }
 
 template <int kArity, V (*kFunction)(V, V, V)>
-void Map(const Lane* arguments, int64_t count, float* result) {
+void Map(const Tile* arguments, int64_t count, float* result) {
   const float *a = arguments[0].data, *b = a, *c = a;
   if constexpr (kArity > 1) b = arguments[1].data;
   if constexpr (kArity > 2) c = arguments[2].data;
@@ -40,123 +45,102 @@ void Map(const Lane* arguments, int64_t count, float* result) {
   ForEachVector(count, [&](int64_t, auto access) HWY_ATTR { body(access); });
 }
 
-// NAME, arity, cost, and the result for the arguments a, b and c. Products and sums are rounded
-// one by one and in TensorFlow's order, so most results are stock's to the bit.
+// The table of element-wise ops: TensorFlow's name, the number of operands, the cost in additions,
+// what the op asks of its operands' shapes, and the result for the operands a, b and c. An operand
+// that the op has no input for is its attribute `alpha`. Products and sums are rounded one by one
+// and in TensorFlow's order, so most results are stock's to the bit.
 // clang-format off
-#define TENON_FUNCTIONS(DO)                                                                      \
-  DO(Abs, 1, 1, hn::Abs(a))                                                                      \
-  DO(AddV2, 2, 1, Add(a, b))                                                                     \
-  DO(DivNoNan, 2, 8, hn::IfThenZeroElse(IsZero(b), Div(a, b)))                                   \
-  DO(Equal, 2, 1, Number(hn::Eq(a, b)))                                                          \
-  DO(Erf, 1, 30, Erf(a))                                                                         \
-  DO(Erfc, 1, 24, Erfc(a))                                                                       \
-  DO(Exp, 1, 10, Exp(a))                                                                         \
-  DO(Greater, 2, 1, Number(hn::Gt(a, b)))                                                        \
-  DO(GreaterEqual, 2, 1, Number(hn::Ge(a, b)))                                                   \
-  DO(Identity, 1, 0, a)                                                                          \
-  DO(LeakyRelu, 2, 1, hn::IfThenElse(hn::Gt(a, Splat(0)), a, Mul(a, b)))                         \
-  DO(LeakyReluGrad, 3, 1, hn::IfThenElse(hn::Gt(b, Splat(0)), a, Mul(a, c)))                     \
-  DO(Less, 2, 1, Number(hn::Lt(a, b)))                                                           \
-  DO(LessEqual, 2, 1, Number(hn::Le(a, b)))                                                      \
-  DO(LogicalAnd, 2, 1, Mul(a, b))                                                                \
-  DO(LogicalNot, 1, 1, Sub(Splat(1), a))                                                         \
-  DO(Maximum, 2, 1, OrNaN(hn::Max(a, b), a, b))                                                  \
-  DO(Minimum, 2, 1, OrNaN(hn::Min(a, b), a, b))                                                  \
-  DO(Mul, 2, 1, Mul(a, b))                                                                       \
-  DO(MulThenAdd, 3, 2, Add(Mul(a, b), c))                                                        \
-  DO(Neg, 1, 1, hn::Neg(a))                                                                      \
-  DO(RealDiv, 2, 8, Div(a, b))                                                                   \
-  DO(Reciprocal, 1, 8, Div(Splat(1), a))                                                         \
-  DO(Relu, 1, 1, Rectify(a, Splat(Epilogue::kInfinity)))                                         \
-  DO(Relu6, 1, 1, Rectify(a, Splat(6)))                                                          \
-  DO(Relu6Grad, 2, 1, Mul(a, Number(hn::And(hn::Gt(b, Splat(0)), hn::Lt(b, Splat(6))))))         \
-  DO(ReluGrad, 2, 1, Mul(a, Number(hn::Gt(b, Splat(0)))))                                        \
-  DO(Rsqrt, 1, 20, Div(Splat(1), hn::Sqrt(a)))                                                   \
-  DO(RsqrtGrad, 2, 2, hn::IfThenZeroElse(IsZero(b), Mul(Mul(Splat(-0.5f), Mul(b, a)), Mul(a, a)))) \
-  DO(SelectV2, 3, 1, hn::IfThenElse(IsZero(a), c, b))                                            \
-  DO(Sigmoid, 1, 16, Sigmoid(a))                                                                 \
-  DO(SigmoidGrad, 2, 2, Mul(b, Mul(a, Sub(Splat(1), a))))                                        \
-  DO(Sqrt, 1, 12, hn::Sqrt(a))                                                                   \
-  DO(SqrtGrad, 2, 8, hn::IfThenZeroElse(IsZero(b), Div(Mul(Splat(0.5f), b), a)))                 \
-  DO(Square, 1, 1, Mul(a, a))                                                                    \
-  DO(SquaredDifference, 2, 1, Mul(Sub(a, b), Sub(a, b)))                                         \
-  DO(Sub, 2, 1, Sub(a, b))                                                                       \
-  DO(Tanh, 1, 20, Tanh(a))                                                                       \
-  DO(TanhGrad, 2, 2, Mul(b, Sub(Splat(1), Mul(a, a))))
+#define TENON_FUNCTIONS(DO)                                                                        \
+  DO(Abs, 1, 1, kBroadcast, hn::Abs(a))                                                            \
+  DO(Add, 2, 1, kBroadcast, Add(a, b))                                                             \
+  DO(AddV2, 2, 1, kBroadcast, Add(a, b))                                                           \
+  DO(Ceil, 1, 1, kBroadcast, hn::Ceil(a))                                                          \
+  DO(Cos, 1, 20, kBroadcast, Cos(a))                                                               \
+  DO(Div, 2, 8, kBroadcast, Div(a, b))                                                             \
+  DO(DivNoNan, 2, 8, kBroadcast, hn::IfThenZeroElse(IsZero(b), Div(a, b)))                         \
+  DO(Elu, 1, 16, kBroadcast, hn::IfThenElse(IsNegative(a), Expm1(a), a))                           \
+  DO(EluGrad, 2, 2, kEqual, hn::IfThenElse(IsNegative(b), Mul(Add(b, Splat(1)), a), a))            \
+  DO(Equal, 2, 1, kBroadcast, Number(hn::Eq(a, b)))                                                \
+  DO(Erf, 1, 30, kBroadcast, Erf(a))                                                               \
+  DO(Erfc, 1, 24, kBroadcast, Erfc(a))                                                             \
+  DO(Exp, 1, 10, kBroadcast, Exp(a))                                                               \
+  DO(Expm1, 1, 16, kBroadcast, Expm1(a))                                                           \
+  DO(Floor, 1, 1, kBroadcast, hn::Floor(a))                                                        \
+  DO(Greater, 2, 1, kBroadcast, Number(hn::Gt(a, b)))                                              \
+  DO(GreaterEqual, 2, 1, kBroadcast, Number(hn::Ge(a, b)))                                         \
+  DO(IsFinite, 1, 1, kBroadcast, Number(hn::IsFinite(a)))                                          \
+  DO(IsNan, 1, 1, kBroadcast, Number(hn::IsNaN(a)))                                                \
+  DO(LeakyRelu, 2, 1, kEqual, hn::IfThenElse(IsPositive(a), a, Mul(a, b)))                         \
+  DO(LeakyReluGrad, 3, 1, kEqual, hn::IfThenElse(IsPositive(b), a, Mul(a, c)))                     \
+  DO(Less, 2, 1, kBroadcast, Number(hn::Lt(a, b)))                                                 \
+  DO(LessEqual, 2, 1, kBroadcast, Number(hn::Le(a, b)))                                            \
+  DO(Log, 1, 20, kBroadcast, Log(a))                                                               \
+  DO(Log1p, 1, 28, kBroadcast, Log1p(a))                                                           \
+  DO(LogicalAnd, 2, 1, kBroadcast, Mul(a, b))                                                      \
+  DO(LogicalNot, 1, 1, kBroadcast, Sub(Splat(1), a))                                               \
+  DO(LogicalOr, 2, 1, kBroadcast, hn::Max(a, b))                                                   \
+  DO(Maximum, 2, 1, kBroadcast, OrNaN(hn::Max(a, b), a, b))                                        \
+  DO(Minimum, 2, 1, kBroadcast, OrNaN(hn::Min(a, b), a, b))                                        \
+  DO(Mul, 2, 1, kBroadcast, Mul(a, b))                                                             \
+  DO(MulNoNan, 2, 1, kBroadcast, hn::IfThenZeroElse(IsZero(b), Mul(a, b)))                         \
+  DO(Neg, 1, 1, kBroadcast, hn::Neg(a))                                                            \
+  DO(NotEqual, 2, 1, kBroadcast, Sub(Splat(1), Number(hn::Eq(a, b))))                              \
+  DO(Pow, 2, 90, kBroadcast, Pow(a, b))                                                            \
+  DO(RealDiv, 2, 8, kBroadcast, Div(a, b))                                                         \
+  DO(Reciprocal, 1, 8, kBroadcast, Div(Splat(1), a))                                               \
+  DO(ReciprocalGrad, 2, 2, kEqual, hn::IfThenZeroElse(IsZero(b), hn::Neg(Mul(b, Mul(a, a)))))      \
+  DO(Relu, 1, 1, kBroadcast, Rectify(a, Splat(Epilogue::kInfinity)))                               \
+  DO(Relu6, 1, 1, kBroadcast, Rectify(a, Splat(6)))                                                \
+  DO(Relu6Grad, 2, 1, kEqual, Mul(a, Number(hn::And(IsPositive(b), hn::Lt(b, Splat(6))))))         \
+  DO(ReluGrad, 2, 1, kEqual, Mul(a, Number(IsPositive(b))))                                        \
+  DO(Rint, 1, 1, kBroadcast, hn::Round(a))                                                         \
+  DO(Round, 1, 1, kBroadcast, hn::Round(a))                                                        \
+  DO(Rsqrt, 1, 20, kBroadcast, Div(Splat(1), hn::Sqrt(a)))                                         \
+  DO(RsqrtGrad, 2, 2, kEqual,                                                                      \
+     hn::IfThenZeroElse(IsZero(b), Mul(Mul(Splat(-0.5f), Mul(b, a)), Mul(a, a))))                  \
+  DO(SelectV2, 3, 1, kBroadcast, hn::IfThenElse(IsZero(a), c, b))                                  \
+  DO(Selu, 1, 16, kBroadcast,                                                                      \
+     hn::IfThenElse(IsNegative(a), Mul(Splat(kSeluAlpha), Expm1(a)), Mul(Splat(kSeluScale), a)))   \
+  DO(SeluGrad, 2, 2, kEqual,                                                                       \
+     Mul(a, hn::IfThenElse(IsNegative(b), Add(b, Splat(kSeluAlpha)), Splat(kSeluScale))))          \
+  DO(Sigmoid, 1, 16, kBroadcast, Sigmoid(a))                                                       \
+  DO(SigmoidGrad, 2, 2, kEqual, Mul(b, Mul(a, Sub(Splat(1), a))))                                  \
+  DO(Sign, 1, 2, kBroadcast, OrNaN(Sub(Number(IsPositive(a)), Number(IsNegative(a))), a, a))       \
+  DO(Sin, 1, 20, kBroadcast, Sin(a))                                                               \
+  DO(Softplus, 1, 40, kBroadcast, Softplus(a))                                                     \
+  DO(SoftplusGrad, 2, 18, kEqual, Div(a, Add(Exp(hn::Neg(b)), Splat(1))))                          \
+  DO(Softsign, 1, 8, kBroadcast, Div(a, Add(hn::Abs(a), Splat(1))))                                \
+  DO(SoftsignGrad, 2, 10, kEqual, Div(a, Squared(Add(hn::Abs(b), Splat(1)))))                      \
+  DO(Sqrt, 1, 12, kBroadcast, hn::Sqrt(a))                                                         \
+  DO(SqrtGrad, 2, 8, kEqual, hn::IfThenZeroElse(IsZero(b), Div(Mul(Splat(0.5f), b), a)))           \
+  DO(Square, 1, 1, kBroadcast, Squared(a))                                                         \
+  DO(SquaredDifference, 2, 1, kBroadcast, Squared(Sub(a, b)))                                      \
+  DO(Sub, 2, 1, kBroadcast, Sub(a, b))                                                             \
+  DO(Tanh, 1, 20, kBroadcast, Tanh(a))                                                             \
+  DO(TanhGrad, 2, 2, kEqual, Mul(b, Sub(Splat(1), Squared(a))))                                    \
+  DO(Xdivy, 2, 8, kBroadcast, hn::IfThenElse(IsZero(a), a, Div(a, b)))                             \
+  DO(Xlogy, 2, 20, kBroadcast, hn::IfThenElse(IsZero(a), a, Mul(a, Log(b))))
+
+// Functions that are no ops of TensorFlow's. The second equals two, and rounds twice.
+#define TENON_OWN_FUNCTIONS(DO)   \
+  DO(Move, 1, 0, kBroadcast, a)   \
+  DO(MulThenAdd, 3, 2, kBroadcast, Add(Mul(a, b), c))
 // clang-format on
 
-#define TENON_DEFINE(name, arity, cost, ...) \
+#define TENON_DEFINE(name, arity, cost, shapes, ...) \
   HWY_INLINE V Apply##name(V a, V b, V c) { return __VA_ARGS__; }
 TENON_FUNCTIONS(TENON_DEFINE)
+TENON_OWN_FUNCTIONS(TENON_DEFINE)
 
-std::optional<Elementwise> FindFunction(std::string_view wanted) {
-#define TENON_MATCH(name, arity, cost, ...) \
-  if (wanted == #name) return Elementwise{arity, cost, Map<arity, Apply##name>};
-  TENON_FUNCTIONS(TENON_MATCH)
-  return std::nullopt;
-}
-
-// Adds the first `count` lanes to `sums`.
-HWY_INLINE void AddWide(V value, int64_t count, double* sums) {
-  const hn::Repartition<double, D> wide;
-  const int64_t half = hn::Lanes(wide);
-  const auto add = [&](auto part, int64_t at) HWY_ATTR {
-    if (count == Lanes()) return hn::StoreU(Add(part, hn::LoadU(wide, sums + at)), wide, sums + at);
-    if (count <= at) return;
-    hn::StoreN(Add(part, hn::LoadN(wide, sums + at, count - at)), wide, sums + at, count - at);
-  };
-  add(hn::PromoteLowerTo(wide, value), 0);
-  add(hn::PromoteUpperTo(wide, value), half);
-}
-
-void SumDown(const float* data, int64_t rows, int64_t columns, double* sums) {
-  ForEachVector(columns, [&](int64_t j, auto access) HWY_ATTR {
-    const float* from = data + j;
-    // At most 16 terms are added in float32, in two chains.
-    for (int64_t left = rows; left > 0;) {
-      V even = hn::Zero(D()), odd = even;
-      for (int pairs = 0; pairs < 8 && left >= 2; ++pairs, left -= 2, from += 2 * columns) {
-        even = Add(even, access.Load(from)), odd = Add(odd, access.Load(from + columns));
-      }
-      if (left == 1) even = Add(even, access.Load(from)), left = 0;
-      AddWide(Add(even, odd), std::min(Lanes(), columns - j), sums + j);
-    }
-  });
-}
-
-void AddRows(const float* data, int64_t rows, int64_t columns, float* sums) {
-  ForEachVector(columns, [&](int64_t j, auto access) HWY_ATTR {
-    V sum = access.Load(sums + j);
-#pragma clang loop unroll(disable)
-    for (int64_t i = 0; i < rows; ++i) sum = Add(sum, access.Load(data + i * columns + j));
-    access.Store(sum, sums + j);
-  });
-}
-
-void SumAcross(const float* data, int64_t rows, int64_t columns, double* sums, int64_t step) {
-  const int64_t chunk = 16 * Lanes();  // As in SumDown.
-  for (int64_t i = 0; i < rows; ++i, data += columns) {
-    for (int64_t at = 0; at < columns; at += chunk) {
-      V even = hn::Zero(D()), odd = even;
-      ForEachVector(std::min(chunk, columns - at), [&](int64_t j, auto access) HWY_ATTR {
-        const V sum = Add(even, access.Load(data + at + j));
-        even = odd, odd = sum;
-      });
-      sums[i * step] += hn::ReduceSum(D(), Add(even, odd));
-    }
+const Elementwise* FindFunction(std::string_view name) {
+#define TENON_ROW(name, arity, cost, shapes, ...) \
+  {#name, arity, cost, Elementwise::shapes, Map<arity, Apply##name>},
+  static constexpr Elementwise kRows[] = {TENON_FUNCTIONS(TENON_ROW) TENON_OWN_FUNCTIONS(TENON_ROW)};
+  for (const Elementwise& row : kRows) {
+    if (row.name == name) return &row;
   }
+  return nullptr;
 }
-
-void Spread(const float* from, int64_t row_step, int64_t column_step, int64_t rows, int64_t columns,
-            float* to) {
-  for (int64_t i = 0; i < rows; ++i, from += row_step, to += columns) {
-    ForEachVector(columns, [&](int64_t j, auto access) HWY_ATTR {
-      Whole().Store(column_step ? access.Load(from + j) : Splat(*from), to + j);
-    });
-  }
-}
-
-RowFunctions Describe() { return {SumDown, AddRows, SumAcross, Spread}; }
 
 }  // namespace
 }  // namespace tenon::HWY_NAMESPACE
@@ -166,13 +150,15 @@ HWY_AFTER_NAMESPACE();
 namespace tenon {
 
 HWY_EXPORT(FindFunction);
-HWY_EXPORT(Describe);
 
-std::optional<Elementwise> Elementwise::Find(std::string_view name) {
+const Elementwise* Elementwise::Find(std::string_view name) {
   return HWY_DYNAMIC_DISPATCH(FindFunction)(name);
 }
 
-RowFunctions RowFunctions::Get() { return HWY_DYNAMIC_DISPATCH(Describe)(); }
+std::vector<std::string_view> Elementwise::Names() {
+#define TENON_NAME(name, ...) #name,
+  return {TENON_FUNCTIONS(TENON_NAME)};
+}
 
 }  // namespace tenon
 #endif

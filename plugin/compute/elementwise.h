@@ -1,49 +1,37 @@
-// Element-wise functions and sums over short arrays: the steps of a fused loop.
+// Element-wise functions over short arrays: the instructions of a fused loop.
 
 #ifndef TENON_PLUGIN_COMPUTE_ELEMENTWISE_H_
 #define TENON_PLUGIN_COMPUTE_ELEMENTWISE_H_
 
 #include <cstdint>
-#include <optional>
 #include <string_view>
+#include <vector>
 
 namespace tenon {
 
 // An array, or one value that fills a whole vector and stands for every element.
-struct Lane {
+struct Tile {
   const float* data;
   bool repeats;
 };
 
 // Sets `result`, which may be one of the arguments, to a function of up to three arrays.
-using ElementFunction = void (*)(const Lane* arguments, int64_t count, float* result);
+using ElementFunction = void (*)(const Tile* arguments, int64_t count, float* result);
 
-// The functions are named for the TensorFlow ops that they equal, but for MulThenAdd, which
-// equals two. Booleans are 0 and 1.
+// One row of the table in elementwise.cc. Booleans are 0 and 1.
 struct Elementwise {
-  // Returns nothing for an unknown name. The result holds until another instruction set is
-  // selected.
-  static std::optional<Elementwise> Find(std::string_view name);
+  enum Shapes { kBroadcast, kEqual };
 
+  // Returns null for an unknown name. The row is that of the selected instruction set.
+  static const Elementwise* Find(std::string_view name);
+  // Those of TensorFlow's ops.
+  static std::vector<std::string_view> Names();
+
+  std::string_view name;  // Of the TensorFlow op that it equals.
   int arity;
   int cost;  // Roughly, in additions.
+  Shapes shapes;
   ElementFunction function;
-};
-
-// Each of these takes `rows` contiguous rows of `columns` floats.
-struct RowFunctions {
-  static RowFunctions Get();
-
-  // Adds column j's total to sums[j].
-  void (*sum_down)(const float* data, int64_t rows, int64_t columns, double* sums);
-  // The same in float32.
-  void (*add_rows)(const float* data, int64_t rows, int64_t columns, float* sums);
-  // Adds row i's total to sums[i * step].
-  void (*sum_across)(const float* data, int64_t rows, int64_t columns, double* sums, int64_t step);
-  // Sets (i, j) to from[i * row_step + j * column_step], where `column_step` is 0 or 1. May write
-  // one vector past the end.
-  void (*spread)(const float* from, int64_t row_step, int64_t column_step, int64_t rows,
-                 int64_t columns, float* to);
 };
 
 }  // namespace tenon

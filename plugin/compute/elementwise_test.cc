@@ -4,6 +4,7 @@
 #include "plugin/compute/rearrange.h"
 #include "plugin/compute/softmax.h"
 #include "plugin/compute/testing.h"
+#include "plugin/compute/tile_functions.h"
 
 namespace tenon::testing {
 namespace {
@@ -17,14 +18,14 @@ TEST_CASE("elementary functions are within four units in the last place") {
       {"Relu6", [](double x) { return std::isnan(x) ? x : std::clamp(x, 0.0, 6.0); }},
       {"Rsqrt", [](double x) { return 1 / std::sqrt(x); }},
       {"Sigmoid", [](double x) { return 1 / (1 + std::exp(-x)); }}};
-  OnEveryIsa([&](const Runtime&, Random& random) {
+  OnEveryIsa([&](const Workers&, Random& random) {
     std::vector<float> x = random.Floats(3001), y(x.size() + 7);
     for (size_t i = 0; i < x.size(); ++i) x[i] *= i % 3 == 0 ? 80 : i % 3 == 1 ? 4 : 1e-3f;
     x.insert(x.end(), {0, 1e-30f, 200, -200, INFINITY, -INFINITY, kNaN});
     for (const auto& function : functions) {
       CAPTURE(std::string(function.first));
-      const Lane lane{x.data(), false};
-      Elementwise::Find(function.first)->function(&lane, x.size(), y.data());
+      const Tile tile{x.data(), false};
+      Elementwise::Find(function.first)->function(&tile, x.size(), y.data());
       int wrong = 0;
       for (size_t i = 0; i < x.size(); ++i) {
         const double exact = function.second(x[i]);
@@ -38,20 +39,20 @@ TEST_CASE("elementary functions are within four units in the last place") {
 }
 
 TEST_CASE("Philox gives its published answer, and steps its counter once for each group") {
-  OnEveryIsa([](const Runtime& runtime, Random&) {
+  OnEveryIsa([](const Workers& workers, Random&) {
     std::vector<float> stream(203, kNaN), group(4);
-    RandomUniform(runtime, {}, stream.size(), stream.data());
+    RandomUniform(workers, {}, stream.size(), stream.data());
     const uint32_t of_zeros[] = {0x6627e8d5, 0xe169c58d, 0xbc57ac4c, 0x9b00dbd8};
     for (int i = 0; i < 4; ++i) CHECK(stream[i] == (of_zeros[i] & 0x7fffff) * 0x1p-23f);
     for (uint32_t i = 0; i < stream.size(); ++i) {
-      RandomUniform(runtime, {{}, {i / 4}}, 4, group.data());
+      RandomUniform(workers, {{}, {i / 4}}, 4, group.data());
       CHECK(stream[i] == group[i % 4]);
     }
   });
 }
 
 TEST_CASE("sums, softmax and transposes of every width") {
-  OnEveryIsa([](const Runtime& runtime, Random& random) {
+  OnEveryIsa([](const Workers& workers, Random& random) {
     for (int64_t columns = 1; columns < 600; columns += 1 + columns / 8) {
       const int64_t rows = random.Between(1, 37);
       const std::vector<float> x = random.Floats(rows * columns);
@@ -66,14 +67,14 @@ TEST_CASE("sums, softmax and transposes of every width") {
         softmax.push_back(std::exp(double{x[i]}) / exponentials[i / columns]);
 
       std::vector<double> by_column(columns), by_row(rows);
-      RowFunctions::Get().sum_down(x.data(), rows, columns, by_column.data());
-      RowFunctions::Get().sum_across(x.data(), rows, columns, by_row.data(), 1);
+      TileFunctions::Get().sum_down(x.data(), rows, columns, by_column.data());
+      TileFunctions::Get().sum_across(x.data(), rows, columns, by_row.data(), 1);
       CheckSums({by_column.begin(), by_column.end()}, down, rows);
       CheckSums({by_row.begin(), by_row.end()}, across, columns);
       std::vector<float> y(x.size(), kNaN);
-      Softmax(runtime, x.data(), rows, columns, y.data());
+      Softmax(workers, x.data(), rows, columns, y.data());
       CheckSums(y, softmax, 0, 8.0 / columns);
-      CopyMatrix(runtime, Matrix::RowMajor(x.data(), rows, columns).Transposed(), y.data(),
+      CopyMatrix(workers, Matrix::RowMajor(x.data(), rows, columns).Transposed(), y.data(),
                  Axis(columns, rows));
       CheckSums(y, transposed, 0, 0);
     }

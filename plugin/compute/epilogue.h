@@ -1,33 +1,42 @@
-// What happens to a sum of products while it is still in a register.
+// What happens to the result of a matmul or convolution while it is still in a register.
 
 #ifndef TENON_PLUGIN_COMPUTE_EPILOGUE_H_
 #define TENON_PLUGIN_COMPUTE_EPILOGUE_H_
 
 #include <cstdint>
+#include <functional>
 #include <limits>
 
 namespace tenon {
 
-// result = relu((sum + bias + center) * scale + shift + residual), rounded at each step as the
-// separate ops would round it. A null pointer leaves its term out.
+// Is told of `count` adjacent floats of a result that are final, and likely to be in the cache.
+using FinishedRun = std::function<void(const float* data, int64_t count)>;
+
+// result = relu((sum + addend + bias - center) * scale + shift + residual), rounded at each step as
+// the separate ops would round it. A null pointer leaves its term out.
 struct Epilogue {
   static constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
   bool clamps() const { return high > 0; }
 
-  bool is_empty() const { return !bias && !center && !scale && !shift && !residual && !clamps(); }
+  bool has_terms() const {
+    return addend || bias || center || scale || shift || residual || clamps();
+  }
 
   // The same epilogue for the part of the result that starts at `offset`, in `column`.
   Epilogue At(int64_t offset, int64_t column) const {
     const auto move = [](const float* data, int64_t by) { return data ? data + by : nullptr; };
-    return {move(bias, column),  move(center, column),   move(scale, column),
-            move(shift, column), move(residual, offset), high};
+    return {move(bias, column),     move(center, column), move(scale, column), move(shift, column),
+            move(residual, offset), high,                 move(addend, offset), on_finished};
   }
 
   // One for each column.
   const float *bias = nullptr, *center = nullptr, *scale = nullptr, *shift = nullptr;
   const float* residual = nullptr;  // Laid out as the result is, and apart from it.
   float high = 0;                   // 0 for no ReLU, 6 for ReLU6, and infinity for ReLU.
+  const float* addend = nullptr;    // Laid out as the result is.
+  // Only the functions of gemm.h, and the direct convolution, call this.
+  const FinishedRun* on_finished = nullptr;
 };
 
 }  // namespace tenon

@@ -88,7 +88,7 @@ std::pair<const float*, int64_t> Locate(const Product& p, const Panels& panels, 
 // One task's rows of A, a slice of the depth at a time.
 class RowsOfA {
  public:
-  RowsOfA(const Runtime& runtime, const Product& p, const Panels& panels, Range rows, Range columns)
+  RowsOfA(const Workers& workers, const Product& p, const Panels& panels, Range rows, Range columns)
       : a_(p.a), panels_(panels), height_(rows.end - rows.begin) {
     a_.rows.Offsets(rows.begin, rows.end, offsets_);
     // A copy pays if several panels will read it, and A as it lies would evict itself from the
@@ -100,7 +100,7 @@ class RowsOfA {
         uses > 7 && height_ > 64 && a_.columns.is_contiguous() && a_.rows.step() % 512 == 0;
     if (!transposes_ && !crowds) return;
     const int64_t width = RoundUp(panels.depth, 16) | 16;
-    copy_ = runtime.Allocate(RoundUp(height_, kPackedRows) * width);
+    copy_ = workers.Allocate(RoundUp(height_, kPackedRows) * width);
     const Axis groups{{CeilDiv(height_, kPackedRows), kPackedRows * panels.depth},
                       {kPackedRows, 1}};
     (transposes_ ? groups : Axis(height_, width)).Offsets(0, height_, copy_offsets_);
@@ -136,9 +136,9 @@ class RowsOfA {
   Strip::Run runs_[kMaxDepth];
 };
 
-void MultiplyBlock(const Runtime& runtime, const Product& p, const Panels& panels, Range rows,
+void MultiplyBlock(const Workers& workers, const Product& p, const Panels& panels, Range rows,
                    Range columns, Range slices) {
-  RowsOfA a(runtime, p, panels, rows, columns);
+  RowsOfA a(workers, p, panels, rows, columns);
   int64_t c_rows[kMaxBlockRows];
   p.c_rows.Offsets(rows.begin, rows.end, c_rows);
   alignas(64) float own_panel[kMaxDepth * kMaxPanelVectors * kMaxLanes];
@@ -169,6 +169,13 @@ void MultiplyBlock(const Runtime& runtime, const Product& p, const Panels& panel
       panels.tiles.multiply(strip);
     }
   }
+  if (!p.epilogue.on_finished) return;
+  const int64_t left = columns.begin * panels.width;
+  const int64_t width = std::min(columns.end * panels.width, panels.columns) - left;
+  for (int64_t first = 0, end, height = rows.end - rows.begin; first < height; first = end) {
+    for (end = first + 1; end < height && c_rows[end] == c_rows[end - 1] + width;) ++end;
+    (*p.epilogue.on_finished)(p.c + c_rows[first] + left, (end - first) * width);
+  }
 }
 
 // How many blocks C has, down and across.
@@ -194,22 +201,22 @@ struct Grid {
   int64_t down, across;
 };
 
-void MultiplySlices(const Runtime& runtime, const Product& p, const Panels& panels,
+void MultiplySlices(const Workers& workers, const Product& p, const Panels& panels,
                     const Grid& grid, Range slices) {
   // A thread's share of the tasks is contiguous. It should read only its part of the larger
   // operand.
   const int64_t m = p.a.rows.size();
   const bool share_rows = m >= panels.columns;
-  runtime.ParallelFor(grid.down * grid.across, [&](int64_t task) {
+  workers.ParallelFor(grid.down * grid.across, [&](int64_t task) {
     const int64_t i = share_rows ? task / grid.across : task % grid.down;
     const int64_t j = share_rows ? task % grid.across : task / grid.down;
-    MultiplyBlock(runtime, p, panels, Range::Part(m, i, grid.down),
+    MultiplyBlock(workers, p, panels, Range::Part(m, i, grid.down),
                   Range::Part(panels.count, j, grid.across), slices);
   });
 }
 
 bool IsPlain(const Product& p) {
-  return !p.accumulate && p.epilogue.is_empty() && p.c_rows.is_one_run() &&
+  return !p.accumulate && !p.epilogue.has_terms() && p.c_rows.is_one_run() &&
          (p.c_rows.size() == 1 || p.c_rows.step() == p.b.columns.size());
 }
 
@@ -219,16 +226,16 @@ int64_t PackedSize(const Matrix& b) {
   return b.rows.size() * RoundUp(b.columns.size(), GemmTiles::Get().lanes);
 }
 
-Scratch Pack(const Runtime& runtime, const Matrix& b) {
-  Scratch packed = runtime.Allocate(PackedSize(b));
-  if (packed) PackInto(runtime, b, packed.get());
+Scratch Pack(const Workers& workers, const Matrix& b) {
+  Scratch packed = workers.Allocate(PackedSize(b));
+  if (packed) PackInto(workers, b, packed.get());
   return packed;
 }
 
-void PackInto(const Runtime& runtime, const Matrix& b, float* packed) {
+void PackInto(const Workers& workers, const Matrix& b, float* packed) {
   const Panels panels(b);
   const int64_t cost = 2 * panels.depth * panels.width;
-  runtime.ParallelRanges(panels.slices * panels.count, cost, [&](int64_t begin, int64_t end) {
+  workers.ParallelRanges(panels.slices * panels.count, cost, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
       const int64_t panel = i % panels.count, slice = i / panels.count;
       panels.Pack(b, panel, slice, &packed[panels.PackedOffset(panel, slice)]);
@@ -236,70 +243,73 @@ void PackInto(const Runtime& runtime, const Matrix& b, float* packed) {
   });
 }
 
-void SumOfParts(const Runtime& runtime, int64_t parts, int64_t size, float* sum,
+void SumOfParts(const Workers& workers, int64_t parts, int64_t size, float* sum,
                 const std::function<void(int64_t, float*)>& compute) {
   if (parts == 1) return compute(0, sum);
   const int64_t stride = RoundUp(size, 16);
-  const Scratch others = runtime.Allocate((parts - 1) * stride);
+  const Scratch others = workers.Allocate((parts - 1) * stride);
   if (!others) return;
-  runtime.ParallelFor(parts, [&](int64_t i) { compute(i, i ? &others[(i - 1) * stride] : sum); });
-  runtime.ParallelRanges(size, parts, [&](int64_t begin, int64_t end) {
+  workers.ParallelFor(parts, [&](int64_t i) { compute(i, i ? &others[(i - 1) * stride] : sum); });
+  workers.ParallelRanges(size, parts, [&](int64_t begin, int64_t end) {
     for (int64_t part = 0; part < parts - 1; ++part) {
       for (int64_t i = begin; i < end; ++i) sum[i] += others[part * stride + i];
     }
   });
 }
 
-void Multiply(const Runtime& runtime, const Product& product) {
+void Multiply(const Workers& workers, const Product& product) {
   const Panels panels(product.b);
   const int64_t m = product.a.rows.size(), n = panels.columns, k = panels.rows;
   // Few rows cost as much as several, since the time goes into reading B.
   const double work = static_cast<double>(std::max<int64_t>(m, 8)) * RoundUp(n, 16) * k;
   const int64_t tasks =
-      runtime.TasksFor(static_cast<int64_t>(std::min(work / kWorkPerFloat, 0x1p62)));
+      workers.TasksFor(static_cast<int64_t>(std::min(work / kWorkPerFloat, 0x1p62)));
 
   // A small result of a long sum, such as a filter's gradient, is shared out by its depth.
   if (const int64_t parts = std::min(tasks, k / (4 * std::max(m, n)));
-      std::min(parts, panels.slices) >= std::max(2, runtime.threads()) && IsPlain(product)) {
+      std::min(parts, panels.slices) >= std::max(2, workers.threads()) && IsPlain(product)) {
     const int64_t count = std::min(parts, panels.slices);
-    return SumOfParts(runtime, count, m * n, product.c, [&](int64_t part, float* c) {
+    SumOfParts(workers, count, m * n, product.c, [&](int64_t part, float* c) {
       Product partial = product;
       partial.c = c;
-      MultiplySlices(runtime.Serial(), partial, panels, Grid(m, panels, 1, 1),
+      partial.epilogue = {};
+      MultiplySlices(workers.Serial(), partial, panels, Grid(m, panels, 1, 1),
                      Range::Part(panels.slices, part, count));
     });
+    if (product.epilogue.on_finished) (*product.epilogue.on_finished)(product.c, m * n);
+    return;
   }
 
   const bool is_ready = product.packed_b || ReadsInPlace(product, panels);
-  const Grid grid(m, panels, tasks, is_ready ? tasks : 2 * runtime.threads());
+  const Grid grid(m, panels, tasks, is_ready ? tasks : 2 * workers.threads());
   if (is_ready || grid.down <= 2) {
-    return MultiplySlices(runtime, product, panels, grid, {0, panels.slices});
+    return MultiplySlices(workers, product, panels, grid, {0, panels.slices});
   }
-  const Scratch packed = Pack(runtime, product.b);
+  const Scratch packed = Pack(workers, product.b);
   if (!packed) return;
   Product with_packed = product;
   with_packed.packed_b = packed.get();
-  MultiplySlices(runtime, with_packed, panels, grid, {0, panels.slices});
+  MultiplySlices(workers, with_packed, panels, grid, {0, panels.slices});
 }
 
-void MultiplySeries(const Runtime& runtime, const Product& first, const Series& series) {
+void MultiplySeries(const Workers& workers, const Product& first, const Series& series) {
   const Panels panels(first.b);
   const int64_t m = first.a.rows.size();
   const bool b_is_ready =
       first.packed_b || (ReadsInPlace(first, panels) && panels.columns % panels.tiles.lanes == 0);
   if (m > kMaxBlockRows || panels.slices > 1 || !b_is_ready || !first.a.columns.is_one_run() ||
       (!first.a.columns.is_contiguous() && m * panels.rows > kSmallOperand)) {
-    return runtime.ParallelFor(series.count, [&](int64_t i) {
+    return workers.ParallelFor(series.count, [&](int64_t i) {
       Product p = first;
       p.a.data += i * series.a, p.c += i * series.c;
       (p.packed_b ? p.packed_b : p.b.data) += i * series.b;
-      Multiply(runtime.Serial(), p);
+      Multiply(workers.Serial(), p);
     });
   }
   int64_t a_rows[kMaxBlockRows], c_rows[kMaxBlockRows];
   first.a.rows.Offsets(0, m, a_rows), first.c_rows.Offsets(0, m, c_rows);
   const Strip::Run run{0, panels.rows};
-  runtime.ParallelFor(series.count, [&](int64_t i) {
+  workers.ParallelFor(series.count, [&](int64_t i) {
     Strip strip{m, first.a.data + i * series.a, a_rows, &run, 1, first.a.columns.step()};
     strip.depth = panels.rows, strip.c_rows = c_rows, strip.accumulate = first.accumulate;
     for (int64_t panel = 0; panel < panels.count; ++panel) {
@@ -317,15 +327,15 @@ void MultiplySeries(const Runtime& runtime, const Product& first, const Series& 
   });
 }
 
-void MultiplyBatches(const Runtime& runtime, const Product& first, const Batches& batches) {
-  const auto multiply = [&](const Runtime& inner, int64_t begin, int64_t end) {
+void MultiplyBatches(const Workers& workers, const Product& first, const Batches& batches) {
+  const auto multiply = [&](const Workers& inner, int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) Multiply(inner, batches.At(first, i));
   };
   const int64_t count = batches.c.size();
-  if (count < 2 * runtime.threads()) return multiply(runtime, 0, count);
+  if (count < 2 * workers.threads()) return multiply(workers, 0, count);
   const int64_t work = first.a.rows.size() * first.b.rows.size() * first.b.columns.size();
-  runtime.ParallelRanges(count, work / kWorkPerFloat + 256, [&](int64_t begin, int64_t end) {
-    multiply(runtime.Serial(), begin, end);
+  workers.ParallelRanges(count, work / kWorkPerFloat + 256, [&](int64_t begin, int64_t end) {
+    multiply(workers.Serial(), begin, end);
   });
 }
 

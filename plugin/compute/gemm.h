@@ -8,7 +8,7 @@
 
 #include "plugin/compute/axis.h"
 #include "plugin/compute/epilogue.h"
-#include "plugin/compute/runtime.h"
+#include "plugin/compute/workers.h"
 
 namespace tenon {
 
@@ -24,7 +24,7 @@ struct Product {
 };
 
 // For one thread count, the result is the same on every run.
-void Multiply(const Runtime& runtime, const Product& product);
+void Multiply(const Workers& workers, const Product& product);
 
 // Offsets into A, B and C for each of several products of one shape.
 struct Batches {
@@ -41,7 +41,7 @@ struct Batches {
   Axis a, b, c;
 };
 
-void MultiplyBatches(const Runtime& runtime, const Product& first, const Batches& batches);
+void MultiplyBatches(const Workers& workers, const Product& first, const Batches& batches);
 
 // Products of one shape, each that many floats after the one before. `b` applies to `packed_b` too.
 struct Series {
@@ -49,17 +49,17 @@ struct Series {
 };
 
 // For products with no epilogue. Small ones are planned once, and each runs on one thread.
-void MultiplySeries(const Runtime& runtime, const Product& first, const Series& series);
+void MultiplySeries(const Workers& workers, const Product& first, const Series& series);
 
 // Returns B as the panels that the selected instruction set reads fastest, or null.
-Scratch Pack(const Runtime& runtime, const Matrix& b);
-void PackInto(const Runtime& runtime, const Matrix& b, float* packed);
+Scratch Pack(const Workers& workers, const Matrix& b);
+void PackInto(const Workers& workers, const Matrix& b, float* packed);
 // The floats that Pack allocates.
 int64_t PackedSize(const Matrix& b);
 
 // Sets `sum` to the total of `parts` arrays of `size` floats, each written by
 // `compute(part, array)` on some thread, and added in a fixed order.
-void SumOfParts(const Runtime& runtime, int64_t parts, int64_t size, float* sum,
+void SumOfParts(const Workers& workers, int64_t parts, int64_t size, float* sum,
                 const std::function<void(int64_t, float*)>& compute);
 
 }  // namespace tenon

@@ -6,7 +6,7 @@
 namespace tenon::testing {
 namespace {
 
-void CheckProduct(const Runtime& runtime, Random& random, int64_t m, int64_t k, int64_t n,
+void CheckProduct(const Workers& workers, Random& random, int64_t m, int64_t k, int64_t n,
                   int options) {
   CAPTURE(m);
   CAPTURE(k);
@@ -21,16 +21,16 @@ void CheckProduct(const Runtime& runtime, Random& random, int64_t m, int64_t k, 
   };
   std::vector<float> c(m * n, kNaN);
   Product product{view(a, m, k, options & 1), view(b, k, n, options & 2), c.data(), Axis(m, n)};
-  const Scratch packed = options & 4 ? Pack(runtime, product.b) : NoScratch();
+  const Scratch packed = options & 4 ? Pack(workers, product.b) : NoScratch();
   product.packed_b = packed.get();
   if (options & 8)
     product.epilogue = {columns.data(), columns.data(),  columns.data(),
                         columns.data(), residual.data(), 1};
   if (n == 1 && !packed) {
     REQUIRE(SuitsColumn(product.a, product.b, product.c_rows));
-    MultiplyByColumn(runtime, product, {});
+    MultiplyByColumn(workers, product, {});
   } else {
-    Multiply(runtime, product);
+    Multiply(workers, product);
   }
 
   std::vector<double> exact(m * n);
@@ -49,27 +49,27 @@ void CheckProduct(const Runtime& runtime, Random& random, int64_t m, int64_t k, 
 }
 
 TEST_CASE("products with one column") {
-  OnEveryIsa([](const Runtime& runtime, Random& random) {
+  OnEveryIsa([](const Workers& workers, Random& random) {
     for (const int options : {0, 1, 8, 11}) {
-      CheckProduct(runtime, random, random.Between(1, 40), random.Between(1, 70), 1, options);
-      CheckProduct(runtime, random, 130, 700, 1, options);
+      CheckProduct(workers, random, random.Between(1, 40), random.Between(1, 70), 1, options);
+      CheckProduct(workers, random, 130, 700, 1, options);
     }
   });
 }
 
 TEST_CASE("products of every tile height and panel width") {
-  OnEveryIsa([](const Runtime& runtime, Random& random) {
+  OnEveryIsa([](const Workers& workers, Random& random) {
     for (int i = 0; i < 270; ++i)
-      CheckProduct(runtime, random, 1 + i % 9, random.Between(1, 20), 1 + i / 3, i % 16);
+      CheckProduct(workers, random, 1 + i % 9, random.Between(1, 20), 1 + i / 3, i % 16);
   });
 }
 
 TEST_CASE("products of several blocks, slices and parts") {
-  OnEveryIsa([](const Runtime& runtime, Random& random) {
-    CheckProduct(runtime, random, 410, 9, 140, 0);
-    CheckProduct(runtime, random, 40, 400, 130, 1 | 8);
-    CheckProduct(runtime, random, 7, 800, 90, 2 | 4 | 8);
-    CheckProduct(runtime, random, 9, 12000, 17, 1);
+  OnEveryIsa([](const Workers& workers, Random& random) {
+    CheckProduct(workers, random, 410, 9, 140, 0);
+    CheckProduct(workers, random, 40, 400, 130, 1 | 8);
+    CheckProduct(workers, random, 7, 800, 90, 2 | 4 | 8);
+    CheckProduct(workers, random, 9, 12000, 17, 1);
   });
 }
 

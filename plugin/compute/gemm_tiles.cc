@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "plugin/compute/runtime.h"
+#include "plugin/compute/workers.h"
 #include "plugin/compute/simd.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -119,8 +119,9 @@ HWY_NOINLINE void Tile(const Strip& strip, int64_t first_row, Ahead ahead, Acces
   float* const c = strip.c;
   const Epilogue& epilogue = strip.epilogue;
   if (strip.accumulate) TENON_UPDATE(hn::Add(sum, load(c + c_rows[r], v)))
+  if (epilogue.addend) TENON_UPDATE(hn::Add(sum, load(epilogue.addend + c_rows[r], v)))
   if (epilogue.bias) TENON_UPDATE(hn::Add(sum, load(epilogue.bias, v)))
-  if (epilogue.center) TENON_UPDATE(hn::Add(sum, load(epilogue.center, v)))
+  if (epilogue.center) TENON_UPDATE(hn::Sub(sum, load(epilogue.center, v)))
   if (epilogue.scale) TENON_UPDATE(hn::Mul(sum, load(epilogue.scale, v)))
   if (epilogue.shift) TENON_UPDATE(hn::Add(sum, load(epilogue.shift, v)))
   if (epilogue.residual) TENON_UPDATE(hn::Add(sum, load(epilogue.residual + c_rows[r], v)))
@@ -136,6 +137,7 @@ HWY_INLINE void PrefetchResult(const Strip& strip, int64_t begin, int64_t end) {
   for (int64_t r = begin; r < end; ++r) {
     for (int64_t i = 0; i < kVectors * Lanes(); i += 16) {
       __builtin_prefetch(strip.c + strip.c_rows[r] + i, 0, 3);
+      if (strip.epilogue.addend) __builtin_prefetch(strip.epilogue.addend + strip.c_rows[r] + i);
       if (strip.epilogue.residual)
         __builtin_prefetch(strip.epilogue.residual + strip.c_rows[r] + i);
     }

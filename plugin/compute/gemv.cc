@@ -33,7 +33,7 @@ void FinishRows(const Product& p, int64_t begin, int64_t end, bool multiplies) {
   for (int64_t i = begin; i < end; ++i) {
     const int64_t offset = p.c_rows.Offset(i);
     if (multiplies) p.c[offset] = Dot(p.a.data + p.a.rows.Offset(i), p.b.data, p.b.rows.size());
-    if (!p.epilogue.is_empty())
+    if (p.epilogue.has_terms())
       one.Store(Finish(Splat(p.c[offset]), p.epilogue, offset, 0, one), p.c + offset);
   }
 }
@@ -58,16 +58,16 @@ bool SuitsColumn(const Matrix& a, const Matrix& b, const Axis& c_rows) {
   return HasContiguousDepth(a, b) || c_rows.is_contiguous();
 }
 
-void MultiplyByColumn(const Runtime& runtime, const Product& first, const Batches& batches) {
+void MultiplyByColumn(const Workers& workers, const Product& first, const Batches& batches) {
   const bool by_dots = HasContiguousDepth(first.a, first.b);
   if (!by_dots) {
     // The transposed product has one row, and its result lies in the same place.
-    MultiplyBatches(runtime, {first.b.Transposed(), first.a.Transposed(), first.c, Axis()},
+    MultiplyBatches(workers, {first.b.Transposed(), first.a.Transposed(), first.c, Axis()},
                     {batches.b, batches.a, batches.c});
-    if (first.epilogue.is_empty()) return;
+    if (!first.epilogue.has_terms()) return;
   }
   const int64_t rows = first.a.rows.size(), cost = 16 + (by_dots ? first.b.rows.size() : 0);
-  runtime.ParallelRanges(batches.c.size() * rows, cost, [&](int64_t begin, int64_t end) {
+  workers.ParallelRanges(batches.c.size() * rows, cost, [&](int64_t begin, int64_t end) {
     for (int64_t batch = begin / rows; batch * rows < end; ++batch) {
       const int64_t top = batch * rows;
       HWY_DYNAMIC_DISPATCH(FinishRows)(batches.At(first, batch), std::max(begin, top) - top,

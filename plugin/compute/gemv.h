@@ -11,7 +11,7 @@ namespace tenon {
 bool SuitsColumn(const Matrix& a, const Matrix& b, const Axis& c_rows);
 
 // As MultiplyBatches, for a product that suits and neither accumulates nor has a packed B.
-void MultiplyByColumn(const Runtime& runtime, const Product& first, const Batches& batches);
+void MultiplyByColumn(const Workers& workers, const Product& first, const Batches& batches);
 
 }  // namespace tenon
 

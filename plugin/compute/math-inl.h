@@ -1,5 +1,6 @@
 // Elementary functions, good to a few units in the last place over all floats, NaN and the
 // infinities included. Each polynomial is a minimax fit of the relative error on its range.
+// Highway's functions hold on a part of the floats only, so their wrappers add the rest.
 // Included once for each Highway target.
 
 #if defined(TENON_PLUGIN_COMPUTE_MATH_INL_H_) == defined(HWY_TARGET_TOGGLE)
@@ -9,6 +10,9 @@
 #define TENON_PLUGIN_COMPUTE_MATH_INL_H_
 #endif
 
+#include <cmath>
+
+#include "hwy/contrib/math/math-inl.h"
 #include "plugin/compute/vector-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -83,6 +87,79 @@ HWY_INLINE V Erf(V x) {
                          -0.026853811f, 0.112835854f, -0.37612626f, 1.12837911f);
   const V large = hn::CopySign(hn::Sub(Splat(1), ErfcOfMagnitude(x)), x);
   return hn::IfThenElse(hn::Lt(hn::Abs(x), Splat(1)), hn::Mul(x, p), large);
+}
+
+HWY_INLINE V Expm1(V x) {
+  const V near = hn::Expm1(D(), Clamp(x, Splat(-20), Splat(80)));
+  if (HWY_LIKELY(hn::AllTrue(D(), hn::Le(x, Splat(80))))) return near;
+  return hn::IfThenElse(hn::Le(x, Splat(80)), near, Exp(x));
+}
+
+// Gives `value` for a finite, positive x, and otherwise the logarithm of x.
+HWY_INLINE V WithSpecialLogarithms(V x, V value) {
+  const V infinity = Splat(Epilogue::kInfinity);
+  const V other = hn::IfThenElse(hn::Eq(x, Splat(0)), hn::Neg(infinity), hn::NaN(D()));
+  return hn::IfThenElse(hn::Gt(x, Splat(0)), hn::IfThenElse(hn::Lt(x, infinity), value, x), other);
+}
+
+HWY_INLINE V Log(V x) { return WithSpecialLogarithms(x, hn::Log(D(), x)); }
+HWY_INLINE V Log1p(V x) { return WithSpecialLogarithms(hn::Add(x, Splat(1)), hn::Log1p(D(), x)); }
+
+HWY_INLINE V Softplus(V x) {
+  return hn::Add(Rectify(x, Splat(Epilogue::kInfinity)), hn::Log1p(D(), Exp(hn::Neg(hn::Abs(x)))));
+}
+
+// Calls the C library for each lane.
+template <typename Function>
+HWY_NOINLINE V ByLane(V a, V b, Function function) {
+  float first[kMaxLanes], second[kMaxLanes];
+  Whole().Store(a, first);
+  Whole().Store(b, second);
+  for (int64_t i = 0; i < Lanes(); ++i) first[i] = function(first[i], second[i]);
+  return Whole().Load(first);
+}
+
+// Lanes that are not `usual` take the slow way. A lane's result never depends on its neighbours.
+template <typename Mask, typename Function>
+HWY_INLINE V OrByLane(Mask usual, V value, V a, V b, Function function) {
+  if (HWY_LIKELY(hn::AllTrue(D(), usual))) return value;
+  return hn::IfThenElse(usual, value, ByLane(a, b, function));
+}
+
+// Highway reduces an angle accurately up to 39,000, and without a fused multiply-add a little less.
+HWY_INLINE auto IsUsualAngle(V x) { return hn::Lt(hn::Abs(x), Splat(HWY_NATIVE_FMA ? 30000 : 100)); }
+
+HWY_INLINE V Sin(V x) {
+  return OrByLane(IsUsualAngle(x), hn::Sin(D(), x), x, x, [](float a, float) { return std::sin(a); });
+}
+
+HWY_INLINE V Cos(V x) {
+  return OrByLane(IsUsualAngle(x), hn::Cos(D(), x), x, x, [](float a, float) { return std::cos(a); });
+}
+
+// exp(y log |x|) in float64, since the exponential magnifies the logarithm's rounding.
+HWY_INLINE V Pow(V x, V y) {
+  const hn::Repartition<double, D> wide;
+  const hn::Rebind<float, decltype(wide)> half;
+  const auto is_zero = hn::Eq(x, Splat(0));
+  const V base = hn::IfThenElse(is_zero, Splat(1), hn::Abs(x));
+  const auto power = [&](auto b, auto e) HWY_ATTR {
+    const auto exponent = hn::Mul(e, hn::Log(wide, b));
+    const auto limit = hn::Set(wide, 200);  // Past the range of float32.
+    return hn::DemoteTo(half, hn::Exp(wide, hn::Min(limit, hn::Max(hn::Neg(limit), exponent))));
+  };
+  const V size = hn::Combine(D(), power(hn::PromoteUpperTo(wide, base), hn::PromoteUpperTo(wide, y)),
+                             power(hn::PromoteLowerTo(wide, base), hn::PromoteLowerTo(wide, y)));
+  const V of_zero = hn::IfThenElse(hn::Lt(y, Splat(0)), Splat(Epilogue::kInfinity),
+                                   hn::IfThenElseZero(hn::Eq(y, Splat(0)), Splat(1)));
+  const V halved = hn::Mul(y, Splat(0.5f));
+  const auto is_whole = hn::Eq(y, hn::Floor(y));
+  const auto is_odd = hn::AndNot(hn::Eq(halved, hn::Floor(halved)), is_whole);
+  V result = hn::IfThenElse(is_zero, of_zero, size);
+  result = hn::IfThenElse(is_odd, hn::CopySignToAbs(result, x), result);
+  result = hn::IfThenElse(hn::AndNot(is_whole, hn::Lt(x, Splat(0))), hn::NaN(D()), result);
+  return OrByLane(hn::And(hn::IsFinite(x), hn::IsFinite(y)), result, x, y,
+                  [](float a, float b) { return std::pow(a, b); });
 }
 
 }  // namespace tenon::HWY_NAMESPACE

@@ -24,7 +24,7 @@ std::optional<Phase> FindPhase(const Extent& e, int64_t first) {
 }  // namespace
 
 void ForEachPhase(
-    const Runtime& runtime, const Window& w, float* input_gradient,
+    const Workers& workers, const Window& w, float* input_gradient,
     const std::function<void(const Phase&, const Phase&, const Destination&)>& convolve) {
   const int64_t c = w.channels, row = w.x.input * c;
   for (int64_t y0 = 0; y0 < std::min(w.y.stride, w.y.input); ++y0) {
@@ -38,7 +38,7 @@ void ForEachPhase(
       }
       const int64_t rows = CeilDiv(w.y.input - y0, w.y.stride);
       const int64_t pixels = CeilDiv(w.x.input - x0, w.x.stride);
-      runtime.ParallelRanges(w.batch * rows, pixels * c, [&](int64_t begin, int64_t end) {
+      workers.ParallelRanges(w.batch * rows, pixels * c, [&](int64_t begin, int64_t end) {
         for (int64_t i = begin; i < end; ++i) {
           float* to = out.data + i / rows * out.image + i % rows * out.row;
           for (int64_t j = 0; j < pixels; ++j) std::fill_n(to + j * out.pixel, c, 0.f);

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <functional>
 
-#include "plugin/compute/runtime.h"
+#include "plugin/compute/workers.h"
 #include "plugin/compute/window.h"
 
 namespace tenon {
@@ -21,7 +21,7 @@ struct Phase {
 // Calls `convolve(y, x, destination)` for each pair of phases, and zeroes the pixels of
 // `input_gradient` that no tap reaches.
 void ForEachPhase(
-    const Runtime& runtime, const Window& window, float* input_gradient,
+    const Workers& workers, const Window& window, float* input_gradient,
     const std::function<void(const Phase&, const Phase&, const Destination&)>& convolve);
 
 }  // namespace tenon

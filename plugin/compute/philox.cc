@@ -43,9 +43,9 @@ namespace tenon {
 
 HWY_EXPORT(Fill);
 
-void RandomUniform(const Runtime& runtime, const Philox& state, int64_t count, float* output) {
+void RandomUniform(const Workers& workers, const Philox& state, int64_t count, float* output) {
   constexpr int64_t kBlock = 4 * kMaxLanes;
-  runtime.ParallelRanges(CeilDiv(count, kBlock), 2 * kBlock, [&](int64_t begin, int64_t end) {
+  workers.ParallelRanges(CeilDiv(count, kBlock), 2 * kBlock, [&](int64_t begin, int64_t end) {
     HWY_DYNAMIC_DISPATCH(Fill)(state, begin * kBlock, std::min(count, end * kBlock), output);
   });
 }

@@ -6,7 +6,7 @@
 
 #include <cstdint>
 
-#include "plugin/compute/runtime.h"
+#include "plugin/compute/workers.h"
 
 namespace tenon {
 
@@ -20,7 +20,7 @@ struct Philox {
 };
 
 // Fills `output` with floats in [0, 1). `state` must reach that many.
-void RandomUniform(const Runtime& runtime, const Philox& state, int64_t count, float* output);
+void RandomUniform(const Workers& workers, const Philox& state, int64_t count, float* output);
 
 }  // namespace tenon
 

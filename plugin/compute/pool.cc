@@ -134,15 +134,15 @@ HWY_EXPORT(AverageGradientRows);
 namespace {
 
 template <typename Body>
-void OverRows(const Runtime& runtime, const Window& w, const Body& body) {
-  runtime.ParallelRanges(w.batch * w.y.output, w.x.output * w.channels * w.taps(), body);
+void OverRows(const Workers& workers, const Window& w, const Body& body) {
+  workers.ParallelRanges(w.batch * w.y.output, w.x.output * w.channels * w.taps(), body);
 }
 
 // Windows overlap, so each image's gradient is zeroed and added up by one thread.
 template <typename Body>
-void OverImages(const Runtime& runtime, const Window& w, float* gradient, const Body& body) {
+void OverImages(const Workers& workers, const Window& w, float* gradient, const Body& body) {
   const int64_t size = w.input_pixels() * w.channels;
-  runtime.ParallelRanges(w.batch, 3 * size, [&](int64_t begin, int64_t end) {
+  workers.ParallelRanges(w.batch, 3 * size, [&](int64_t begin, int64_t end) {
     for (int64_t image = begin; image < end; ++image) {
       std::fill_n(gradient + image * size, size, 0.f);
       body(image * w.y.output, (image + 1) * w.y.output);
@@ -152,15 +152,15 @@ void OverImages(const Runtime& runtime, const Window& w, float* gradient, const 
 
 }  // namespace
 
-bool MaxPool(const Runtime& runtime, const Window& w, const float* input, float* output) {
+bool MaxPool(const Workers& workers, const Window& w, const float* input, float* output) {
   std::atomic<bool> finite{true};
-  OverRows(runtime, w, [&](int64_t begin, int64_t end) {
+  OverRows(workers, w, [&](int64_t begin, int64_t end) {
     if (!HWY_DYNAMIC_DISPATCH(MaxRows)(w, input, output, begin, end)) finite = false;
   });
   return finite;
 }
 
-bool MaxPoolGradient(const Runtime& runtime, const Window& w, const float* input,
+bool MaxPoolGradient(const Workers& workers, const Window& w, const float* input,
                      const float* gradient, float* result) {
   std::atomic<bool> finite{true};
   const auto is_tiled = [](const Extent& e) {
@@ -172,19 +172,19 @@ bool MaxPoolGradient(const Runtime& runtime, const Window& w, const float* input
   const auto body = [&](int64_t begin, int64_t end) {
     if (!rows(w, input, gradient, result, begin, end)) finite = false;
   };
-  tiles ? OverRows(runtime, w, body) : OverImages(runtime, w, result, body);
+  tiles ? OverRows(workers, w, body) : OverImages(workers, w, result, body);
   return finite;
 }
 
-void AveragePool(const Runtime& runtime, const Window& w, const float* input, float* output) {
-  OverRows(runtime, w, [&](int64_t begin, int64_t end) {
+void AveragePool(const Workers& workers, const Window& w, const float* input, float* output) {
+  OverRows(workers, w, [&](int64_t begin, int64_t end) {
     HWY_DYNAMIC_DISPATCH(AverageRows)(w, input, output, begin, end);
   });
 }
 
-void AveragePoolGradient(const Runtime& runtime, const Window& w, const float* gradient,
+void AveragePoolGradient(const Workers& workers, const Window& w, const float* gradient,
                          float* result) {
-  OverImages(runtime, w, result, [&](int64_t begin, int64_t end) {
+  OverImages(workers, w, result, [&](int64_t begin, int64_t end) {
     HWY_DYNAMIC_DISPATCH(AverageGradientRows)(w, gradient, result, begin, end);
   });
 }

@@ -3,19 +3,19 @@
 #ifndef TENON_PLUGIN_COMPUTE_POOL_H_
 #define TENON_PLUGIN_COMPUTE_POOL_H_
 
-#include "plugin/compute/runtime.h"
+#include "plugin/compute/workers.h"
 #include "plugin/compute/window.h"
 
 namespace tenon {
 
 // These two return false, with the output void, if they met a NaN or an infinity: what a maximum
 // makes of those depends on the order of its comparisons.
-bool MaxPool(const Runtime& runtime, const Window& window, const float* input, float* output);
-bool MaxPoolGradient(const Runtime& runtime, const Window& window, const float* input,
+bool MaxPool(const Workers& workers, const Window& window, const float* input, float* output);
+bool MaxPoolGradient(const Workers& workers, const Window& window, const float* input,
                      const float* output_gradient, float* input_gradient);
 
-void AveragePool(const Runtime& runtime, const Window& window, const float* input, float* output);
-void AveragePoolGradient(const Runtime& runtime, const Window& window, const float* output_gradient,
+void AveragePool(const Workers& workers, const Window& window, const float* input, float* output);
+void AveragePoolGradient(const Workers& workers, const Window& window, const float* output_gradient,
                          float* input_gradient);
 
 }  // namespace tenon

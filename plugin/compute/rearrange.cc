@@ -65,8 +65,8 @@ namespace tenon {
 
 HWY_EXPORT(CopyRows);
 
-void CopyMatrix(const Runtime& runtime, const Matrix& from, float* to, const Axis& to_rows) {
-  runtime.ParallelRanges(from.rows.size(), 2 * from.columns.size(),
+void CopyMatrix(const Workers& workers, const Matrix& from, float* to, const Axis& to_rows) {
+  workers.ParallelRanges(from.rows.size(), 2 * from.columns.size(),
                          [&](int64_t begin, int64_t end) {
                            HWY_DYNAMIC_DISPATCH(CopyRows)(from, to, to_rows, begin, end);
                          });

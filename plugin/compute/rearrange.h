@@ -6,12 +6,12 @@
 #include <cstdint>
 
 #include "plugin/compute/axis.h"
-#include "plugin/compute/runtime.h"
+#include "plugin/compute/workers.h"
 
 namespace tenon {
 
 // Copies a matrix that has elements to `to`, where the rows start at `to_rows` and are contiguous.
-void CopyMatrix(const Runtime& runtime, const Matrix& from, float* to, const Axis& to_rows);
+void CopyMatrix(const Workers& workers, const Matrix& from, float* to, const Axis& to_rows);
 
 }  // namespace tenon
 

@@ -12,6 +12,6 @@ def simd_library(name, deps = [], **kwargs):
         name = name,
         srcs = [name + ".cc"],
         hdrs = [name + ".h"],
-        deps = deps + ["//plugin/compute:isa", "//plugin/compute:runtime"],
+        deps = deps + ["//plugin/compute:isa", "//plugin/compute:workers"],
         **kwargs
     )

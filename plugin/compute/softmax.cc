@@ -50,9 +50,9 @@ namespace tenon {
 
 HWY_EXPORT(Rows);
 
-void Softmax(const Runtime& runtime, const float* input, int64_t rows, int64_t columns,
+void Softmax(const Workers& workers, const float* input, int64_t rows, int64_t columns,
              float* output, float scale) {
-  runtime.ParallelRanges(rows, 4 * columns, [&](int64_t begin, int64_t end) {
+  workers.ParallelRanges(rows, 4 * columns, [&](int64_t begin, int64_t end) {
     HWY_DYNAMIC_DISPATCH(Rows)(input + begin * columns, end - begin, columns,
                                output + begin * columns, scale);
   });

@@ -5,13 +5,13 @@
 
 #include <cstdint>
 
-#include "plugin/compute/runtime.h"
+#include "plugin/compute/workers.h"
 
 namespace tenon {
 
 // The input is first multiplied by `scale`. `output` may be `input`. A row that holds a NaN or
 // +infinity, or only -infinity, becomes NaN.
-void Softmax(const Runtime& runtime, const float* input, int64_t rows, int64_t columns,
+void Softmax(const Workers& workers, const float* input, int64_t rows, int64_t columns,
              float* output, float scale = 1);
 
 }  // namespace tenon

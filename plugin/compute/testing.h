@@ -3,31 +3,34 @@
 #ifndef TENON_PLUGIN_COMPUTE_TESTING_H_
 #define TENON_PLUGIN_COMPUTE_TESTING_H_
 
+#include <atomic>
 #include <cmath>
 #include <cstdlib>
 #include <limits>
-#include <mutex>
 #include <random>
 #include <thread>
 #include <vector>
 
 #include "doctest/doctest.h"
 #include "plugin/compute/isa.h"
-#include "plugin/compute/runtime.h"
+#include "plugin/compute/workers.h"
 
 namespace tenon::testing {
 
 inline constexpr float kNaN = std::numeric_limits<float>::quiet_NaN();
 
-// Starts a thread for each piece of work, and fills scratch with NaN.
-class TestHost : public Host {
+// Starts new threads for each job, and fills scratch with NaN.
+class TestMachine : public Machine {
  public:
-  ~TestHost() override {
-    for (std::thread& thread : threads_) thread.join();
-  }
-  void Schedule(std::function<void()> work) override {
-    std::lock_guard lock(mutex_);
-    threads_.emplace_back(std::move(work));
+  void Distribute(int64_t tasks, int threads, const TaskBody& body) override {
+    std::atomic<int64_t> next{0};
+    const auto work = [&] {
+      for (int64_t task; (task = next++) < tasks;) body(task);
+    };
+    std::vector<std::thread> others;
+    for (int i = 1; i < std::min<int64_t>(tasks, threads); ++i) others.emplace_back(work);
+    work();
+    for (std::thread& thread : others) thread.join();
   }
   Scratch Allocate(int64_t floats) override {
     void* data = nullptr;
@@ -35,10 +38,6 @@ class TestHost : public Host {
     std::fill_n(static_cast<float*>(data), floats, kNaN);
     return {static_cast<float*>(data), {[](void*, float* data) { std::free(data); }}};
   }
-
- private:
-  std::mutex mutex_;
-  std::vector<std::thread> threads_;
 };
 
 class Random {
@@ -55,16 +54,16 @@ class Random {
   std::mt19937 engine_{1};
 };
 
-// Calls `body(runtime, random)` on each instruction set that the CPU has, with the same seed.
+// Calls `body(workers, random)` on each instruction set that the CPU has, with the same seed.
 template <typename Body>
 void OnEveryIsa(const Body& body) {
   for (const std::string& isa : SupportedIsas()) {
     CAPTURE(isa);
     SelectIsa(isa);
     REQUIRE(RunningIsa() == isa);
-    TestHost host;
+    TestMachine machine;
     Random random;
-    body(Runtime(host, 3), random);
+    body(Workers(machine, 3), random);
   }
 }
 

@@ -79,8 +79,9 @@ HWY_INLINE V Rectify(V value, V high) { return hn::Add(Clamp(value, Splat(0), hi
 // Applies the epilogue to the vector of results at `offset`, which starts in `column`.
 template <typename Access>
 HWY_INLINE V Finish(V sum, const Epilogue& e, int64_t offset, int64_t column, Access access) {
+  if (e.addend) sum = hn::Add(sum, access.Load(e.addend + offset));
   if (e.bias) sum = hn::Add(sum, access.Load(e.bias + column));
-  if (e.center) sum = hn::Add(sum, access.Load(e.center + column));
+  if (e.center) sum = hn::Sub(sum, access.Load(e.center + column));
   if (e.scale) sum = hn::Mul(sum, access.Load(e.scale + column));
   if (e.shift) sum = hn::Add(sum, access.Load(e.shift + column));
   if (e.residual) sum = hn::Add(sum, access.Load(e.residual + offset));

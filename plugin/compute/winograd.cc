@@ -23,10 +23,10 @@ constexpr int64_t kGroup = 12;
 
 // Room for a block's points. The odd step keeps them from sharing cache sets.
 struct Points {
-  Points(const Runtime& runtime, const WinogradTiles& tiles, int64_t count, int64_t width)
+  Points(const Workers& workers, const WinogradTiles& tiles, int64_t count, int64_t width)
       : width(width),
         step(RoundUp(count * width, 16) | 16),
-        memory(runtime.Allocate(tiles.points() * step)) {}
+        memory(workers.Allocate(tiles.points() * step)) {}
 
   float* Tile(int64_t index) const { return &memory[index * width]; }
   float* Point(int64_t index) const { return &memory[index * step]; }
@@ -46,12 +46,12 @@ int64_t TilesInCache(const WinogradTiles& t) {
 }
 
 // Computes these output pixels directly, from a copy of their patches.
-void ConvolvePixels(const Runtime& runtime, const Window& w, const std::vector<int64_t>& pixels,
+void ConvolvePixels(const Workers& workers, const Window& w, const std::vector<int64_t>& pixels,
                     const float* input, const Matrix& filter, const Epilogue& epilogue,
                     float* output) {
   const int64_t c = w.channels, n = filter.columns.size(), total = pixels.size();
-  const int64_t most = std::min(total, 2 * kSharedTiles * runtime.threads());
-  const Scratch memory = total ? runtime.Allocate(most * (9 * c + 2 * n)) : NoScratch();
+  const int64_t most = std::min(total, 2 * kSharedTiles * workers.threads());
+  const Scratch memory = total ? workers.Allocate(most * (9 * c + 2 * n)) : NoScratch();
   for (int64_t first = 0; first < total && memory; first += most) {
     const int64_t count = std::min(most, total - first);
     float *patches = memory.get(), *residuals = patches + most * 9 * c,
@@ -73,7 +73,7 @@ void ConvolvePixels(const Runtime& runtime, const Window& w, const std::vector<i
     Product product{Matrix::RowMajor(patches, count, 9 * c), filter, sums, Axis(count, n)};
     product.epilogue = epilogue;
     if (epilogue.residual) product.epilogue.residual = residuals;
-    Multiply(runtime, product);
+    Multiply(workers, product);
     for (int64_t i = 0; i < count; ++i)
       std::copy_n(sums + i * n, n, output + pixels[first + i] * n);
   }
@@ -112,64 +112,64 @@ int64_t Winograd::transformed_floats() const {
 
 bool Winograd::FilterFitsCache() const { return transformed_floats() <= kFilterFloats; }
 
-Scratch Winograd::Prepare(const Runtime& runtime, const Matrix& filter) const {
+Scratch Winograd::Prepare(const Workers& workers, const Matrix& filter) const {
   const int64_t c = tiles_.window.channels, n = tiles_.features;
   const bool is_dense =
       filter.columns.is_contiguous() && filter.rows.is_one_run() && filter.rows.step() == n;
-  const Scratch dense = is_dense ? NoScratch() : runtime.Allocate(9 * c * n);
+  const Scratch dense = is_dense ? NoScratch() : workers.Allocate(9 * c * n);
   if (!is_dense && !dense) return NoScratch();
-  if (dense) CopyMatrix(runtime, filter, dense.get(), Axis(9 * c, n));
+  if (dense) CopyMatrix(workers, filter, dense.get(), Axis(9 * c, n));
   const float* taps = dense ? dense.get() : filter.data;
 
   std::vector<float> header(header_floats());
   const bool is_ordinary = IsOrdinaryFilter(tiles_, taps, header.data());
   header[c] = is_ordinary;
   Scratch prepared =
-      runtime.Allocate(is_ordinary ? prepared_floats() : header_floats() + PackedSize(filter));
+      workers.Allocate(is_ordinary ? prepared_floats() : header_floats() + PackedSize(filter));
   if (!prepared) return prepared;
   float* const body = std::copy(header.begin(), header.end(), prepared.get());
-  if (!is_ordinary) PackInto(runtime, filter, body);
-  return !is_ordinary || Transform(runtime, taps, body) ? std::move(prepared) : NoScratch();
+  if (!is_ordinary) PackInto(workers, filter, body);
+  return !is_ordinary || Transform(workers, taps, body) ? std::move(prepared) : NoScratch();
 }
 
 const float* Winograd::DirectPanels(const float* prepared) const {
   return prepared[tiles_.window.channels] ? nullptr : prepared + header_floats();
 }
 
-bool Winograd::Transform(const Runtime& runtime, const float* taps, float* packed) const {
+bool Winograd::Transform(const Workers& workers, const float* taps, float* packed) const {
   const int64_t c = tiles_.window.channels, n = tiles_.features;
-  const Points points(runtime, tiles_, c, n);
+  const Points points(workers, tiles_, c, n);
   if (!points.memory) return false;
-  runtime.ParallelRanges(c, 2 * tiles_.points() * n, [&](int64_t begin, int64_t end) {
+  workers.ParallelRanges(c, 2 * tiles_.points() * n, [&](int64_t begin, int64_t end) {
     tiles_.FromFilter(taps + begin * n, c * n, (end - begin) * n, points.Tile(begin), points.step);
   });
   const int64_t size = transformed_floats() / tiles_.points();
-  runtime.ParallelRanges(tiles_.points(), 2 * size, [&](int64_t begin, int64_t end) {
+  workers.ParallelRanges(tiles_.points(), 2 * size, [&](int64_t begin, int64_t end) {
     for (int64_t p = begin; p < end; ++p)
-      PackInto(runtime.Serial(), Matrix::RowMajor(points.Point(p), c, n), &packed[p * size]);
+      PackInto(workers.Serial(), Matrix::RowMajor(points.Point(p), c, n), &packed[p * size]);
   });
   return true;
 }
 
-bool Winograd::Convolve(const Runtime& runtime, const float* input, const Matrix& filter,
+bool Winograd::Convolve(const Workers& workers, const float* input, const Matrix& filter,
                         const float* prepared, const Epilogue& epilogue, float* output) const {
   if (DirectPanels(prepared)) return false;
-  const auto overshadowed = FindOvershadowedPixels(runtime, tiles_, input, /*weights=*/prepared);
-  if (!overshadowed || !ConvolveTiles(runtime, input, prepared + header_floats(), epilogue, output))
+  const auto overshadowed = FindOvershadowedPixels(workers, tiles_, input, /*weights=*/prepared);
+  if (!overshadowed || !ConvolveTiles(workers, input, prepared + header_floats(), epilogue, output))
     return false;
-  ConvolvePixels(runtime, tiles_.window, *overshadowed, input, filter, epilogue, output);
+  ConvolvePixels(workers, tiles_.window, *overshadowed, input, filter, epilogue, output);
   return true;
 }
 
-bool Winograd::ConvolveTiles(const Runtime& runtime, const float* input, const float* filter,
+bool Winograd::ConvolveTiles(const Workers& workers, const float* input, const float* filter,
                              const Epilogue& epilogue, float* output) const {
   const int64_t c = tiles_.window.channels, n = tiles_.sum_width(), total = tiles_.count(),
                 points = tiles_.points();
   const int64_t filter_step = transformed_floats() / points;
   // Either each thread takes small blocks through all three stages, or all share each stage.
-  const bool apart = FilterFitsCache() && total >= 12 * runtime.threads();
-  const Runtime outer = apart ? runtime : runtime.Serial(),
-                inner = apart ? runtime.Serial() : runtime;
+  const bool apart = FilterFitsCache() && total >= 12 * workers.threads();
+  const Workers outer = apart ? workers : workers.Serial(),
+                inner = apart ? workers.Serial() : workers;
   const int64_t blocks =
       RoundUp(CeilDiv(total, apart ? TilesInCache(tiles_) : kSharedTiles), outer.threads());
   std::atomic<bool> finite{true};
@@ -196,19 +196,19 @@ bool Winograd::ConvolveTiles(const Runtime& runtime, const float* input, const f
   return finite;
 }
 
-bool Winograd::FilterGradient(const Runtime& runtime, const float* input, const float* gradient,
+bool Winograd::FilterGradient(const Workers& workers, const float* input, const float* gradient,
                               float* result) const {
   const int64_t c = tiles_.window.channels, n = tiles_.features, total = tiles_.count(),
                 points = tiles_.points();
-  const Scratch sum = runtime.Allocate(points * c * n);
+  const Scratch sum = workers.Allocate(points * c * n);
   if (!sum) return true;
   // The tiles are the depth here, so a block is longer than in Convolve.
   const int64_t blocks = CeilDiv(
       total, std::max<int64_t>(TilesInCache(tiles_), FilterFitsCache() ? 64 : 2 * kSharedTiles));
   const int64_t parts =
-      FilterFitsCache() ? std::clamp<int64_t>(blocks / 2, 1, runtime.most_tasks()) : 1;
-  const Runtime inner = parts > 1 ? runtime.Serial() : runtime;
-  SumOfParts(runtime, parts, points * c * n, sum.get(), [&](int64_t part, float* own) {
+      FilterFitsCache() ? std::clamp<int64_t>(blocks / 2, 1, workers.most_tasks()) : 1;
+  const Workers inner = parts > 1 ? workers.Serial() : workers;
+  SumOfParts(workers, parts, points * c * n, sum.get(), [&](int64_t part, float* own) {
     const Points inputs(inner, tiles_, CeilDiv(total, blocks) + kGroup, c),
         gradients(inner, tiles_, CeilDiv(total, blocks) + kGroup, n);
     const int64_t first_block = blocks * part / parts, end_block = blocks * (part + 1) / parts;

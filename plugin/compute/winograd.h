@@ -30,14 +30,14 @@ class Winograd {
 
   // Returns at most prepared_floats(), or null: the transformed filter or, if the filter must be
   // applied directly, what Pack makes of it.
-  Scratch Prepare(const Runtime& runtime, const Matrix& filter) const;
+  Scratch Prepare(const Workers& workers, const Matrix& filter) const;
   int64_t prepared_floats() const { return header_floats() + transformed_floats(); }
   // Returns null if the filter was transformed.
   const float* DirectPanels(const float* prepared) const;
 
-  bool Convolve(const Runtime& runtime, const float* input, const Matrix& filter,
+  bool Convolve(const Workers& workers, const float* input, const Matrix& filter,
                 const float* prepared, const Epilogue& epilogue, float* output) const;
-  bool FilterGradient(const Runtime& runtime, const float* input, const float* output_gradient,
+  bool FilterGradient(const Workers& workers, const float* input, const float* output_gradient,
                       float* filter_gradient) const;
 
  private:
@@ -46,8 +46,8 @@ class Winograd {
   // A prepared filter starts with each channel's largest weight, and 1 if it was transformed.
   int64_t header_floats() const { return RoundUp(tiles_.window.channels + 1, 16); }
   int64_t transformed_floats() const;
-  bool Transform(const Runtime& runtime, const float* taps, float* transformed) const;
-  bool ConvolveTiles(const Runtime& runtime, const float* input, const float* transformed,
+  bool Transform(const Workers& workers, const float* taps, float* transformed) const;
+  bool ConvolveTiles(const Workers& workers, const float* input, const float* transformed,
                      const Epilogue& epilogue, float* output) const;
 
   // Whether the transformed filter is small enough for each thread to keep in its own cache.

@@ -77,7 +77,7 @@ bool IsOrdinaryFilter(const WinogradTiles& tiles, const float* filter, float* we
   return !faint;
 }
 
-std::optional<std::vector<int64_t>> FindOvershadowedPixels(const Runtime& runtime,
+std::optional<std::vector<int64_t>> FindOvershadowedPixels(const Workers& workers,
                                                            const WinogradTiles& tiles,
                                                            const float* input,
                                                            const float* weights) {
@@ -85,14 +85,14 @@ std::optional<std::vector<int64_t>> FindOvershadowedPixels(const Runtime& runtim
   std::vector<int64_t> pixels;
   if (tiles.size == 2) return pixels;
   const Window& w = tiles.window;
-  const Scratch magnitudes = runtime.Allocate(w.batch * w.input_pixels());
+  const Scratch magnitudes = workers.Allocate(w.batch * w.input_pixels());
   if (!magnitudes) return std::nullopt;
-  runtime.ParallelRanges(w.batch * w.input_pixels(), w.channels, [&](int64_t begin, int64_t end) {
+  workers.ParallelRanges(w.batch * w.input_pixels(), w.channels, [&](int64_t begin, int64_t end) {
     Magnitudes::Get().largest_of_rows(input + begin * w.channels, end - begin, w.channels, weights,
                                       &magnitudes[begin]);
   });
   std::mutex mutex;
-  runtime.ParallelRanges(
+  workers.ParallelRanges(
       w.batch * tiles.down(), 2 * kSpan * kSpan * tiles.across(), [&](int64_t begin, int64_t end) {
         std::vector<int64_t> found;
         for (int64_t row = begin; row < end; ++row) {

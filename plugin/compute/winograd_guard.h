@@ -21,7 +21,7 @@ bool IsOrdinaryFilter(const WinogradTiles& tiles, const float* filter, float* we
 
 // Returns the output pixels whose tile holds a value far larger than any in their own window, in
 // order; or nothing if they are so many that the whole convolution is better done directly.
-std::optional<std::vector<int64_t>> FindOvershadowedPixels(const Runtime& runtime,
+std::optional<std::vector<int64_t>> FindOvershadowedPixels(const Workers& workers,
                                                            const WinogradTiles& tiles,
                                                            const float* input,
                                                            const float* weights);

@@ -15,8 +15,8 @@ constexpr int64_t kSide = 22, kChannels = 33, kFeatures = 34, kPixels = kSide * 
 constexpr Window kWindow{1, {kSide, kSide, 3, 1, 1, 1}, {kSide, kSide, 3, 1, 1, 1}, kChannels};
 
 struct Layer {
-  Layer(const Runtime& runtime, Random& random)
-      : runtime(runtime),
+  Layer(const Workers& workers, Random& random)
+      : workers(workers),
         input(random.Floats(kPixels * kChannels)),
         filter(random.Floats(9 * kChannels * kFeatures)),
         upstream(random.Floats(kPixels * kFeatures)) {
@@ -25,13 +25,13 @@ struct Layer {
 
   // These return whether Winograd's algorithm took the case.
   bool Forward(const Epilogue& epilogue = {}) {
-    const Scratch prepared = winograd.Prepare(runtime, Filter());
-    return winograd.Convolve(runtime, input.data(), Filter(), prepared.get(), epilogue,
+    const Scratch prepared = winograd.Prepare(workers, Filter());
+    return winograd.Convolve(workers, input.data(), Filter(), prepared.get(), epilogue,
                              output.data());
   }
   bool FilterGradient() {
     std::vector<float> gradient(filter.size());
-    return winograd.FilterGradient(runtime, input.data(), upstream.data(), gradient.data());
+    return winograd.FilterGradient(workers, input.data(), upstream.data(), gradient.data());
   }
 
   Matrix Filter() const { return FilterMatrix(kWindow, filter.data(), kFeatures); }
@@ -41,20 +41,20 @@ struct Layer {
       std::fill_n(&image[(y * kSide + first) * depth], (last - first + 1) * depth, value);
   }
 
-  const Runtime& runtime;
+  const Workers& workers;
   const Winograd winograd = *Winograd::IfFaster(kWindow, kFeatures, Winograd::Use::kInference);
   std::vector<float> input, filter, upstream, output = std::vector<float>(kPixels * kFeatures);
 };
 
 TEST_CASE("a huge pixel reaches only the outputs whose window holds it") {
-  OnEveryIsa([](const Runtime& runtime, Random& random) {
+  OnEveryIsa([](const Workers& workers, Random& random) {
     for (const int64_t at : {0, 11, 21}) {
-      Layer layer(runtime, random);
+      Layer layer(workers, random);
       const Epilogue epilogue{.bias = layer.filter.data(), .residual = layer.upstream.data()};
       std::vector<float> direct(layer.output.size());
       Layer::Fill(layer.input, at, at, at == 11 ? 1e20 : 1e4);
       REQUIRE(layer.Forward(epilogue));
-      Convolve(runtime, kWindow, layer.input.data(), layer.Filter(), nullptr, epilogue,
+      Convolve(workers, kWindow, layer.input.data(), layer.Filter(), nullptr, epilogue,
                direct.data());
       for (std::vector<float>* image : {&layer.output, &direct})
         Layer::Fill(*image, std::max<int64_t>(at - 1, 0), std::min(at + 1, kSide - 1), 0);
@@ -64,8 +64,8 @@ TEST_CASE("a huge pixel reaches only the outputs whose window holds it") {
 }
 
 TEST_CASE("a window of zeros gives exactly zero") {
-  OnEveryIsa([](const Runtime& runtime, Random& random) {
-    Layer layer(runtime, random);
+  OnEveryIsa([](const Workers& workers, Random& random) {
+    Layer layer(workers, random);
     Layer::Fill(layer.input, 5, 10, 0);
     REQUIRE(layer.Forward());
     CHECK(std::count(layer.output.begin(), layer.output.end(), 0.f) == 4 * 4 * kFeatures);
@@ -73,9 +73,9 @@ TEST_CASE("a window of zeros gives exactly zero") {
 }
 
 TEST_CASE("a filter with a zero, or with a feature of one sign, is applied directly") {
-  OnEveryIsa([](const Runtime& runtime, Random& random) {
+  OnEveryIsa([](const Workers& workers, Random& random) {
     for (const float sign : {0, 1, -1}) {
-      Layer layer(runtime, random);
+      Layer layer(workers, random);
       if (!sign) layer.filter.back() = 0;
       for (size_t i = kFeatures - 1; sign && i < layer.filter.size(); i += kFeatures)
         layer.filter[i] = std::copysign(layer.filter[i], sign);
@@ -85,9 +85,9 @@ TEST_CASE("a filter with a zero, or with a feature of one sign, is applied direc
 }
 
 TEST_CASE("a feature that ignores one channel rules tiles of 4 out, and a faint feature does not") {
-  OnEveryIsa([](const Runtime& runtime, Random& random) {
+  OnEveryIsa([](const Workers& workers, Random& random) {
     for (const int64_t step : {kFeatures, kChannels * kFeatures}) {
-      Layer layer(runtime, random);
+      Layer layer(workers, random);
       for (size_t i = 0; i < layer.filter.size(); i += step) layer.filter[i] *= 1e-9;
       CHECK(layer.Forward() == (step == kFeatures));
     }
@@ -95,8 +95,8 @@ TEST_CASE("a feature that ignores one channel rules tiles of 4 out, and a faint 
 }
 
 TEST_CASE("a filter's gradient is computed directly where its terms cancel or have one sign") {
-  OnEveryIsa([](const Runtime& runtime, Random& random) {
-    Layer masked(runtime, random), positive(runtime, random);
+  OnEveryIsa([](const Workers& workers, Random& random) {
+    Layer masked(workers, random), positive(workers, random);
     CHECK(masked.FilterGradient());
     Layer::Fill(masked.input, 9, 9, 1e6);
     Layer::Fill(masked.upstream, 8, 10, 0);

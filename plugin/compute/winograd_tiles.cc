@@ -220,7 +220,7 @@ bool ToImages(const WinogradTiles& tiles, const float* points, int64_t step, int
                 features = tiles.features;
   V witness = hn::Zero(D());
   const int64_t row = width * features, ahead = Lookahead(T::kOut, width, features);
-  const bool is_plain = epilogue.is_empty();
+  const bool is_plain = !epilogue.has_terms();
   ForEachTile(tiles, begin, end,
               [&](int64_t i, int64_t image, int64_t top, int64_t left) TENON_INLINE {
                 const int64_t corner = ((image * height + top) * width + left) * features;

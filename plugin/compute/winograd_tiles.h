@@ -10,7 +10,7 @@
 
 #include "plugin/compute/epilogue.h"
 #include "plugin/compute/gemm_tiles.h"
-#include "plugin/compute/runtime.h"
+#include "plugin/compute/workers.h"
 #include "plugin/compute/window.h"
 
 namespace tenon {

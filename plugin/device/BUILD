@@ -22,7 +22,7 @@ cc_library(
     deps = [
         ":arena",
         ":machine_memory",
-        "//plugin/cache",
+        "//plugin/runtime:weight_cache",
         "//plugin/check",
         "//plugin/settings",
         "//plugin/trace",
@@ -69,12 +69,12 @@ tf_cc_library(
         "variants.cc",
         "variants.h",
         "watch.cc",
-        "watch.h",
     ],
     hdrs = [
         "cpu.h",
         "delegate.h",
         "device.h",
+        "watch.h",
     ],
     tf_deps = ["//plugin/check:adapter"],
     deps = [
@@ -82,7 +82,7 @@ tf_cc_library(
         ":memory",
         ":names",
         ":stream_executor",
-        "//plugin/cache",
+        "//plugin/runtime:weight_cache",
         "//plugin/check",
         "//plugin/settings:mode",
         "//plugin/trace",

@@ -7,7 +7,7 @@
 #include <cstring>
 #include <deque>
 
-#include "plugin/cache/weight_cache.h"
+#include "plugin/runtime/weight_cache.h"
 #include "plugin/check/check.h"
 #include "plugin/device/arena.h"
 #include "plugin/device/machine_memory.h"

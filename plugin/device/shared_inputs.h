@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/strings/match.h"
-#include "plugin/cache/weight_cache.h"
+#include "plugin/runtime/weight_cache.h"
 #include "plugin/device/foreign_ops.h"
 #include "plugin/device/names.h"
 #include "tensorflow/core/framework/device.h"

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "plugin/check/adapter.h"
+#include "plugin/check/step.h"
 #include "plugin/device/delegate.h"
 #include "plugin/device/shared_inputs.h"
 #include "plugin/trace/timeline.h"
@@ -39,11 +40,10 @@ class TracedRun {
   ~TracedRun() {
     if (!profile_) return;
     const int64_t end = std::max<int64_t>(tf::EnvTime::NowNanos(), start_);
-    const tf::AttrValue* fused = tf::AttrSlice(kernel_.def()).Find(trace::kFusedNodesAttribute);
     const int thread = kernel_.AsAsync() ? trace::Recording::kNoThread : syscall(SYS_gettid);
     trace::Timeline::OfProcess().Add(profile_,
                                      {device_, kernel_.name(), kernel_.type_string(), span_.route(),
-                                      std::move(inputs_), Outputs(), fused ? fused->s() : ""},
+                                      std::move(inputs_), Outputs(), ""},
                                      thread, start_, end);
   }
 
@@ -90,10 +90,26 @@ struct Sharing {
 void RunKernel(int device, tf::OpKernel* kernel, tf::OpKernelContext* context) {
   if (DelegatesToCpu(*kernel)) return kernel->Compute(context);  // The CPU comes back here.
   const Sharing sharing(*kernel, *context);
+  if ((!trace::Enabled() && !check::enabled) || dynamic_cast<RunsOwnSteps*>(kernel)) return kernel->Compute(context);
   if (!trace::Enabled()) return check::Compute(kernel, context, device != kCpuNumber);
   TracedRun run(device, *kernel, *context);
   trace::Span::Scope scope(run.span());
   check::Compute(kernel, context, device != kCpuNumber);
+}
+
+std::string RunStep(int device, const StepLabel& label, const std::function<void()>& step) {
+  if (!trace::Enabled()) return check::RunStep(label.op, label.node, step);
+  trace::Timeline& timeline = trace::Timeline::OfProcess();
+  const int profile = timeline.profile();
+  const int64_t start = tf::EnvTime::NowNanos();
+  trace::Span span(label.op, trace::Route::kTuned);
+  trace::Span::Scope scope(&span);
+  std::string report = check::RunStep(label.op, label.node, step);
+  if (profile) {
+    timeline.Add(profile, {device, label.node, label.op, span.route(), label.inputs, label.outputs, label.parts},
+                 syscall(SYS_gettid), start, std::max<int64_t>(tf::EnvTime::NowNanos(), start));
+  }
+  return report;
 }
 
 void RunAsyncKernel(int device, tf::AsyncOpKernel* kernel, tf::OpKernelContext* context,

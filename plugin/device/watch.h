@@ -5,6 +5,9 @@
 #define TENON_PLUGIN_DEVICE_WATCH_H_
 
 #include <functional>
+#include <string>
+
+#include "plugin/trace/step_label.h"
 
 namespace tensorflow {
 class AsyncOpKernel;
@@ -16,10 +19,18 @@ namespace tenon {
 
 inline constexpr int kCpuNumber = -1;
 
+// A kernel that is not watched itself, since each of its steps is.
+class RunsOwnSteps {
+ protected:
+  virtual ~RunsOwnSteps() = default;
+};
+
 // `device` is a TENON device's number, or kCpuNumber.
 void RunKernel(int device, tensorflow::OpKernel* kernel, tensorflow::OpKernelContext* context);
 void RunAsyncKernel(int device, tensorflow::AsyncOpKernel* kernel,
                     tensorflow::OpKernelContext* context, std::function<void()> done);
+// Returns checked mode's report, or "".
+std::string RunStep(int device, const StepLabel& label, const std::function<void()>& step);
 
 }  // namespace tenon
 

@@ -2,9 +2,8 @@ load("//tools/rules:tensorflow.bzl", "tf_cc_library")
 
 package(default_visibility = [
     "//plugin:__pkg__",
-    "//plugin/graph:__pkg__",
-    "//plugin/kernels:__pkg__",
     "//plugin/placement:__pkg__",
+    "//plugin/tensorflow:__pkg__",
 ])
 
 tf_cc_library(

@@ -1,17 +1,17 @@
 // softmax(scale * scores(a, b)) times the values, a block of queries at a time, so that the
-// scores never leave the cache. The graph optimizer gives both products as equations.
+// scores never leave the cache. passes/fuse_attention.cc gives both matmuls as equations.
 
 #include "plugin/compute/softmax.h"
+#include "plugin/ir/ops.h"
 #include "plugin/kernels/equation.h"
 #include "plugin/kernels/kernel.h"
-#include "plugin/kernels/private_ops.h"
 
-namespace tenon {
+namespace tenon::kernels {
 namespace {
 
 constexpr int64_t kScoresInCache = 32 << 10;
 
-// Whether the second product reads the first's result as it was written: one dense matrix for
+// Whether the second matmul reads the first's result as it was written: one dense matrix for
 // each batch, summed along its rows.
 bool Chains(const Contraction& first, const Contraction& second) {
   const int64_t keys = first.shape.back();
@@ -23,54 +23,47 @@ bool Chains(const Contraction& first, const Contraction& second) {
          second.c_rows.is_one_run();
 }
 
-struct Attention : Kernel {
-  explicit Attention(const Attributes& attributes)
-      : scores_equation(attributes.String(kScoresAttribute)),
-        values_equation(attributes.String(kValuesAttribute)) {}
+void Attend(const Contraction& first, const Contraction& second, bool is_scaled, const Call& call) {
+  const float scale = is_scaled ? *call.input(2) : 1;
+  const int64_t queries = first.a.rows.size(), keys = first.shape.back();
+  const int64_t batches = first.batches.c.size();
+  const int64_t wanted = std::max(CeilDiv(queries * keys, kScoresInCache),
+                                  CeilDiv(call.workers.most_tasks() / 4, batches));
+  const int64_t blocks = std::min(wanted, CeilDiv(queries, 48)), height = CeilDiv(queries, blocks);
+  const Workers serial = call.workers.Serial();
+  call.workers.ParallelRanges(batches * blocks, 8 * height * keys, [&](int64_t begin, int64_t end) {
+    const Scratch scores = serial.Allocate(height * keys);
+    for (int64_t task = begin; task < end && scores; ++task) {
+      const int64_t batch = task / blocks, row = queries * (task % blocks) / blocks;
+      const int64_t rows = queries * (task % blocks + 1) / blocks - row;
+      const Matrix a{call.input(1 - first.b_input) + first.batches.a.Offset(batch) + first.a.rows.Offset(row),
+                     Axis(rows, first.a.rows.step()), first.a.columns};
+      const Matrix b = WithData(first.b, call.input(first.b_input) + first.batches.b.Offset(batch));
+      const Matrix values = WithData(second.b, call.input(2 + is_scaled) + second.batches.b.Offset(batch));
+      Multiply(serial, {a, b, scores.get(), Axis(rows, keys)});
+      Softmax(serial, scores.get(), rows, keys, scores.get(), scale);
+      Multiply(serial, {Matrix::RowMajor(scores.get(), rows, keys), values,
+                        call.floats() + second.batches.c.Offset(batch) + second.c_rows.Offset(row),
+                        Axis(rows, second.c_rows.step())});
+    }
+  });
+}
 
-  Outcome Compute(Context& context) const override {
-    const bool is_scaled = context.input_count() == 4;
-    const auto first = ReadEquation(scores_equation, context.input(0), context.input(1));
-    if (!first || (is_scaled && context.InputRank(2) != 0)) return Outcome::kDeclined;
-    const auto second = ReadEquation(values_equation, {nullptr, first->shape},
-                                     context.input(context.input_count() - 1));
-    if (!second || !Chains(*first, *second)) return Outcome::kDeclined;
-    float* output = context.Output(0, second->shape);
-    if (!output) return Outcome::kDone;
+std::optional<Step> Attention(const Request& request) {
+  const std::vector<Input>& inputs = request.inputs;
+  const bool is_scaled = inputs.size() == 4;
+  const auto first = ReadEquation(request.node.Get<std::string>("scores"), inputs[0], inputs[1]);
+  if (!first || (is_scaled && inputs[2].rank() != 0)) return std::nullopt;
+  const auto second = ReadEquation(request.node.Get<std::string>("values"),
+                                   {DType::kFloat32, first->shape, DenseStrides(first->shape)}, inputs.back());
+  if (!second || !Chains(*first, *second)) return std::nullopt;
+  return StepOf(second->shape, [first = *first, second = *second, is_scaled](const Call& call) {
+    Attend(first, second, is_scaled, call);
+    return true;
+  });
+}
 
-    const float scale = is_scaled ? *context.input(2).data : 1;
-    const int64_t queries = first->a.rows.size(), keys = first->shape.back(),
-                  batches = first->batches.c.size();
-    const int64_t wanted = std::max(CeilDiv(queries * keys, kScoresInCache),
-                                    CeilDiv(context.runtime().most_tasks() / 4, batches));
-    const int64_t blocks = std::min(wanted, CeilDiv(queries, 48)),
-                  height = CeilDiv(queries, blocks);
-    const Runtime serial = context.runtime().Serial();
-    context.runtime().ParallelRanges(
-        batches * blocks, 8 * height * keys, [&](int64_t begin, int64_t end) {
-          const Scratch scores = serial.Allocate(height * keys);
-          for (int64_t task = begin; task < end && scores; ++task) {
-            const int64_t batch = task / blocks, row = queries * (task % blocks) / blocks;
-            const int64_t rows = queries * (task % blocks + 1) / blocks - row;
-            Matrix a = first->a, b = first->b, values = second->b;
-            a.data += first->batches.a.Offset(batch) + a.rows.Offset(row);
-            a.rows = Axis(rows, a.rows.step());
-            b.data += first->batches.b.Offset(batch),
-                values.data += second->batches.b.Offset(batch);
-            Multiply(serial, {a, b, scores.get(), Axis(rows, keys)});
-            Softmax(serial, scores.get(), rows, keys, scores.get(), scale);
-            Multiply(serial, {Matrix::RowMajor(scores.get(), rows, keys), values,
-                              output + second->batches.c.Offset(batch) + second->c_rows.Offset(row),
-                              Axis(rows, second->c_rows.step())});
-          }
-        });
-    return Outcome::kDone;
-  }
-
-  const std::string scores_equation, values_equation;
-};
-
-TENON_KERNEL(Attention, kAttentionOp);
+TENON_KERNEL(ir::kAttentionOp, Attention, Kernel::kAnyStrides);
 
 }  // namespace
-}  // namespace tenon
+}  // namespace tenon::kernels

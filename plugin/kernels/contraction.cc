@@ -2,33 +2,56 @@
 
 #include "plugin/compute/gemv.h"
 
-namespace tenon {
+namespace tenon::kernels {
+namespace {
 
-std::shared_ptr<const float[]> CachedPanels(Context& context, int input, const Matrix& b) {
-  return context.Cached(input, {"panels" + b.rows.Key() + b.columns.Key(), PackedSize(b),
-                                [&] { return Pack(context.runtime(), b); }});
+Product ProductOf(const Contraction& c, const Call& call) {
+  return {WithData(c.a, call.input(1 - c.b_input)), WithData(c.b, call.input(c.b_input)),
+          call.floats(), c.c_rows, call.packed, false, call.epilogue};
 }
 
-Outcome Contract(Context& context, const Contraction& c) {
-  const int64_t columns = c.b.columns.size();
-  if (columns == 1) {
-    if (!SuitsColumn(c.a, c.b, c.c_rows)) return Outcome::kDeclined;
-    if (const Target target = context.Result(c.shape, columns); target.data) {
-      MultiplyByColumn(context.runtime(),
-                       {c.a, c.b, target.data, c.c_rows, nullptr, false, target.epilogue},
-                       c.batches);
-    }
-    return Outcome::kDone;
+}  // namespace
+
+Packing PanelsOf(int input, const Matrix& b) {
+  return {input, "panels" + b.rows.Key() + b.columns.Key(), PackedSize(b),
+          [b](const Workers& workers, const float* data) { return Pack(workers, WithData(b, data)); }};
+}
+
+Step Contract(const Contraction& c) {
+  Step step{DType::kFloat32, c.shape};
+  step.epilogue_columns = c.b.columns.size();
+  if (step.epilogue_columns == 1 && SuitsColumn(c.a, c.b, c.c_rows)) {
+    step.run = [c](const Call& call) {
+      MultiplyByColumn(call.workers, ProductOf(c, call), c.batches);
+      return true;
+    };
+    return step;
   }
-  Target target = context.Result(c.shape, columns, /*can_add=*/true);
-  if (!target.data) return Outcome::kDone;
-  const bool adds = target.epilogue.residual == target.data;
-  if (adds) target.epilogue.residual = nullptr;
-  const auto panels = c.batches.c.size() == 1 ? CachedPanels(context, c.b_input, c.b) : nullptr;
-  MultiplyBatches(context.runtime(),
-                  {c.a, c.b, target.data, c.c_rows, panels.get(), adds, target.epilogue},
-                  c.batches);
-  return Outcome::kDone;
+  step.run = [c](const Call& call) {
+    Product product = ProductOf(c, call);
+    if (product.epilogue.addend == product.c) {
+      product.accumulate = true;
+      product.epilogue.addend = nullptr;
+    }
+    c.batches.c.size() == 1 ? Multiply(call.workers, product)
+                            : MultiplyBatches(call.workers, product, c.batches);
+    return true;
+  };
+  if (c.batches.c.size() == 1) step.packing = PanelsOf(c.b_input, c.b);
+  step.takes_addend = true;
+  step.reports_finished = true;
+  return step;
 }
 
-}  // namespace tenon
+Step MatMulStep(const Input& a, const Input& b, int depth_rank) {
+  Contraction c;
+  const int row_rank = a.rank() - depth_rank;
+  for (int i = 0; i < a.rank(); ++i) (i < row_rank ? c.a.rows : c.a.columns).Nest(a.shape[i], a.strides[i]);
+  for (int i = 0; i < b.rank(); ++i) (i < depth_rank ? c.b.rows : c.b.columns).Nest(b.shape[i], b.strides[i]);
+  c.shape.assign(a.shape.begin(), a.shape.begin() + row_rank);
+  c.shape.push_back(b.shape.back());
+  c.c_rows = Axis(c.a.rows.size(), b.shape.back());
+  return Contract(c);
+}
+
+}  // namespace tenon::kernels

@@ -5,89 +5,75 @@
 #include "plugin/compute/winograd.h"
 #include "plugin/kernels/contraction.h"
 #include "plugin/kernels/kernel.h"
-#include "plugin/kernels/window_kernel.h"
+#include "plugin/kernels/windows.h"
 
-namespace tenon {
+namespace tenon::kernels {
 namespace {
 
-void ConvolveByWinograd(Context& context, const Winograd& winograd, const Window& window,
-                        const Matrix& weights, const Target& target) {
-  const Runtime& runtime = context.runtime();
-  const Packing packing{"winograd" + std::to_string(winograd.tile_size()) + weights.rows.Key(),
-                        winograd.prepared_floats(),
-                        [&] { return winograd.Prepare(runtime, weights); }};
-  std::shared_ptr<const float[]> prepared = context.Cached(1, packing);
-  if (!prepared) prepared = packing.make();
-  const float* input = context.input(0).data;
-  if (prepared &&
-      !winograd.Convolve(runtime, input, weights, prepared.get(), target.epilogue, target.data)) {
-    Convolve(runtime, window, input, weights, winograd.DirectPanels(prepared.get()),
-             target.epilogue, target.data);
-  }
+void UseWinograd(const Winograd& winograd, const Window& window, const Matrix& filter, Step& step) {
+  step.packing = {1, "winograd" + std::to_string(winograd.tile_size()) + filter.rows.Key(),
+                  winograd.prepared_floats(), [=](const Workers& workers, const float* data) {
+                    return winograd.Prepare(workers, WithData(filter, data));
+                  }};
+  step.run = [=](const Call& call) {
+    const Matrix weights = WithData(filter, call.input(1));
+    const Scratch own = call.packed ? NoScratch() : winograd.Prepare(call.workers, weights);
+    const float* prepared = call.packed ? call.packed : own.get();
+    if (prepared && !winograd.Convolve(call.workers, call.input(0), weights, prepared, call.epilogue, call.floats())) {
+      Convolve(call.workers, window, call.input(0), weights, winograd.DirectPanels(prepared),
+               call.epilogue, call.floats());
+    }
+    return true;
+  };
 }
 
-struct Conv2D : WindowKernel {
-  using WindowKernel::WindowKernel;
-
-  Outcome Compute(Context& context) const override {
-    const Input input = context.input(0), filter = context.input(1);
-    const std::optional<Window> window = ResolveFilter(input.shape, filter.shape);
-    if (!window) return Outcome::kDeclined;
-    const int64_t features = filter.shape[3];
-    const Target target = context.Result(OutputShape(*window, features), features);
-    if (!target.data) return Outcome::kDone;
-    const Matrix weights = FilterMatrix(*window, filter.data, features);
-    const auto winograd = Winograd::IfFaster(
-        *window, features,
-        context.IsSteady(1) ? Winograd::Use::kInference : Winograd::Use::kTraining);
-    if (winograd) {
-      ConvolveByWinograd(context, *winograd, *window, weights, target);
-    } else {
-      Convolve(context.runtime(), *window, input.data, weights,
-               CachedPanels(context, 1, weights).get(), target.epilogue, target.data);
-    }
-    return Outcome::kDone;
+std::optional<Step> Conv2D(const Request& request) {
+  const Input& weights = request.inputs[1];
+  const std::optional<Window> window = FindFilterWindow(request.node, request.inputs[0].shape, weights.shape);
+  if (!window) return std::nullopt;
+  const int64_t features = weights.shape[3];
+  const Matrix filter = FilterMatrix(*window, nullptr, features);
+  Step step{DType::kFloat32, OutputShape(*window, features)};
+  step.epilogue_columns = features;
+  const auto use = weights.is_steady ? Winograd::Use::kInference : Winograd::Use::kTraining;
+  if (const auto winograd = Winograd::IfFaster(*window, features, use)) {
+    UseWinograd(*winograd, *window, filter, step);
+    return step;
   }
-};
+  step.packing = PanelsOf(1, filter);
+  step.reports_finished = true;
+  step.run = [window = *window, filter](const Call& call) {
+    Convolve(call.workers, window, call.input(0), WithData(filter, call.input(1)), call.packed,
+             call.epilogue, call.floats());
+    return true;
+  };
+  return step;
+}
 
-struct InputGradient : WindowKernel {
-  using WindowKernel::WindowKernel;
+std::optional<Step> InputGradient(const Request& request) {
+  const Shape shape = ShapeInput(request, 0), &filter = request.inputs[1].shape;
+  const std::optional<Window> window = FindFilterWindow(request.node, shape, filter);
+  if (!window || request.inputs[2].shape != OutputShape(*window, filter[3])) return std::nullopt;
+  return StepOf(shape, [window = *window, filter](const Call& call) {
+    if (!AllFinite(call.input(1), ElementCount(filter))) return false;
+    ConvolutionInputGradient(call.workers, window, call.input(1), call.input(2), filter[3], call.floats());
+    return true;
+  });
+}
 
-  Outcome Compute(Context& context) const override {
-    const Shape shape = ShapeInput(context, 0);
-    const Input filter = context.input(1), gradient = context.input(2);
-    const std::optional<Window> window = ResolveFilter(shape, filter.shape);
-    if (!window || gradient.shape != OutputShape(*window, filter.shape[3]) ||
-        !AllFinite(filter.data, filter.size())) {
-      return Outcome::kDeclined;
-    }
-    if (float* result = context.Output(0, shape)) {
-      ConvolutionInputGradient(context.runtime(), *window, filter.data, gradient.data,
-                               filter.shape[3], result);
-    }
-    return Outcome::kDone;
-  }
-};
+std::optional<Step> FilterGradient(const Request& request) {
+  const Shape shape = ShapeInput(request, 1);
+  const std::optional<Window> window = FindFilterWindow(request.node, request.inputs[0].shape, shape);
+  if (!window || request.inputs[2].shape != OutputShape(*window, shape[3])) return std::nullopt;
+  return StepOf(shape, [window = *window, features = shape[3]](const Call& call) {
+    ConvolutionFilterGradient(call.workers, window, call.input(0), call.input(2), features, call.floats());
+    return true;
+  });
+}
 
-struct FilterGradient : WindowKernel {
-  using WindowKernel::WindowKernel;
-
-  Outcome Compute(Context& context) const override {
-    const Shape shape = ShapeInput(context, 1);
-    const Input input = context.input(0), gradient = context.input(2);
-    const std::optional<Window> window = ResolveFilter(input.shape, shape);
-    if (!window || gradient.shape != OutputShape(*window, shape[3])) return Outcome::kDeclined;
-    if (float* result = context.Output(0, shape)) {
-      ConvolutionFilterGradient(context.runtime(), *window, input.data, gradient.data, shape[3],
-                                result);
-    }
-    return Outcome::kDone;
-  }
-};
-
-TENON_KERNEL(Conv2D, "Conv2D");
-TENON_KERNEL(InputGradient, "Conv2DBackpropInput");
-TENON_KERNEL(FilterGradient, "Conv2DBackpropFilter");
+TENON_KERNEL("Conv2D", Conv2D);
+TENON_KERNEL("Conv2DBackpropInput", InputGradient);
+TENON_KERNEL("Conv2DBackpropFilter", FilterGradient);
 
 }  // namespace
-}  // namespace tenon
+}  // namespace tenon::kernels

@@ -4,82 +4,59 @@
 
 #include "plugin/compute/finite.h"
 #include "plugin/kernels/kernel.h"
-#include "plugin/kernels/window_kernel.h"
+#include "plugin/kernels/windows.h"
 
-namespace tenon {
+namespace tenon::kernels {
 namespace {
 
-class DepthwiseKernel : public WindowKernel {
- public:
-  using WindowKernel::WindowKernel;
+// Stock's CPU kernels ignore the dilations attribute or refuse it, so that case stays theirs.
+std::optional<Window> FindDepthwiseWindow(const ir::Node& node, const Shape& input, const Shape& filter) {
+  const std::optional<Window> w = FindFilterWindow(node, input, filter);
+  return w && filter[3] == 1 && w->y.dilation == 1 && w->x.dilation == 1 ? w : std::nullopt;
+}
 
- protected:
-  // Stock's CPU kernels ignore the dilations attribute or refuse it, so that case stays theirs.
-  std::optional<Window> ResolveDepthwise(const Shape& input, const Shape& filter) const {
-    const std::optional<Window> w = ResolveFilter(input, filter);
-    return w && filter[3] == 1 && w->y.dilation == 1 && w->x.dilation == 1 ? w : std::nullopt;
-  }
-};
+std::optional<Step> Forward(const Request& request) {
+  const auto window = FindDepthwiseWindow(request.node, request.inputs[0].shape, request.inputs[1].shape);
+  if (!window) return std::nullopt;
+  std::optional<Step> step = StepOf(OutputShape(*window, window->channels), [w = *window](const Call& call) {
+    if (!AllFinite(call.input(1), w.taps() * w.channels)) return false;
+    Depthwise(call.workers, w, call.input(0), call.input(1), call.epilogue, call.floats());
+    return true;
+  });
+  step->epilogue_columns = window->channels;
+  return step;
+}
 
-struct Forward : DepthwiseKernel {
-  using DepthwiseKernel::DepthwiseKernel;
+std::optional<Step> InputGradient(const Request& request) {
+  const Shape shape = ShapeInput(request, 0);
+  const auto window = FindDepthwiseWindow(request.node, shape, request.inputs[1].shape);
+  if (!window || request.inputs[2].shape != OutputShape(*window, window->channels)) return std::nullopt;
+  return StepOf(shape, [w = *window](const Call& call) {
+    if (!AllFinite(call.input(1), w.taps() * w.channels)) return false;
+    DepthwiseInputGradient(call.workers, w, call.input(1), call.input(2), call.floats());
+    return true;
+  });
+}
 
-  Outcome Compute(Context& context) const override {
-    const Input input = context.input(0), filter = context.input(1);
-    const std::optional<Window> window = ResolveDepthwise(input.shape, filter.shape);
-    if (!window || !AllFinite(filter.data, filter.size())) return Outcome::kDeclined;
-    const Target target = context.Result(OutputShape(*window, window->channels), window->channels);
-    if (target.data)
-      Depthwise(context.runtime(), *window, input.data, filter.data, target.epilogue, target.data);
-    return Outcome::kDone;
-  }
-};
-
-struct DepthwiseInput : DepthwiseKernel {
-  using DepthwiseKernel::DepthwiseKernel;
-
-  Outcome Compute(Context& context) const override {
-    const Shape shape = ShapeInput(context, 0);
-    const Input filter = context.input(1), gradient = context.input(2);
-    const std::optional<Window> window = ResolveDepthwise(shape, filter.shape);
-    if (!window || gradient.shape != OutputShape(*window, window->channels) ||
-        !AllFinite(filter.data, filter.size())) {
-      return Outcome::kDeclined;
-    }
-    if (float* result = context.Output(0, shape)) {
-      DepthwiseInputGradient(context.runtime(), *window, filter.data, gradient.data, result);
-    }
-    return Outcome::kDone;
-  }
-};
-
-struct DepthwiseFilter : DepthwiseKernel {
-  using DepthwiseKernel::DepthwiseKernel;
-
-  Outcome Compute(Context& context) const override {
-    const Shape shape = ShapeInput(context, 1);
-    const Input input = context.input(0), gradient = context.input(2);
-    const std::optional<Window> window = ResolveDepthwise(input.shape, shape);
-    if (!window || gradient.shape != OutputShape(*window, window->channels))
-      return Outcome::kDeclined;
-    float* result = context.Output(0, shape);
-    if (!result) return Outcome::kDone;
-    DepthwiseFilterGradient(context.runtime(), *window, input.data, gradient.data, result);
+std::optional<Step> FilterGradient(const Request& request) {
+  const Shape shape = ShapeInput(request, 1);
+  const auto window = FindDepthwiseWindow(request.node, request.inputs[0].shape, shape);
+  if (!window || request.inputs[2].shape != OutputShape(*window, window->channels)) return std::nullopt;
+  return StepOf(shape, [w = *window](const Call& call) {
+    DepthwiseFilterGradient(call.workers, w, call.input(0), call.input(2), call.floats());
     // On stock, an infinite gradient also meets the padding's zeros. Here it shows in the result,
     // which is quicker to check, unless its window lies wholly in the padding.
     const auto misses = [](const Extent& e) {
       return !e.EndTap(e.output - 1) || e.FirstTap(0) == e.taps;
     };
-    const bool is_finite = misses(window->y) || misses(window->x)
-                               ? AllFinite(gradient.data, gradient.size())
-                               : AllFinite(result, ElementCount(shape));
-    return is_finite ? Outcome::kDone : Outcome::kDeclined;
-  }
-};
+    return misses(w.y) || misses(w.x) ? AllFinite(call.input(2), w.batch * w.output_pixels() * w.channels)
+                                      : AllFinite(call.floats(), w.taps() * w.channels);
+  });
+}
 
-TENON_KERNEL(Forward, "DepthwiseConv2dNative");
-TENON_KERNEL(DepthwiseInput, "DepthwiseConv2dNativeBackpropInput");
-TENON_KERNEL(DepthwiseFilter, "DepthwiseConv2dNativeBackpropFilter");
+TENON_KERNEL("DepthwiseConv2dNative", Forward);
+TENON_KERNEL("DepthwiseConv2dNativeBackpropInput", InputGradient);
+TENON_KERNEL("DepthwiseConv2dNativeBackpropFilter", FilterGradient);
 
 }  // namespace
-}  // namespace tenon
+}  // namespace tenon::kernels

@@ -1,25 +1,19 @@
-// Einsum, where it is a batch of matrix products.
+// Einsum, where it is a batch of matmuls.
 
 #include "plugin/kernels/equation.h"
 #include "plugin/kernels/kernel.h"
 
-namespace tenon {
+namespace tenon::kernels {
 namespace {
 
-struct Einsum : Kernel {
-  explicit Einsum(const Attributes& attributes) : equation(attributes.String("equation")) {}
+std::optional<Step> Einsum(const Request& request) {
+  if (request.inputs.size() != 2) return std::nullopt;
+  const std::optional<Contraction> contraction =
+      ReadEquation(request.node.Get<std::string>("equation"), request.inputs[0], request.inputs[1]);
+  return contraction ? std::optional(Contract(*contraction)) : std::nullopt;
+}
 
-  Outcome Compute(Context& context) const override {
-    if (context.input_count() != 2) return Outcome::kDeclined;
-    const std::optional<Contraction> product =
-        ReadEquation(equation, context.input(0), context.input(1));
-    return product ? Contract(context, *product) : Outcome::kDeclined;
-  }
-
-  const std::string equation;
-};
-
-TENON_KERNEL(Einsum, "Einsum");
+TENON_KERNEL("Einsum", Einsum, Kernel::kAnyStrides);
 
 }  // namespace
-}  // namespace tenon
+}  // namespace tenon::kernels

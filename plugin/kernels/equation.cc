@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-namespace tenon {
+namespace tenon::kernels {
 namespace {
 
 // An array whose dimensions have labels.
@@ -12,7 +12,7 @@ struct Labelled {
   int64_t Size(char label) const { return shape[labels.find(label)]; }
   // 0 if it lacks the label.
   int64_t Stride(char label) const {
-    return Has(label) ? ElementCount({shape.begin() + labels.find(label) + 1, shape.end()}) : 0;
+    return Has(label) ? strides[labels.find(label)] : 0;
   }
   bool IsSimple() const {
     const auto is_unique = [this](char label) { return labels.find(label) == labels.rfind(label); };
@@ -21,7 +21,7 @@ struct Labelled {
   }
 
   std::string labels;
-  Shape shape;
+  Shape shape, strides;
 };
 
 // Replaces an ellipsis by `count` labels that no equation uses. Those of two operands line up at
@@ -49,7 +49,8 @@ std::optional<Contraction> ReadEquation(const std::string& equation, const Input
   const std::string first = equation.substr(0, comma),
                     second = equation.substr(comma + 1, arrow - comma - 1);
   const int64_t first_rank = EllipsisRank(first, left), second_rank = EllipsisRank(second, right);
-  Labelled a{Expand(first, first_rank), left.shape}, b{Expand(second, second_rank), right.shape};
+  Labelled a{Expand(first, first_rank), left.shape, left.strides};
+  Labelled b{Expand(second, second_rank), right.shape, right.strides};
   Labelled c{Expand(equation.substr(arrow + 2), std::max(first_rank, second_rank))};
   if (!a.IsSimple() || !b.IsSimple() || c.labels.empty()) return std::nullopt;
   for (const char label : a.labels + b.labels + c.labels) {
@@ -60,13 +61,14 @@ std::optional<Contraction> ReadEquation(const std::string& equation, const Input
     }
   }
   for (const char label : c.labels) c.shape.push_back(a.Has(label) ? a.Size(label) : b.Size(label));
+  c.strides = DenseStrides(c.shape);
   if (!c.IsSimple()) return std::nullopt;
 
   // C's columns must be contiguous, so B is the operand that its last labels come from.
   const bool swapped = a.Has(c.labels.back());
   if (swapped) std::swap(a, b);
   if (a.Has(c.labels.back())) return std::nullopt;
-  Contraction result{{(swapped ? right : left).data}, {(swapped ? left : right).data}};
+  Contraction result;
   result.shape = c.shape;
   result.b_input = swapped ? 0 : 1;
   const size_t first_column = c.labels.find_last_of(a.labels) + 1;
@@ -89,4 +91,4 @@ std::optional<Contraction> ReadEquation(const std::string& equation, const Input
   return result;
 }
 
-}  // namespace tenon
+}  // namespace tenon::kernels

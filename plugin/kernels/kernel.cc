@@ -2,31 +2,28 @@
 
 #include <map>
 
-namespace tenon {
+namespace tenon::kernels {
 namespace {
 
 // Written only while the library loads.
-std::map<std::string, KernelFactory>& Registry() {
-  static auto* registry = new std::map<std::string, KernelFactory>;
+std::map<std::string, Kernel>& Registry() {
+  static auto* registry = new std::map<std::string, Kernel>;
   return *registry;
 }
 
 }  // namespace
 
-bool RegisterTunedKernel(std::initializer_list<const char*> ops, KernelFactory factory) {
-  for (const char* op : ops) Registry()[op] = factory;
-  return true;
-}
+bool RegisterKernel(const char* op, Kernel kernel) { return Registry().emplace(op, kernel).second; }
 
-KernelFactory FindTunedKernel(const std::string& op) {
+const Kernel* FindKernel(const std::string& op) {
   const auto found = Registry().find(op);
-  return found == Registry().end() ? nullptr : found->second;
+  return found == Registry().end() ? nullptr : &found->second;
 }
 
-std::vector<std::string> TunedOps() {
+std::vector<std::string> KernelOps() {
   std::vector<std::string> ops;
-  for (const auto& [op, factory] : Registry()) ops.push_back(op);
+  for (const auto& [op, kernel] : Registry()) ops.push_back(op);
   return ops;
 }
 
-}  // namespace tenon
+}  // namespace tenon::kernels

@@ -1,110 +1,110 @@
-// What a tuned kernel is written against. Nothing of TensorFlow is included, so a kernel compiles
-// in a second, and once for all releases; adapter.cc is the other side.
+// What a tuned kernel is written against. It is prepared once for a node and its inputs' shapes,
+// and from then on only runs. Nothing of TensorFlow is included, so a kernel compiles in a second,
+// and once for all releases.
 
 #ifndef TENON_PLUGIN_KERNELS_KERNEL_H_
 #define TENON_PLUGIN_KERNELS_KERNEL_H_
 
 #include <cstdint>
 #include <functional>
+#include <initializer_list>
 #include <memory>
-#include <numeric>
+#include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
-#include "plugin/cache/weight_cache.h"
 #include "plugin/compute/epilogue.h"
-#include "plugin/compute/runtime.h"
+#include "plugin/compute/workers.h"
+#include "plugin/ir/graph.h"
 
-namespace tenon {
+namespace tenon::kernels {
 
-using Shape = std::vector<int64_t>;
-
-inline int64_t ElementCount(const Shape& shape) {
-  return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies<>());
-}
-
-// A node's attributes. One that the op lacks reads as empty, 0 or false.
-class Attributes {
- public:
-  virtual ~Attributes() = default;
-  virtual bool Bool(const char* name) const = 0;
-  virtual int64_t Int(const char* name) const = 0;
-  virtual std::string String(const char* name) const = 0;
-  virtual std::vector<int64_t> Ints(const char* name) const = 0;
-};
-
-// A float32 input, aligned to no more than a float.
+// An input as Prepare sees it. Strides count elements, and are dense unless the kernel was
+// registered with kAnyStrides.
 struct Input {
   int rank() const { return static_cast<int>(shape.size()); }
   int64_t size() const { return ElementCount(shape); }
 
-  const float* data;
-  Shape shape;
+  DType type;
+  Shape shape, strides;
+  bool is_steady = false;  // Whether the next run is expected to bring the same values.
 };
 
-// Where a product or a convolution writes, and what it applies on the way.
-struct Target {
-  float* data;  // Null as from Context::Output.
+// What Prepare is given.
+struct Request {
+  const ir::Node& node;
+  std::vector<Input> inputs;
+  // The elements of a small integer input, if they can be known before the step runs.
+  std::function<std::optional<Shape>(int input)> integers;
+};
+
+// What Run is given. Pointers are aligned to no more than their elements.
+struct Call {
+  template <typename T = float>
+  const T* input(int index) const {
+    return static_cast<const T*>(inputs[index]);
+  }
+  float* floats() const { return static_cast<float*>(output); }
+
+  const Workers& workers;
+  const void* const* inputs;
+  void* output;
+  const float* packed;  // What the step's packing made, or null.
   Epilogue epilogue;
 };
 
-// One run of a kernel.
-class Context {
- public:
-  virtual ~Context() = default;
-  virtual const Runtime& runtime() const = 0;
-
-  virtual int input_count() const = 0;
-  virtual Input input(int index) const = 0;
-  // The elements of an int16, int32 or int64 input, and its rank.
-  virtual std::vector<int64_t> IntegerInput(int index) const = 0;
-  virtual int InputRank(int index) const = 0;
-
-  // Allocates an output, or takes over the buffer of one of the `reusable` inputs if nothing else
-  // refers to it. Returns null if there is nothing to write: the output is empty, or the op failed.
-  virtual float* Output(int index, const Shape& shape, const std::vector<int>& reusable = {}) = 0;
-
-  // Output 0, for a kernel that can be the head of a fused op. Its rows have `columns` floats.
-  // If it `can_add` to what the result holds, that may be the epilogue's residual, with no term
-  // before it. The kernel may not decline after this.
-  virtual Target Result(const Shape& shape, int64_t columns, bool can_add = false) = 0;
-
-  // Whether the graph optimizer expects this input to be the same on the next run.
-  virtual bool IsSteady(int index) const = 0;
-  // Returns that packing of an input, kept from one run to the next, or null if the input is likely
-  // to change or there is no room.
-  virtual std::shared_ptr<const float[]> Cached(int index, const Packing& packing) = 0;
+// A layout of an input that the arithmetic reads best. It is made ahead if the input is steady, or
+// is the same throughout a loop.
+struct Packing {
+  int input;
+  std::string name;  // Differs between any two packings of one array.
+  int64_t floats;
+  std::function<Scratch(const Workers& workers, const float* input)> make;
 };
 
-enum class Outcome {
-  kDone,      // The outputs are set, or the op has failed.
-  kDeclined,  // The inputs are untouched, and TensorFlow's CPU kernel is to run.
+struct Step {
+  DType type = DType::kFloat32;
+  Shape shape;  // Of the result, which has elements.
+
+  // Returns false to decline on account of the values, and TensorFlow's kernel then runs instead.
+  // It may be called from several threads at once, and takes any scratch from the workers.
+  std::function<bool(const Call& call)> run;
+
+  std::optional<Packing> packing;
+  // If not 0, `run` applies the call's epilogue to rows of this many floats, but for its addend
+  // and on_finished.
+  int64_t epilogue_columns = 0;
+  bool takes_addend = false;     // It applies the addend too, which may be the output itself.
+  bool reports_finished = false;  // It calls on_finished.
+  int may_overwrite = -1;  // An input whose memory can be the output.
 };
 
-// Has a constructor that takes `const Attributes&`. TensorFlow's CPU kernel has validated them by
-// then. A kernel declines whatever is unusual or wrong, so that errors are exactly stock's.
-class Kernel {
- public:
-  virtual ~Kernel() = default;
-  // May run on several threads at once.
-  virtual Outcome Compute(Context& context) const = 0;
-};
+inline std::optional<Step> StepOf(Shape shape, std::function<bool(const Call&)> run) {
+  return Step{DType::kFloat32, std::move(shape), std::move(run)};
+}
 
-using KernelFactory = std::unique_ptr<Kernel> (*)(const Attributes&);
+// Declines whatever is unusual or wrong, so that errors are exactly stock's. TensorFlow's CPU
+// kernel has validated the attributes by then, and no input is empty.
+using Prepare = std::optional<Step> (*)(const Request& request);
+
+struct Kernel {
+  enum Strides { kDense, kAnyStrides };
+
+  Prepare prepare;
+  Strides strides = kDense;
+};
 
 // Returns null if the op has no tuned kernel.
-KernelFactory FindTunedKernel(const std::string& op);
-std::vector<std::string> TunedOps();
+const Kernel* FindKernel(const std::string& op);
+std::vector<std::string> KernelOps();
+bool RegisterKernel(const char* op, Kernel kernel);
 
-bool RegisterTunedKernel(std::initializer_list<const char*> ops, KernelFactory factory);
+// Prepares with `function` when the op's result is float32.
+#define TENON_KERNEL(op, function, ...)                 \
+  [[maybe_unused]] const bool k##function##Registered = \
+      ::tenon::kernels::RegisterKernel(op, {function, __VA_ARGS__})
 
-// Runs `Class` for the named ops when their result is float32.
-#define TENON_KERNEL(Class, ...)                                                   \
-  [[maybe_unused]] const bool k##Class##Registered = ::tenon::RegisterTunedKernel( \
-      {__VA_ARGS__}, [](const Attributes& attributes) -> std::unique_ptr<Kernel> { \
-        return std::make_unique<Class>(attributes);                                \
-      })
-
-}  // namespace tenon
+}  // namespace tenon::kernels
 
 #endif  // TENON_PLUGIN_KERNELS_KERNEL_H_

@@ -3,93 +3,60 @@
 #include "plugin/compute/pool.h"
 
 #include "plugin/kernels/kernel.h"
-#include "plugin/kernels/window_kernel.h"
+#include "plugin/kernels/windows.h"
 
-namespace tenon {
+namespace tenon::kernels {
 namespace {
 
-class Pool : public WindowKernel {
- public:
-  explicit Pool(const Attributes& attributes)
-      : WindowKernel(attributes),
-        size_(attributes.Ints("ksize")),
-        is_explicit_(attributes.String("padding") == "EXPLICIT") {}
+// With explicit padding, a window may hold no input at all.
+std::optional<Window> FindPoolWindow(const ir::Node& node, const Shape& input) {
+  const Shape size = node.Get<Shape>("ksize");
+  if (node.Get<std::string>("padding") == "EXPLICIT" || size.size() != 4 || size[0] != 1 || size[3] != 1)
+    return std::nullopt;
+  return FindWindow(node, input, size[1], size[2]);
+}
 
- protected:
-  // With explicit padding, a window may hold no input at all.
-  std::optional<Window> ResolvePool(const Shape& input) const {
-    if (is_explicit_ || size_.size() != 4 || size_[0] != 1 || size_[3] != 1) return std::nullopt;
-    return Resolve(input, size_[1], size_[2]);
-  }
+std::optional<Step> Max(const Request& request) {
+  const std::optional<Window> window = FindPoolWindow(request.node, request.inputs[0].shape);
+  if (!window) return std::nullopt;
+  return StepOf(OutputShape(*window, window->channels), [w = *window](const Call& call) {
+    return MaxPool(call.workers, w, call.input(0), call.floats());
+  });
+}
 
- private:
-  const std::vector<int64_t> size_;
-  const bool is_explicit_;
-};
+std::optional<Step> MaxGradient(const Request& request) {
+  const Shape &shape = request.inputs[0].shape, &gradient = request.inputs[2].shape;
+  const std::optional<Window> window = FindPoolWindow(request.node, shape);
+  if (!window || gradient != OutputShape(*window, window->channels) || gradient != request.inputs[1].shape)
+    return std::nullopt;
+  return StepOf(shape, [w = *window](const Call& call) {
+    return MaxPoolGradient(call.workers, w, call.input(0), call.input(2), call.floats());
+  });
+}
 
-struct Max : Pool {
-  using Pool::Pool;
+std::optional<Step> Average(const Request& request) {
+  const std::optional<Window> window = FindPoolWindow(request.node, request.inputs[0].shape);
+  if (!window) return std::nullopt;
+  return StepOf(OutputShape(*window, window->channels), [w = *window](const Call& call) {
+    AveragePool(call.workers, w, call.input(0), call.floats());
+    return true;
+  });
+}
 
-  Outcome Compute(Context& context) const override {
-    const Input input = context.input(0);
-    const std::optional<Window> window = ResolvePool(input.shape);
-    if (!window) return Outcome::kDeclined;
-    float* output = context.Output(0, OutputShape(*window, window->channels));
-    return !output || MaxPool(context.runtime(), *window, input.data, output) ? Outcome::kDone
-                                                                              : Outcome::kDeclined;
-  }
-};
+std::optional<Step> AverageGradient(const Request& request) {
+  const Shape shape = ShapeInput(request, 0);
+  const std::optional<Window> window = FindPoolWindow(request.node, shape);
+  if (!window || request.inputs[1].shape != OutputShape(*window, window->channels)) return std::nullopt;
+  return StepOf(shape, [w = *window](const Call& call) {
+    AveragePoolGradient(call.workers, w, call.input(1), call.floats());
+    return true;
+  });
+}
 
-struct MaxGradient : Pool {
-  using Pool::Pool;
-
-  Outcome Compute(Context& context) const override {
-    const Input input = context.input(0), gradient = context.input(2);
-    const std::optional<Window> window = ResolvePool(input.shape);
-    if (!window || gradient.shape != OutputShape(*window, window->channels) ||
-        gradient.shape != context.input(1).shape) {
-      return Outcome::kDeclined;
-    }
-    float* result = context.Output(0, input.shape);
-    return !result || MaxPoolGradient(context.runtime(), *window, input.data, gradient.data, result)
-               ? Outcome::kDone
-               : Outcome::kDeclined;
-  }
-};
-
-struct Average : Pool {
-  using Pool::Pool;
-
-  Outcome Compute(Context& context) const override {
-    const Input input = context.input(0);
-    const std::optional<Window> window = ResolvePool(input.shape);
-    if (!window) return Outcome::kDeclined;
-    if (float* output = context.Output(0, OutputShape(*window, window->channels))) {
-      AveragePool(context.runtime(), *window, input.data, output);
-    }
-    return Outcome::kDone;
-  }
-};
-
-struct AverageGradient : Pool {
-  using Pool::Pool;
-
-  Outcome Compute(Context& context) const override {
-    const Shape shape = ShapeInput(context, 0);
-    const Input gradient = context.input(1);
-    const std::optional<Window> window = ResolvePool(shape);
-    if (!window || gradient.shape != OutputShape(*window, window->channels))
-      return Outcome::kDeclined;
-    if (float* result = context.Output(0, shape))
-      AveragePoolGradient(context.runtime(), *window, gradient.data, result);
-    return Outcome::kDone;
-  }
-};
-
-TENON_KERNEL(Max, "MaxPool");
-TENON_KERNEL(MaxGradient, "MaxPoolGrad");
-TENON_KERNEL(Average, "AvgPool");
-TENON_KERNEL(AverageGradient, "AvgPoolGrad");
+TENON_KERNEL("MaxPool", Max);
+TENON_KERNEL("MaxPoolGrad", MaxGradient);
+TENON_KERNEL("AvgPool", Average);
+TENON_KERNEL("AvgPoolGrad", AverageGradient);
 
 }  // namespace
-}  // namespace tenon
+}  // namespace tenon::kernels

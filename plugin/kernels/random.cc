@@ -1,41 +1,32 @@
 // StatelessRandomUniformV2, which is behind Keras's dropout.
 
-#include <algorithm>
 #include <cstring>
 
 #include "plugin/compute/philox.h"
 #include "plugin/kernels/kernel.h"
 
-namespace tenon {
+namespace tenon::kernels {
 namespace {
 
-struct StatelessUniform : Kernel {
-  explicit StatelessUniform(const Attributes&) {}
-
-  Outcome Compute(Context& context) const override {
-    constexpr int64_t kPhilox = 1, kAutomatic = 3;  // On a CPU, the second means the first.
-    if (context.InputRank(0) != 1 || context.input(1).shape != Shape{1} ||
-        context.input(2).shape != Shape{2} || context.InputRank(3) != 0) {
-      return Outcome::kDeclined;
-    }
-    const Shape shape = context.IntegerInput(0);
-    double count = 1;
-    for (const int64_t size : shape) count *= std::max<int64_t>(size, 0);
+std::optional<Step> StatelessUniform(const Request& request) {
+  const std::vector<Input>& inputs = request.inputs;
+  if (inputs[0].rank() != 1 || inputs[1].shape != Shape{1} || inputs[2].shape != Shape{2} || inputs[3].rank() != 0)
+    return std::nullopt;
+  const std::optional<Shape> shape = request.integers(0);
+  if (!shape || !IsReasonable(*shape) || !ElementCount(*shape)) return std::nullopt;
+  return StepOf(*shape, [count = ElementCount(*shape)](const Call& call) {
+    constexpr int32_t kPhilox = 1, kAutomatic = 3;  // On a CPU, the second means the first.
     Philox state;
-    std::memcpy(state.key, context.input(1).data, sizeof state.key);
-    std::memcpy(state.counter, context.input(2).data, sizeof state.counter);
-    const int64_t algorithm = context.IntegerInput(3)[0];
-    if ((algorithm != kPhilox && algorithm != kAutomatic) || !(count >= 1 && count < 0x1p40) ||
-        !state.Reaches(ElementCount(shape))) {
-      return Outcome::kDeclined;
-    }
-    if (float* output = context.Output(0, shape))
-      RandomUniform(context.runtime(), state, ElementCount(shape), output);
-    return Outcome::kDone;
-  }
-};
+    std::memcpy(state.key, call.inputs[1], sizeof state.key);
+    std::memcpy(state.counter, call.inputs[2], sizeof state.counter);
+    const int32_t algorithm = *call.input<int32_t>(3);
+    if ((algorithm != kPhilox && algorithm != kAutomatic) || !state.Reaches(count)) return false;
+    RandomUniform(call.workers, state, count, call.floats());
+    return true;
+  });
+}
 
-TENON_KERNEL(StatelessUniform, "StatelessRandomUniformV2");
+TENON_KERNEL("StatelessRandomUniformV2", StatelessUniform);
 
 }  // namespace
-}  // namespace tenon
+}  // namespace tenon::kernels

@@ -4,24 +4,22 @@
 
 #include "plugin/kernels/kernel.h"
 
-namespace tenon {
+namespace tenon::kernels {
 namespace {
 
-struct SoftmaxKernel : Kernel {
-  explicit SoftmaxKernel(const Attributes&) {}
+std::optional<Step> PrepareSoftmax(const Request& request) {
+  const Input& logits = request.inputs[0];
+  if (logits.rank() == 0) return std::nullopt;
+  const int64_t columns = logits.shape.back(), rows = logits.size() / columns;
+  std::optional<Step> step = StepOf(logits.shape, [=](const Call& call) {
+    Softmax(call.workers, call.input(0), rows, columns, call.floats());
+    return true;
+  });
+  step->may_overwrite = 0;
+  return step;
+}
 
-  Outcome Compute(Context& context) const override {
-    const Input logits = context.input(0);
-    if (logits.rank() == 0) return Outcome::kDeclined;
-    if (float* output = context.Output(0, logits.shape, {0})) {
-      const int64_t columns = logits.shape.back();
-      Softmax(context.runtime(), logits.data, logits.size() / columns, columns, output);
-    }
-    return Outcome::kDone;
-  }
-};
-
-TENON_KERNEL(SoftmaxKernel, "Softmax");
+TENON_KERNEL("Softmax", PrepareSoftmax);
 
 }  // namespace
-}  // namespace tenon
+}  // namespace tenon::kernels

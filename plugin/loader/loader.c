@@ -88,10 +88,6 @@ void TF_InitKernel(void) {
   if (core) IN_CORE(TF_InitKernel)();
 }
 
-void TF_InitGraph(TP_OptimizerRegistrationParams* params, TF_Status* status) {
-  (core ? IN_CORE(TF_InitGraph) : StandDownOptimizer)(params, status);
-}
-
 void TF_InitProfiler(TF_ProfilerRegistrationParams* params, TF_Status* status) {
   (core ? IN_CORE(TF_InitProfiler) : StandDownProfiler)(params, status);
 }

@@ -63,14 +63,6 @@ void StandDownPlatform(SE_PlatformRegistrationParams* params, TF_Status* status)
   NOTHING(params->destroy_platform_fns);
 }
 
-void StandDownOptimizer(TP_OptimizerRegistrationParams* params, TF_Status* status) {
-  params->struct_size = TP_OPTIMIZER_REGISTRATION_PARAMS_STRUCT_SIZE;
-  params->device_type = UniqueName();
-  params->optimizer_configs->struct_size = TP_OPTIMIZER_CONFIGS_STRUCT_SIZE;
-  params->optimizer->struct_size = TP_OPTIMIZER_STRUCT_SIZE;
-  NOTHING(params->optimizer->optimize_func);
-}
-
 static void CollectNothing(const TP_Profiler* profiler, uint8_t* buffer, size_t* size,
                            TF_Status* status) {
   *size = 0;  // TensorFlow does not initialize it.

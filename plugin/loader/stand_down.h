@@ -4,7 +4,6 @@
 #ifndef TENON_PLUGIN_LOADER_STAND_DOWN_H_
 #define TENON_PLUGIN_LOADER_STAND_DOWN_H_
 
-#include "tensorflow/c/experimental/grappler/grappler.h"
 #include "tensorflow/c/experimental/pluggable_profiler/pluggable_profiler.h"
 #include "tensorflow/c/experimental/stream_executor/stream_executor.h"
 
@@ -14,9 +13,6 @@ extern "C" {
 
 // An SE_InitPlugin that registers no device, under a name that no other call uses.
 void StandDownPlatform(SE_PlatformRegistrationParams* params, TF_Status* status);
-
-// A TF_InitGraph for a device type that does not exist.
-void StandDownOptimizer(TP_OptimizerRegistrationParams* params, TF_Status* status);
 
 // A TF_InitProfiler that records nothing.
 void StandDownProfiler(TF_ProfilerRegistrationParams* params, TF_Status* status);

@@ -17,9 +17,8 @@ tf_cc_library(
     ],
     visibility = ["//plugin:__pkg__"],
     deps = [
-        "//plugin/compute/fusion",
         "//plugin/device:names",
         "//plugin/device:stream_executor",
-        "//plugin/kernels:kernel",
+        "//plugin/plan",
     ],
 )

@@ -2,10 +2,9 @@
 // of unary ops and fused convolutions, and the pass that chooses oneDNN's kernels. An op that will
 // take the host route should get them all, so it passes for a CPU node while they run.
 
-#include "plugin/compute/fusion/values.h"
 #include "plugin/host/kernels.h"
-#include "plugin/kernels/kernel.h"
 #include "plugin/placement/steps.h"
+#include "plugin/plan/rules.h"
 #include "tensorflow/core/public/session_options.h"
 
 namespace tenon::placement {
@@ -17,7 +16,7 @@ bool MayPassForCpu(const tf::Node& node) {
          !IsPlumbing(node) && !CallsFunction(node);
 }
 
-// Whether the node does arithmetic for which Tenon has neither a tuned kernel nor a fused step.
+// Whether the node does arithmetic for which Tenon has no rule.
 bool IsHostArithmetic(const tf::Node& node) {
   bool has_float32 = false, has_other_numbers = false;
   for (const tf::DataTypeVector* types : {&node.input_types(), &node.output_types()}) {
@@ -28,8 +27,7 @@ bool IsHostArithmetic(const tf::Node& node) {
                            type != tf::DT_INT64;
     }
   }
-  const std::string& op = node.type_string();
-  return has_other_numbers || (has_float32 && !FindTunedKernel(op) && !fusion::IsSupported(op));
+  return has_other_numbers || (has_float32 && !plan::HasRule(node.type_string()));
 }
 
 // This rewrite is a CPU rule too, and is meant for the very ops that have tuned kernels.

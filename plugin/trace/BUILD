@@ -5,7 +5,10 @@ package(default_visibility = ["//plugin:__subpackages__"])
 cc_library(
     name = "trace",
     srcs = ["trace.cc"],
-    hdrs = ["trace.h"],
+    hdrs = [
+        "step_label.h",
+        "trace.h",
+    ],
 )
 
 cc_library(

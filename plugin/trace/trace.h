@@ -15,9 +15,6 @@ namespace tenon::trace {
 enum class Route { kHost, kTuned, kXla, kCpu };
 enum class Direction { kToDevice, kToHost, kOnDevice };
 
-// On a node that the graph optimizer has changed: the nodes that it stands for, as text.
-inline constexpr char kFusedNodesAttribute[] = "_tenon_fused_nodes";
-
 inline std::atomic<int> open_traces{0};
 inline bool Enabled() { return open_traces.load(std::memory_order_relaxed) > 0; }
 

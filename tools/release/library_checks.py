@@ -15,7 +15,7 @@ from elftools.elf.elffile import ELFFile
 from tools.bootstrap import pins
 from tools.release import binutils, instructions
 
-_ENTRY_POINTS = ["SE_InitPlugin", "TF_InitGraph", "TF_InitKernel", "TF_InitProfiler"]
+_ENTRY_POINTS = ["SE_InitPlugin", "TF_InitKernel", "TF_InitProfiler"]
 # A library that is not named here, such as one of ops, exports nothing.
 _EXPORTS = {"libtenon_loader.so": _ENTRY_POINTS, "libtenon_core.so": [*_ENTRY_POINTS, "tenon_*"]}
 _GLIBC = (2, 17)

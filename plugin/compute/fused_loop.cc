@@ -1,0 +1,359 @@
+#include "plugin/compute/fused_loop.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <utility>
+
+#include "plugin/compute/isa.h"
+#include "plugin/compute/prefetcher.h"
+#include "plugin/compute/tile_functions.h"
+
+namespace tenon {
+namespace {
+
+// The most terms that are added in float32 before their sum is widened.
+constexpr int64_t kNarrowTerms = 16;
+// A loop with one task keeps its state on the stack, if it fits in this.
+constexpr int64_t kStackFloats = 24 << 10;
+
+using Access = FusedLoop::Access;
+using Reduction = FusedLoop::Reduction;
+
+int64_t TileStep(const FusedLoop& loop, size_t dimension) {
+  const size_t from_end = loop.sizes.size() - dimension;
+  return from_end == 1 ? loop.tile_columns : from_end == 2 ? loop.tile_rows : 1;
+}
+
+// One task's part of a reduction: its elements [begin, end).
+struct Accumulator {
+  double* data;
+  int64_t begin, end;
+  // The latest terms of a sum, which wait in a tile of their own until they are widened.
+  double* narrow_sums;
+  int64_t narrow_columns, narrow_terms;
+};
+
+double Neutral(const Reduction& reduction) {
+  return reduction.kind == Reduction::kSum ? 0 : -INFINITY;
+}
+
+// Where everything lies in the memory of one task, which runs at most `most_tiles` tiles.
+struct TaskLayout {
+  TaskLayout(const FusedLoop& loop, int64_t most_tiles)
+      : tile_floats(RoundUp(loop.tile_rows * loop.tile_columns, kMaxLanes) + kMaxLanes),
+        most_tiles(most_tiles) {
+    Take<float>((loop.tiles + loop.reductions.size()) * tile_floats);
+    registers = Take<Tile>(loop.loads.size() + loop.instructions.size());
+    loaded = Take<const char*>(loop.loads.size());
+    moving = Take<int>(loop.loads.size());
+    index = Take<int64_t>(loop.sizes.size());
+    accumulators = Take<Accumulator>(loop.reductions.size());
+    doubles = floats;
+    for (const Reduction& reduction : loop.reductions) Take<double>(MostElements(loop, reduction));
+    floats = RoundUp(floats, kMaxLanes);
+  }
+
+  int64_t MostElements(const FusedLoop& loop, const Reduction& reduction) const {
+    if (!reduction.to.strides[0]) return reduction.size;
+    const int64_t steps = CeilDiv(most_tiles, loop.tile_count / loop.tile_counts[0]) + 1;
+    return std::min(reduction.size, steps * TileStep(loop, 0) * reduction.to.strides[0]);
+  }
+
+  template <typename T>
+  int64_t Take(int64_t count) {
+    return std::exchange(floats, floats + 2 * CeilDiv(count * sizeof(T), sizeof(double)));
+  }
+
+  const int64_t tile_floats;  // With room for a vector past the end.
+  const int64_t most_tiles;
+  int64_t registers, loaded, moving, index, accumulators, doubles, floats = 0;
+};
+
+class Task {
+ public:
+  Task(const FusedLoop& loop, const TaskLayout& layout, void* const* buffers, int64_t block,
+       float* memory)
+      : loop_(loop),
+        layout_(layout),
+        buffers_(buffers),
+        block_(block),
+        memory_(memory),
+        rank_(loop.sizes.size()),
+        registers_(reinterpret_cast<Tile*>(memory + layout.registers)),
+        loaded_(reinterpret_cast<const char**>(memory + layout.loaded)),
+        moving_(reinterpret_cast<int*>(memory + layout.moving)),
+        index_(reinterpret_cast<int64_t*>(memory + layout.index)),
+        accumulators_(reinterpret_cast<Accumulator*>(memory + layout.accumulators)) {}
+
+  void RunTiles(int64_t begin, int64_t end) {
+    for (int64_t i = rank_, tile = begin; i-- > 0; tile = tile ? tile / loop_.tile_counts[i] : 0)
+      index_[i] = tile ? tile % loop_.tile_counts[i] * TileStep(loop_, i) : 0;
+    StartReductions(end - 1);
+    Prefetcher prefetcher(loop_, buffers_, index_, block_);
+    for (int64_t tile = begin; tile < end; ++tile, Advance()) {
+      rows_ = std::min(loop_.tile_rows, loop_.sizes[rank_ - 2] - index_[rank_ - 2]);
+      columns_ = std::min(loop_.tile_columns, loop_.sizes.back() - index_[rank_ - 1]);
+      tile == begin ? LoadAll() : LoadMoving();
+      prefetcher.BeforeTile(rows_ * columns_);
+      RunInstructions([&] { prefetcher.BeforeInstruction(); });
+    }
+    for (size_t i = 0; i < loop_.reductions.size(); ++i) Widen(i);
+  }
+
+  void RunRange(int64_t begin, int64_t end) {
+    index_[0] = 0;
+    rows_ = 1;
+    for (index_[1] = begin; index_[1] < end; index_[1] += columns_) {
+      columns_ = std::min(loop_.tile_columns, end - index_[1]);
+      LoadAll();
+      RunInstructions([] {});
+    }
+  }
+
+ private:
+  float* TileMemory(int64_t tile) const { return memory_ + tile * layout_.tile_floats; }
+
+  void StartReductions(int64_t last_tile) {
+    double* next = reinterpret_cast<double*>(memory_ + layout_.doubles);
+    for (size_t i = 0; i < loop_.reductions.size(); ++i) {
+      const Reduction& reduction = loop_.reductions[i];
+      Accumulator& accumulator = accumulators_[i];
+      accumulator = {next, 0, reduction.size};
+      if (const int64_t stride = reduction.to.strides[0]) {
+        const int64_t steps = last_tile / (loop_.tile_count / loop_.tile_counts[0]) + 1;
+        accumulator.begin = index_[0] * stride;
+        accumulator.end = std::min(reduction.size, steps * TileStep(loop_, 0) * stride);
+      }
+      std::fill_n(next, accumulator.end - accumulator.begin, Neutral(reduction));
+      next += layout_.MostElements(loop_, reduction);
+    }
+  }
+
+  void Advance() {
+    for (size_t i = rank_; i-- > 0; index_[i] = 0) {
+      index_[i] += TileStep(loop_, i);
+      if (index_[i] < loop_.sizes[i]) return;
+    }
+  }
+
+  int64_t Offset(const Access& access) const {
+    int64_t offset = 0;
+    for (size_t i = 0; i < rank_; ++i) offset += index_[i] * access.strides[i];
+    return offset;
+  }
+
+  char* Address(const Access& access, int64_t offset) const {
+    offset += access.offset + block_ * access.block_step;
+    return static_cast<char*>(buffers_[access.buffer]) + offset * SizeOf(access.type);
+  }
+
+  // Also notes the loads that differ from one tile to the next.
+  void LoadAll() {
+    moving_count_ = 0;
+    for (size_t i = 0; i < loop_.loads.size(); ++i) {
+      loaded_[i] = nullptr;
+      Load(i);
+      bool moves = false;
+      for (size_t j = 0; j < rank_; ++j)
+        moves |= loop_.tile_counts[j] > 1 && loop_.loads[i].from.strides[j];
+      if (moves) moving_[moving_count_++] = static_cast<int>(i);
+    }
+  }
+
+  void LoadMoving() {
+    for (int i = 0; i < moving_count_; ++i) Load(moving_[i]);
+  }
+
+  void Load(size_t i) {
+    const Access& access = loop_.loads[i].from;
+    if (loop_.loads[i].row_numbers >= 0) return LoadNumberedRows(i);
+    const char* const from = Address(access, Offset(access));
+    if (loop_.load_tiles[i] < 0) {
+      registers_[i] = {reinterpret_cast<const float*>(from), false};
+      return;
+    }
+    // What is broadcast down the rows is spread once, for as many rows as any tile has.
+    if (std::exchange(loaded_[i], from) == from) return;
+    const int64_t down = access.strides[rank_ - 2], across = access.strides[rank_ - 1];
+    const bool repeats = !across && (!down || loop_.tile_rows == 1);
+    const Walk walk = repeats ? Walk{1, kMaxLanes, 0, 0}
+                              : Walk{down ? rows_ : loop_.tile_rows, columns_, down, across};
+    float* const tile = TileMemory(loop_.load_tiles[i]);
+    functions_.load[static_cast<int>(access.type)](from, walk, tile);
+    registers_[i] = {tile, repeats};
+  }
+
+  void LoadNumberedRows(size_t i) {
+    const Access& access = loop_.loads[i].from;
+    const auto* numbers = static_cast<const int32_t*>(buffers_[loop_.loads[i].row_numbers]) + index_[0];
+    float* const tile = TileMemory(loop_.load_tiles[i]);
+    registers_[i] = {tile, false};
+    // Neighbours often read the same row, as all the zeros of a sparse gradient do.
+    for (int64_t row = 0, end; row < rows_; row = end) {
+      for (end = row + 1; end < rows_ && numbers[end] == numbers[row];) ++end;
+      const char* const from = Address(access, numbers[row] * access.strides[0] + index_[1]);
+      const char* const fills_tile = end - row == loop_.tile_rows ? from : nullptr;
+      if (std::exchange(loaded_[i], fills_tile) == fills_tile && fills_tile) return;
+      functions_.load[static_cast<int>(access.type)](from, {end - row, columns_, 0, 1},
+                                                     tile + row * columns_);
+    }
+  }
+
+  template <typename Before>
+  void RunInstructions(const Before& before) {
+    Tile* result = registers_ + loop_.loads.size();
+    for (const FusedLoop::Instruction& instruction : loop_.instructions) {
+      before();
+      instruction.function ? Apply(instruction, *result) : Reduce(instruction);
+      ++result;
+    }
+  }
+
+  void Apply(const FusedLoop::Instruction& instruction, Tile& result) {
+    Tile arguments[3];
+    for (size_t i = 0; i < instruction.arguments.size(); ++i)
+      arguments[i] = registers_[instruction.arguments[i]];
+    const Access* store = instruction.target < 0 ? nullptr : &loop_.stores[instruction.target];
+    char* const target = store ? Address(*store, Offset(*store)) : nullptr;
+    float* data = instruction.tile < 0 ? reinterpret_cast<float*>(target) : TileMemory(instruction.tile);
+    instruction.function->function(arguments, rows_ * columns_, data);
+    result = {data, false};
+    if (store && instruction.tile >= 0) {
+      const Walk walk{rows_, columns_, store->strides[rank_ - 2], store->strides[rank_ - 1]};
+      functions_.store[static_cast<int>(store->type)](data, walk, target);
+    }
+  }
+
+  void Reduce(const FusedLoop::Instruction& instruction) {
+    const Reduction& reduction = loop_.reductions[instruction.target];
+    const Accumulator& accumulator = accumulators_[instruction.target];
+    const float* data = registers_[instruction.arguments[0]].data;
+    double* into = accumulator.data + (Offset(reduction.to) - accumulator.begin);
+    const int64_t down = reduction.to.strides[rank_ - 2], count = rows_ * columns_;
+    const bool is_sum = reduction.kind == Reduction::kSum;
+    if (!reduction.to.strides[rank_ - 1]) {
+      const auto across = is_sum ? functions_.sum_across : functions_.max_across;
+      across(data, down ? rows_ : 1, down ? columns_ : count, into, down);
+    } else if (is_sum && !down && loop_.tile_counts.back() == 1 && 2 * rows_ < kNarrowTerms) {
+      AddFewRows(instruction.target, data, into);
+    } else {
+      const auto function = is_sum ? functions_.sum_down : functions_.max_down;
+      function(data, down ? 1 : rows_, down ? count : columns_, into);
+    }
+  }
+
+  // Widening costs several additions, too many to spend on each of a few long rows.
+  void AddFewRows(size_t sum, const float* data, double* sums) {
+    Accumulator& accumulator = accumulators_[sum];
+    float* const narrow = TileMemory(loop_.tiles + sum);
+    if (accumulator.narrow_sums != sums || accumulator.narrow_terms + rows_ > kNarrowTerms) Widen(sum);
+    if (!accumulator.narrow_terms) std::fill_n(narrow, columns_, 0.f);
+    functions_.add_rows(data, rows_, columns_, narrow);
+    accumulator.narrow_sums = sums;
+    accumulator.narrow_columns = columns_;
+    accumulator.narrow_terms += rows_;
+  }
+
+  void Widen(size_t sum) {
+    Accumulator& accumulator = accumulators_[sum];
+    if (!std::exchange(accumulator.narrow_terms, 0)) return;
+    functions_.sum_down(TileMemory(loop_.tiles + sum), 1, accumulator.narrow_columns,
+                        accumulator.narrow_sums);
+  }
+
+  const FusedLoop& loop_;
+  const TaskLayout& layout_;
+  void* const* const buffers_;
+  const int64_t block_;
+  float* const memory_;
+  const size_t rank_;
+  const TileFunctions& functions_ = TileFunctions::Get();
+  Tile* const registers_;
+  const char** const loaded_;  // By load: the address whose elements its tile holds.
+  int* const moving_;
+  int moving_count_ = 0;
+  int64_t* const index_;  // Of the present tile's first element.
+  Accumulator* const accumulators_;
+  int64_t rows_ = 0, columns_ = 0;  // Of the present tile.
+};
+
+// Combines the tasks' accumulators, which lie `stride` floats apart.
+void FinishReduction(const Workers& workers, const Reduction& reduction, const Accumulator* first,
+                     int64_t tasks, int64_t stride, float* result) {
+  constexpr int64_t kChunk = 512;
+  const auto finish = [&](int64_t begin, int64_t end) {
+    double all[kChunk];
+    std::fill_n(all, end - begin, Neutral(reduction));
+    for (int64_t task = 0; task < tasks; ++task) {
+      const auto& part = *reinterpret_cast<const Accumulator*>(
+          reinterpret_cast<const float*>(first) + task * stride);
+      const int64_t from = std::max(begin, part.begin), count = std::min(end, part.end) - from;
+      if (count <= 0) continue;
+      double* __restrict to = all + (from - begin);
+      const double* values = part.data + (from - part.begin);
+      if (reduction.kind == Reduction::kSum) {
+        for (int64_t i = 0; i < count; ++i) to[i] += values[i];
+      } else {
+        for (int64_t i = 0; i < count; ++i)
+          to[i] = values[i] > to[i] || std::isnan(values[i]) ? values[i] : to[i];
+      }
+    }
+    if (reduction.divisor != 1) {
+      for (int64_t i = 0; i < end - begin; ++i) all[i] /= reduction.divisor;
+    }
+    std::copy_n(all, end - begin, result + begin);
+  };
+  workers.ParallelRanges(CeilDiv(reduction.size, kChunk), 4 * kChunk, [&](int64_t a, int64_t b) {
+    for (int64_t at = a * kChunk; at < b * kChunk; at += kChunk)
+      finish(at, std::min(at + kChunk, reduction.size));
+  });
+}
+
+}  // namespace
+
+void FusedLoop::Run(const Workers& workers, void* const* buffers, int64_t block) const {
+  const int64_t count = elements();
+  int64_t tasks = std::min(workers.TasksFor(count * cost), tile_count);
+  for (const Reduction& reduction : reductions) {
+    // Each task has all of such a reduction's accumulators, which must stay small beside its input.
+    if (tasks > 1 && !reduction.to.strides[0])
+      tasks = std::clamp<int64_t>(count / (8 * reduction.size), 1, tasks);
+  }
+  const TaskLayout layout(*this, tasks == 1 ? tile_count : CeilDiv(tile_count, tasks));
+
+  // No task allocates, so a loop that writes a variable in place writes all of it or nothing.
+  alignas(64) float stack[kStackFloats];
+  const bool is_small = layout.floats <= kStackFloats;
+  const bool on_stacks = is_small && (tasks == 1 || reductions.empty());
+  const Scratch heap = on_stacks ? NoScratch() : workers.Allocate(tasks * layout.floats);
+  if (!on_stacks && !heap) return;
+  float* const memory = on_stacks ? stack : heap.get();
+  if (tasks == 1) {
+    Task(*this, layout, buffers, block, memory).RunTiles(0, tile_count);
+  } else {
+    workers.ParallelFor(tasks, [&](int64_t i) {
+      alignas(64) float own[kStackFloats];
+      Task(*this, layout, buffers, block, on_stacks ? own : memory + i * layout.floats)
+          .RunTiles(tile_count * i / tasks, tile_count * (i + 1) / tasks);
+    });
+  }
+  for (size_t i = 0; i < reductions.size(); ++i) {
+    const Access& to = reductions[i].to;
+    FinishReduction(workers, reductions[i],
+                    reinterpret_cast<const Accumulator*>(memory + layout.accumulators) + i, tasks,
+                    layout.floats,
+                    static_cast<float*>(buffers[to.buffer]) + to.offset + block * to.block_step);
+  }
+}
+
+void FusedLoop::RunRange(const Workers& workers, void* const* buffers, int64_t begin,
+                         int64_t end) const {
+  const TaskLayout layout(*this, tile_count);
+  alignas(64) float stack[kStackFloats];
+  const Scratch heap = layout.floats <= kStackFloats ? NoScratch() : workers.Allocate(layout.floats);
+  if (layout.floats > kStackFloats && !heap) return;
+  Task(*this, layout, buffers, 0, heap ? heap.get() : stack).RunRange(begin, end);
+}
+
+}  // namespace tenon

@@ -1,0 +1,81 @@
+// One pass over memory. It goes tile by tile, running each instruction on a whole tile before the
+// next, so that intermediate values stay in the first-level cache and dispatch costs little.
+
+#ifndef TENON_PLUGIN_COMPUTE_FUSED_LOOP_H_
+#define TENON_PLUGIN_COMPUTE_FUSED_LOOP_H_
+
+#include <cstdint>
+#include <vector>
+
+#include "plugin/compute/dtype.h"
+#include "plugin/compute/elementwise.h"
+#include "plugin/compute/workers.h"
+
+namespace tenon {
+
+// Fill in the public fields, call Compile once, and then Run as often as needed, from any threads.
+struct FusedLoop {
+  // A buffer, as the loop walks it. Offsets and strides count elements.
+  struct Access {
+    int buffer;
+    DType type;
+    int64_t offset;
+    std::vector<int64_t> strides;  // One for each of `sizes`; 0 where it is broadcast or reduced.
+    int64_t block_step = 0;        // See Run.
+  };
+
+  // With a `row_numbers` buffer of int32, row i of the loop reads that row of `from`. The loop then
+  // has two dimensions.
+  struct Load {
+    Access from;
+    int row_numbers = -1;
+  };
+
+  struct Reduction {
+    enum Kind { kSum, kMax };
+
+    Kind kind;
+    Access to;  // Dense, apart from the reduced dimensions.
+    int64_t size;
+    double divisor;
+  };
+
+  // Registers number the tiles in flight: first one for each load, then one for each instruction.
+  struct Instruction {
+    const Elementwise* function;  // Null for a reduction.
+    std::vector<int> arguments;
+    int target = -1;  // An index into `stores`, or for a reduction into `reductions`.
+    int tile = -1;    // Set by Compile: where the result goes, unless straight into its buffer.
+  };
+
+  // Joins the dimensions that can be walked as one, and chooses the tiles.
+  void Compile();
+
+  // Each access is moved by `block` times its block_step. Sums are added in float64, in an order
+  // that only the thread count decides. If memory runs out, nothing has been written.
+  void Run(const Workers& workers, void* const* buffers, int64_t block = 0) const;
+
+  // Whether each buffer is walked from end to end or holds one value, and nothing is reduced.
+  bool IsFlat() const;
+  // Runs the elements [begin, end) of a flat loop, on this thread.
+  void RunRange(const Workers& workers, void* const* buffers, int64_t begin, int64_t end) const;
+
+  int64_t elements() const;
+
+  std::vector<int64_t> sizes;  // None is 0. Compile leaves at least two.
+  std::vector<Load> loads;
+  std::vector<Access> stores;
+  std::vector<Reduction> reductions;
+  std::vector<Instruction> instructions;
+
+  // The rest is set by Compile. A tile is whole rows of the last two dimensions, or a piece of one.
+  int64_t tile_rows = 0, tile_columns = 0, tile_count = 0;
+  std::vector<int64_t> tile_counts;  // In each dimension.
+  std::vector<int> load_tiles;       // By load: its tile, or -1 if it needs none.
+  int tiles = 0;                     // In use at once.
+  int64_t cost = 0;                  // Of one element, for Workers::TasksFor.
+};
+
+}  // namespace tenon
+
+#endif  // TENON_PLUGIN_COMPUTE_FUSED_LOOP_H_

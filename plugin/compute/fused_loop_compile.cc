@@ -1,0 +1,117 @@
+// FusedLoop::Compile: everything about a loop that can be decided before it runs.
+
+#include <algorithm>
+
+#include "plugin/compute/fused_loop.h"
+#include "plugin/compute/isa.h"
+
+namespace tenon {
+namespace {
+
+// A dozen tiles fit the first-level cache.
+constexpr int64_t kTileFloats = 512;
+// A row of up to this many floats is not cut, so that what is broadcast down the rows stays put.
+constexpr int64_t kWidestRow = 2 * kTileFloats;
+// What moving an element to or from memory costs, in additions.
+constexpr int kMemoryCost = 4;
+
+void JoinDimensions(FusedLoop& loop) {
+  std::vector<std::vector<int64_t>*> all;
+  for (FusedLoop::Load& load : loop.loads) {
+    if (load.row_numbers >= 0) return;
+    all.push_back(&load.from.strides);
+  }
+  for (FusedLoop::Access& store : loop.stores) all.push_back(&store.strides);
+  for (FusedLoop::Reduction& reduction : loop.reductions) all.push_back(&reduction.to.strides);
+  for (size_t i = loop.sizes.size(); i-- > 1;) {
+    const bool is_one = loop.sizes[i] == 1;
+    const auto joins = [&](auto* strides) {
+      return (*strides)[i - 1] == (*strides)[i] * loop.sizes[i];
+    };
+    if (!is_one && loop.sizes[i - 1] != 1 && !std::all_of(all.begin(), all.end(), joins)) continue;
+    loop.sizes[i - 1] *= loop.sizes[i];
+    loop.sizes.erase(loop.sizes.begin() + i);
+    for (auto* strides : all) strides->erase(strides->begin() + i - !is_one);
+  }
+  while (loop.sizes.size() < 2) {
+    loop.sizes.insert(loop.sizes.begin(), 1);
+    for (auto* strides : all) strides->insert(strides->begin(), 0);
+  }
+}
+
+void ChooseTileShape(FusedLoop& loop) {
+  const int64_t width = loop.sizes.back(), height = loop.sizes.end()[-2];
+  const int64_t pieces = width <= kWidestRow ? 1 : CeilDiv(width, kTileFloats);
+  loop.tile_columns = pieces == 1 ? width : RoundUp(CeilDiv(width, pieces), kMaxLanes);
+  loop.tile_rows = std::clamp<int64_t>(kTileFloats / width, 1, height);
+  loop.tile_counts = loop.sizes;
+  loop.tile_counts.back() = CeilDiv(width, loop.tile_columns);
+  loop.tile_counts.end()[-2] = CeilDiv(height, loop.tile_rows);
+  loop.tile_count = 1;
+  for (const int64_t count : loop.tile_counts) loop.tile_count *= count;
+}
+
+// Whether the buffer holds each tile just as an instruction reads or writes it.
+bool HoldsTiles(const FusedLoop& loop, const FusedLoop::Access& access) {
+  return access.type == DType::kFloat32 && access.strides.back() == 1 &&
+         (loop.tile_rows == 1 || access.strides.end()[-2] == loop.tile_columns);
+}
+
+// Gives each result a tile, reusing those whose value has had its last use.
+void AssignTiles(FusedLoop& loop) {
+  for (const FusedLoop::Load& load : loop.loads)
+    loop.load_tiles.push_back(load.row_numbers < 0 && HoldsTiles(loop, load.from) ? -1 : loop.tiles++);
+  const int first = static_cast<int>(loop.loads.size());
+  const int count = static_cast<int>(loop.instructions.size());
+  std::vector<int> last_use(first + count, -1), free;
+  for (int i = 0; i < count; ++i) {
+    for (const int argument : loop.instructions[i].arguments) last_use[argument] = i;
+  }
+  for (int i = 0; i < count; ++i) {
+    FusedLoop::Instruction& instruction = loop.instructions[i];
+    for (const int argument : instruction.arguments) {
+      if (argument < first || last_use[argument] != i) continue;
+      last_use[argument] = count;  // An argument that is named twice is freed once.
+      if (const int tile = loop.instructions[argument - first].tile; tile >= 0) free.push_back(tile);
+    }
+    if (!instruction.function ||
+        (instruction.target >= 0 && HoldsTiles(loop, loop.stores[instruction.target]))) {
+      continue;
+    }
+    if (free.empty()) free.push_back(loop.tiles++);
+    instruction.tile = free.back();
+    if (last_use[first + i] >= 0) free.pop_back();
+  }
+}
+
+int64_t CostOfElement(const FusedLoop& loop) {
+  int64_t arithmetic = 0, traffic = 1 + loop.stores.size();
+  for (const FusedLoop::Instruction& instruction : loop.instructions)
+    arithmetic += instruction.function ? instruction.function->cost : 2;
+  for (const FusedLoop::Load& load : loop.loads)
+    traffic += load.from.strides.back() && (loop.sizes.end()[-2] == 1 || load.from.strides.end()[-2]);
+  return traffic + arithmetic / kMemoryCost;
+}
+
+}  // namespace
+
+void FusedLoop::Compile() {
+  JoinDimensions(*this);
+  ChooseTileShape(*this);
+  AssignTiles(*this);
+  cost = CostOfElement(*this);
+}
+
+int64_t FusedLoop::elements() const {
+  int64_t count = 1;
+  for (const int64_t size : sizes) count *= size;
+  return count;
+}
+
+bool FusedLoop::IsFlat() const {
+  const auto is_flat = [](const Load& load) { return load.row_numbers < 0; };
+  return sizes.size() == 2 && sizes[0] == 1 && reductions.empty() &&
+         std::all_of(loads.begin(), loads.end(), is_flat);
+}
+
+}  // namespace tenon

@@ -1,0 +1,25 @@
+package(default_visibility = ["//plugin:__subpackages__"])
+
+cc_library(
+    name = "ir",
+    srcs = [
+        "conditions.cc",
+        "conditions.h",
+        "dump.cc",
+        "graph.cc",
+    ],
+    hdrs = [
+        "backend.h",
+        "disjoint_sets.h",
+        "dump.h",
+        "fact_sets.h",
+        "graph.h",
+        "ops.h",
+        "tensor.h",
+    ],
+    deps = [
+        "//plugin/compute:layout",
+        "//plugin/compute:workers",
+        "//plugin/trace",
+    ],
+)

@@ -1,0 +1,156 @@
+// Element-wise ops, casts and reductions, which fused loops compute.
+
+#include <algorithm>
+#include <cstring>
+
+#include "plugin/compute/tile_functions.h"
+#include "plugin/ir/ops.h"
+#include "plugin/plan/rules.h"
+
+namespace tenon::plan {
+namespace {
+
+using Reduction = FusedLoop::Reduction;
+
+bool BroadcastAll(std::vector<View>& operands) {
+  Shape shape;
+  for (const View& operand : operands) {
+    if (!BroadcastShapes(shape, operand.shape)) return false;
+  }
+  if (!IsReasonable(shape)) return false;
+  for (View& operand : operands) {
+    if (operand.shape != shape) operand = operand.Broadcast(shape);
+  }
+  return true;
+}
+
+// The powers that Grappler spells out for the CPU.
+std::optional<View> SimplePower(Values& values, const View& base, const View& exponent) {
+  const Value& value = values.Of(exponent);
+  if (value.kind != Value::kConstant || !exponent.is_uniform()) return std::nullopt;
+  const float power = static_cast<const float*>(value.constant->data)[exponent.offset];
+  if (power != 2 && power != 3) return std::nullopt;
+  const View square = values.Map("Square", {base});
+  return power == 2 ? square : values.Map("Mul", {base, square});
+}
+
+bool AddN(Op& op) {
+  View sum = op.in(0);
+  for (size_t i = 1; i < op.inputs.size(); ++i) {
+    if (op.in(i).shape != sum.shape) return false;
+    sum = op.values.Map("AddV2", {sum, op.in(i)});
+  }
+  return op.Return(sum);
+}
+
+bool IsChannelsLast(const Op& op) {
+  return op.in(0).rank() >= 2 && op.node.Get<std::string>("data_format") == "NHWC";
+}
+
+bool BiasAdd(Op& op) {
+  if (!IsChannelsLast(op) || op.in(1).shape != Shape{op.in(0).shape.back()}) return false;
+  return op.Return(op.values.Map("AddV2", {op.in(0), op.in(1).Broadcast(op.in(0).shape)}));
+}
+
+bool BiasAddGrad(Op& op) {
+  if (!IsChannelsLast(op)) return false;
+  Shape kept(op.in(0).rank(), 1);
+  kept.back() = op.in(0).shape.back();
+  return op.Return(op.values.Reshape(op.values.Reduce(Reduction::kSum, op.in(0), kept, 1), {kept.back()}));
+}
+
+// Its condition is a scalar, a vector that chooses rows, or as large as the others.
+bool Select(Op& op) {
+  View condition = op.in(0);
+  const Shape& shape = op.in(1).shape;
+  if (condition.rank() == 1 && !shape.empty() && condition.shape[0] == shape[0]) {
+    while (condition.rank() < op.in(1).rank()) condition = condition.Insert(1);
+  } else if (condition.rank() && condition.shape != shape) {
+    return false;
+  }
+  return op.in(2).shape == shape &&
+         op.Return(op.values.Map("SelectV2", {condition.Broadcast(shape), op.in(1), op.in(2)}));
+}
+
+bool Cast(Op& op) {
+  const DType from = op.type(0), to = op.node.output_types[0];
+  if (op.Int("Truncate") || from > DType::kInt64 || !TileFunctions::CanStore(to)) return false;
+  if (to != DType::kBool) return op.Return(op.values.Map("Move", {op.in(0)}, to));
+  return op.Return(op.values.Map("NotEqual", {op.in(0), op.values.Zeros(from, op.in(0).shape)}, to));
+}
+
+bool Reduce(Op& op) {
+  const std::optional<Shape> axes = op.Sizes(1);
+  if (!axes) return false;
+  const View& input = op.in(0);
+  const int rank = input.rank();
+  std::vector<bool> reduced(rank);
+  for (const int64_t axis : *axes) {
+    if (axis < -rank || axis >= rank || reduced[(axis + rank) % rank]) return false;
+    reduced[(axis + rank) % rank] = true;
+  }
+  Shape kept, shape;
+  for (int i = 0; i < rank; ++i) {
+    kept.push_back(reduced[i] ? 1 : input.shape[i]);
+    if (!reduced[i] || op.Int("keep_dims")) shape.push_back(kept.back());
+  }
+  Values& values = op.values;
+  const std::string& name = op.node.op;
+  const double terms = input.count() / ElementCount(kept);
+  const View result =
+      name == "Min"   ? values.Map("Neg", {values.Reduce(Reduction::kMax, values.Map("Neg", {input}), kept, 1)})
+      : name == "Max" ? values.Reduce(Reduction::kMax, input, kept, 1)
+                      : values.Reduce(Reduction::kSum, input, kept, name == "Mean" ? terms : 1);
+  return op.Return(values.Reshape(result, shape));
+}
+
+bool LogSoftmax(Op& op) {
+  const View& logits = op.in(0);
+  if (logits.rank() == 0) return false;
+  Shape kept = logits.shape;
+  kept.back() = 1;
+  Values& values = op.values;
+  const View largest = values.Reduce(Reduction::kMax, logits, kept, 1);
+  const View shifted = values.Map("Sub", {logits, largest.Broadcast(logits.shape)});
+  const View sum = values.Reduce(Reduction::kSum, values.Map("Exp", {shifted}), kept, 1);
+  return op.Return(values.Map("Sub", {shifted, values.Map("Log", {sum}).Broadcast(logits.shape)}));
+}
+
+[[maybe_unused]] const bool kRegistered = RegisterRules({
+    {"AddN", {AddN, Rule::kArithmetic, true}},
+    {"BiasAdd", {BiasAdd, Rule::kArithmetic, true}},
+    {"BiasAddGrad", {BiasAddGrad, Rule::kArithmetic, true}},
+    {"Cast", {Cast, Rule::kArithmetic, true}},
+    {"LogSoftmax", {LogSoftmax, Rule::kArithmetic, true}},
+    {"Max", {Reduce, Rule::kArithmetic, true}},
+    {"Mean", {Reduce, Rule::kArithmetic, true}},
+    {"Min", {Reduce, Rule::kArithmetic, true}},
+    {"Select", {Select, Rule::kArithmetic, true}},
+    {"Sum", {Reduce, Rule::kArithmetic, true}},
+});
+
+}  // namespace
+
+bool LowerElementwise(Op& op) {
+  const Elementwise& row = *Elementwise::Find(op.node.op);
+  std::vector<View> operands;
+  for (const Operand& input : op.inputs) {
+    if (row.shapes == Elementwise::kEqual && input.view.shape != op.in(0).shape) return false;
+    operands.push_back(input.view);
+  }
+  if (static_cast<int>(operands.size()) < row.arity) {
+    const uint32_t bits = op.Int("alpha");
+    float alpha;
+    std::memcpy(&alpha, &bits, sizeof alpha);
+    operands.push_back(op.values.Scalar(alpha));
+  }
+  if (static_cast<int>(operands.size()) != row.arity || !BroadcastAll(operands)) return false;
+  if (op.Int(ir::kAccumulatesAttribute) && op.values.IsZero(operands[0])) return op.Return(operands[1]);
+  if (row.name == "Pow") {
+    if (const auto power = SimplePower(op.values, operands[0], operands[1])) return op.Return(*power);
+  }
+  const std::string_view function = row.name == "Add" ? "AddV2" : row.name;
+  return op.Return(op.values.Map(function, std::move(operands), op.node.output_types[0]));
+}
+
+}  // namespace tenon::plan

@@ -1,0 +1,92 @@
+// PlannedLoop's part that takes matmuls out of a loop. One that the next iteration does not wait
+// for can be done for all iterations at once: x[t] W before the loop, and after it a gradient's
+// dz[t] W' and its sum of x[t]' dz[t].
+
+#include <algorithm>
+
+#include "plugin/plan/planned_loop.h"
+
+namespace tenon::plan {
+namespace {
+
+// With this many rows for each thread, and weights that stay in its cache, a matmul is as fast in
+// the loop, where its other operand and its result never leave the cache either.
+constexpr int64_t kAmpleRows = 24;
+constexpr int64_t kCachedWeights = 128 << 10;
+
+bool IsPlainMatMul(const Value& value, const View& view) {
+  return value.matmul_depth_rank == 1 && value.operands[0].rank() == 2 && view.offset == 0 &&
+         view.is_dense() && view.count() == ElementCount(value.shape);
+}
+
+}  // namespace
+
+bool PlannedLoop::IsWorthBatching(int64_t rows, const View& weights) const {
+  return iterations_ > 1 && (rows < kAmpleRows * lowering_.backend.threads() || weights.count() > kCachedWeights);
+}
+
+std::optional<View> PlannedLoop::HoistMatMul(const View& a, const View& b, bool is_steady) {
+  if (values_.Of(b).scope == scope_ || values_.Of(a).scope != scope_ || a.rank() != 2 || !IsWorthBatching(a.shape[0], b))
+    return std::nullopt;
+  const std::optional<View> sequence = SequenceOf(a);
+  if (!sequence || !IsReasonable({iterations_, a.shape[0], b.shape[1]})) return std::nullopt;
+  const bool is_reversed = sequence->strides[0] < 0;
+  const View all = values_.MatMul(is_reversed ? sequence->Reversed() : *sequence, b, 1, is_steady);
+  return Item(is_reversed ? all.Reversed() : all);
+}
+
+// As Collect, but a transposed matrix is stored as it lies, and the sequence runs up through memory
+// if `step` is that of its source.
+PlannedLoop::Later<View> PlannedLoop::CollectOperand(const View& matrix, int64_t step) {
+  const bool is_transposed = matrix.strides[0] == 1;
+  const Later<View> collected = Collect(is_transposed ? matrix.Transposed() : matrix, step);
+  return [=] {
+    const View sequence = step < 0 ? collected().Reversed() : collected();
+    return is_transposed ? sequence.Permute({0, 2, 1}) : sequence;
+  };
+}
+
+// Returns null unless the item is a matmul by outer weights, and nothing in the loop uses it.
+PlannedLoop::Later<View> PlannedLoop::BatchItems(const View& item, int64_t step) {
+  const Value& value = values_.Of(item);
+  if (value.scope != scope_ || !IsPlainMatMul(value, item) || item.shape != value.shape) return nullptr;
+  const View a = value.operands[0], b = value.operands[1];
+  if (values_.Of(b).scope == scope_ || !IsWorthBatching(a.shape[0], b) || UsesInBody(item.value)) return nullptr;
+  const Later<View> rows = CollectOperand(a, step);
+  return [=, &value] {
+    values_.node = value.node;
+    const View all = values_.MatMul(rows(), b, 1, value.is_steady);
+    return step < 0 ? all.Reversed() : all;
+  };
+}
+
+void PlannedLoop::BatchAccumulators() {
+  for (size_t i = 0; i < carried_.size(); ++i) {
+    const Value& sum = values_.Of(carried_[i].next);
+    if (!carried_[i].is_accumulator || sum.domain != carried_[i].initial.shape) continue;
+    const View in = View::Dense(carried_[i].in, sum.domain);
+    const View& term = sum.operands[sum.operands[0] == in];
+    const Value& product = values_.Of(term);
+    if (!(sum.operands[0] == in || sum.operands[1] == in) || !IsPlainMatMul(product, term) ||
+        product.scope != scope_ || term.shape != product.shape || UsesInBody(term.value) != 1) {
+      continue;
+    }
+    const View a = product.operands[0], b = product.operands[1];
+    if (values_.Of(a).scope != scope_ || values_.Of(b).scope != scope_ || !IsWorthBatching(b.shape[0], term)) continue;
+    // The order of the terms is free, so both operands follow one that exists already.
+    int64_t step = 1;
+    for (const View& operand : {b, a}) {
+      if (const std::optional<View> sequence = SequenceOf(operand)) step = sequence->strides[0] < 0 ? -1 : 1;
+    }
+    const Later<View> left = CollectOperand(a, step), right = CollectOperand(b, step);
+    carried_[i].is_batched = true;
+    after_loop_.push_back([=, &product] {
+      values_.node = product.node;
+      const View total = values_.MatMul(left().Permute({1, 0, 2}), right(), 2, false);
+      const View& initial = carried_[i].given;
+      carried_[i].final = values_.IsZero(initial) ? total : values_.Map("AddV2", {initial, total});
+    });
+  }
+}
+
+}  // namespace tenon::plan

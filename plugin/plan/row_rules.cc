@@ -1,0 +1,144 @@
+// GatherV2 and UnsortedSegmentSum: embeddings, message passing, and the gradients of both.
+
+#include <algorithm>
+
+#include "plugin/kernels/rows.h"
+#include "plugin/plan/rules.h"
+
+namespace tenon::plan {
+namespace {
+
+// A sum into this many times more segments than it has rows is mostly zeros, which are not stored.
+constexpr int64_t kSparseRatio = 4;
+// Narrower rows than this are not worth looking up one by one.
+constexpr int64_t kLeastLookedUp = 8;
+
+// Indices are checked in a step of their own, which stays if the op is merged into another. If it
+// declines, TensorFlow's kernel raises the error. Input 1 has them, and input 2 is `third`.
+int CheckIndices(Op& op, const View& indices, int64_t begin, int64_t end, int64_t third) {
+  Value check{Value::kCall, DType::kBool, {}, {indices}};
+  check.step = std::make_shared<const kernels::Step>(kernels::CheckIndicesStep({op.type(1), indices.count()}, begin, end));
+  check.index = Value::kCheckCall;
+  const TensorPtr constant = op.values.Of(op.values.Integers(op.type(2), {}, {third})).constant;
+  check.fallback = {{-1, op.type(0), op.in(0).shape}, {0, op.type(1), op.in(1).shape}, {-1, op.type(2), {}, constant}};
+  return op.lowering.AddEffect(std::move(check), false);
+}
+
+bool Gather(Op& op) {
+  const View& table = op.in(0);
+  const std::optional<int> axis = op.Axis(2, table.rank());
+  if (!axis || op.Int("batch_dims") || !IsIndexType(op.type(1)) || !op.in(1).count()) return false;
+  const bool is_volatile = op.values.Of(table).is_volatile;
+  if (const auto index = op.in(1).rank() == 0 && !is_volatile ? op.Position(1) : std::nullopt)
+    return (*index)[0] >= 0 && (*index)[0] < table.shape[*axis] && op.Return(table.At(*axis, (*index)[0]));
+  const int64_t rows = table.shape[0], width = table.count() / rows;
+  Shape shape = op.in(1).shape;
+  shape.insert(shape.end(), table.shape.begin() + 1, table.shape.end());
+  if (*axis != 0 || !IsReasonable(shape)) return false;
+
+  const View indices = op.values.Reshape(op.values.Dense(op.in(1)), {op.in(1).count()});
+  Value call{Value::kCall, {}, {}, {op.values.Reshape(op.values.Dense(table), {rows, width}), indices}};
+  call.after = {CheckIndices(op, indices, 0, rows, 0)};
+  call.is_gather = !is_volatile;
+  const View result = op.values.Call(kernels::GatherStep({op.type(1), indices.count()}, width), std::move(call));
+  // Nothing else keeps a scatter from running first.
+  if (is_volatile) op.lowering.AddEffect({Value::kNothing, DType::kOther, {}, {}, {result.value}}, true);
+  return op.Return(*result.Reshape(shape));
+}
+
+// Where the rows of a segment sum come from.
+class RowSource {
+ public:
+  RowSource(Values& values, const View& rows) : values_(values), shape_(rows.shape), rows_(rows) {
+    while (PeelMap()) {
+    }
+    if (const Value& value = values.Of(rows_); value.is_gather && IsAllOf(rows_) && value.shape == shape_) {
+      gather_ = &value;
+      rows_ = value.operands[0];
+    }
+  }
+
+  // `call` has what must come first.
+  View Sum(kernels::SegmentSum sum, const View& segments, Value call) {
+    call.operands = {values_.Dense(rows_), segments};
+    if (gather_) {
+      sum.sources = {values_.Of(gather_->operands[1]).type, shape_[0]};
+      call.operands.push_back(gather_->operands[1]);
+      call.after.insert(call.after.end(), gather_->after.begin(), gather_->after.end());
+      call.absorbed = {gather_->node};
+    }
+    sum.is_masked = mask_.has_value();
+    sum.is_weighted = weights_.has_value();
+    if (mask_) call.operands.push_back(values_.Dense(*mask_));
+    if (weights_) call.operands.push_back(values_.Dense(*weights_));
+    return values_.Call(kernels::SegmentSumStep(sum), std::move(call));
+  }
+
+ private:
+  bool IsAllOf(const View& view) const {
+    return view.offset == 0 && view.is_dense() && view.count() == ElementCount(values_.Of(view).shape);
+  }
+
+  // Takes off a mask and then a weight that are the same along each row.
+  bool PeelMap() {
+    const Value& value = values_.Of(rows_);
+    if (weights_ || value.kind != Value::kMap || value.variable >= 0 || !IsAllOf(rows_) || value.domain != shape_)
+      return false;
+    const std::vector<View>& operands = value.operands;
+    const auto is_per_row = [](const View& view) { return view.strides[1] == 0; };
+    if (value.function->name == "SelectV2" && !mask_ && is_per_row(operands[0]) && values_.IsZero(operands[2])) {
+      mask_ = operands[0].At(1, 0);
+      rows_ = operands[1];
+      return true;
+    }
+    if (value.function->name != "Mul" || is_per_row(operands[0]) == is_per_row(operands[1])) return false;
+    const int factor = is_per_row(operands[1]);
+    weights_ = operands[factor].At(1, 0);
+    rows_ = operands[1 - factor];
+    return true;
+  }
+
+  Values& values_;
+  const Shape shape_;
+  View rows_;
+  std::optional<View> mask_, weights_;
+  const Value* gather_ = nullptr;
+};
+
+bool SegmentSum(Op& op) {
+  const View& data = op.in(0);
+  const Shape& outer = op.in(1).shape;
+  const std::optional<Shape> count = op.in(2).rank() == 0 ? op.Sizes(2) : std::nullopt;
+  if (!count || (*count)[0] < 1 || !IsIndexType(op.type(1)) || outer.size() > data.shape.size() ||
+      !std::equal(outer.begin(), outer.end(), data.shape.begin())) {
+    return false;
+  }
+  const int64_t segments = (*count)[0], rows = ElementCount(outer), width = data.count() / rows;
+  Shape shape(data.shape.begin() + outer.size(), data.shape.end());
+  shape.insert(shape.begin(), segments);
+  if (!IsReasonable(shape)) return false;
+
+  Values& values = op.values;
+  const View ids = values.Reshape(values.Dense(op.in(1)), {rows}), matrix = values.Reshape(data, {rows, width});
+  const kernels::Indices indices{op.type(1), rows};
+  Value call{Value::kCall};
+  call.after = {CheckIndices(op, ids, INT64_MIN, segments, segments)};
+  if (segments < kSparseRatio * rows || width < kLeastLookedUp || rows >= INT32_MAX || op.lowering.function().is_single_op) {
+    const View sums = RowSource(values, matrix).Sum({indices, segments, width}, ids, std::move(call));
+    return op.Return(*sums.Reshape(shape));
+  }
+  // Whatever reads the result, such as an optimizer's update, looks its rows up.
+  call.operands = {ids};
+  call.index = Value::kNumberingCall;
+  const View numbers = values.Call(kernels::NumberSegmentsStep(indices, segments), std::move(call));
+  const View sums = values.Call(kernels::NumberedSumStep(indices, width), {values.Dense(matrix), ids, numbers});
+  return op.Return(*values.Lookup(sums, numbers).Reshape(shape));
+}
+
+[[maybe_unused]] const bool kRegistered = RegisterRules({
+    {"GatherV2", {Gather, Rule::kArithmetic}},
+    {"UnsortedSegmentSum", {SegmentSum, Rule::kArithmetic, true}},
+});
+
+}  // namespace
+}  // namespace tenon::plan

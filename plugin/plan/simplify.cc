@@ -1,0 +1,125 @@
+#include "plugin/plan/simplify.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace tenon::plan {
+namespace {
+
+bool IsAllOf(const View& view, const Value& value) {
+  return view.offset == 0 && view.is_dense() && view.count() == ElementCount(value.shape);
+}
+
+// Whether the view gives each element of a dense matrix the float for its column.
+bool IsPerColumn(const View& view, int64_t columns) {
+  int64_t width = 1;
+  for (int i = view.rank(); i-- > 0;) {
+    if (view.shape[i] != 1 && view.strides[i] != (width < columns ? width : 0)) return false;
+    if (width < columns) width *= view.shape[i];
+  }
+  return width == columns;
+}
+
+// Makes `user` a part of the epilogue, if that has room for it from term `next` on.
+bool Absorb(Value& call, int id, const Value& user, int& next) {
+  const std::string_view function = user.function->name;
+  const int side = user.operands[0].value != id;
+  if (!IsAllOf(user.operands[side], call)) return false;
+  if (function == "Relu" || function == "Relu6") {
+    call.high = function == "Relu6" ? 6 : Epilogue::kInfinity;
+    next = kTermCount + 1;
+    return true;
+  }
+  if (user.operands.size() != 2) return false;
+  const View& other = user.operands[1 - side];
+  const bool is_per_column = IsPerColumn(other, call.step->epilogue_columns);
+  // Two terms are never added to each other first, which would round differently.
+  int term = -1;
+  if (function == "AddV2" && is_per_column && next <= kShift) {
+    term = next <= kBias ? kBias : kShift;
+  } else if (function == "AddV2" && other.is_dense()) {
+    term = next == kAddend ? kAddend : kResidual;
+  } else if (is_per_column) {
+    term = function == "Mul" ? kScale : function == "Sub" && side == 0 ? kCenter : -1;
+  }
+  if (term < next) return false;
+  call.terms[term] = static_cast<int>(call.operands.size());
+  call.operands.push_back(other);
+  next = term + 1;
+  return true;
+}
+
+}  // namespace
+
+std::vector<bool> FindLiveValues(const Values& values) {
+  std::vector<bool> is_live(values.size());
+  std::vector<int> unvisited;
+  const auto keep = [&](int id) {
+    if (!is_live[id]) unvisited.push_back(id);
+    is_live[id] = true;
+  };
+  for (int id = 0; id < values.size(); ++id) {
+    if (values[id].is_sink && values[id].scope == 0) keep(id);
+  }
+  while (!unvisited.empty()) {
+    const Value& value = values[unvisited.back()];
+    unvisited.pop_back();
+    for (const View& operand : value.operands) keep(operand.value);
+    for (const int id : value.after) keep(id);
+    for (const int id : value.keeps) keep(id);
+  }
+  return is_live;
+}
+
+void FoldEpilogues(Values& values, std::vector<bool>& is_live) {
+  std::vector<int> uses(values.size()), user(values.size());
+  for (int id = 0; id < values.size(); ++id) {
+    if (!is_live[id]) continue;
+    for (const View& operand : values[id].operands) {
+      ++uses[operand.value];
+      user[operand.value] = id;
+    }
+    for (const int earlier : values[id].after) uses[earlier] += 2;
+    if (values[id].is_sink) uses[id] += 2;
+  }
+  // Of two calls, as at the end of a residual block, the later one takes the sum.
+  for (int first = values.size(); first-- > 0;) {
+    if (!is_live[first] || values[first].kind != Value::kCall || !values[first].step->epilogue_columns) continue;
+    int next = values[first].step->takes_addend ? kAddend : kBias;
+    // The call takes the place of each value that it absorbs.
+    for (int id = first; next <= kTermCount && uses[id] == 1; id = user[id]) {
+      Value &call = values[id], &map = values[user[id]];
+      if (map.kind != Value::kMap || map.type != DType::kFloat32 || map.scope != call.scope || map.variable >= 0 ||
+          map.home || !Absorb(call, id, map, next)) {
+        break;
+      }
+      call.absorbed.push_back(map.node);
+      call.shape = map.shape;
+      call.is_tensor = map.is_tensor;
+      call.is_sink = map.is_sink;
+      map = std::exchange(call, Value{Value::kNothing});
+      is_live[id] = false;
+    }
+  }
+}
+
+void ForwardHomes(Values& values, const std::vector<bool>& is_live) {
+  for (int id = 0; id < values.size(); ++id) {
+    Value& copy = values[id];
+    const bool is_copy = copy.kind == Value::kMap ? copy.function->name == "Move" : copy.index == Value::kCopyCall;
+    if (!is_live[id] || !copy.home || !is_copy || !copy.home->is_dense() || copy.operands.size() != 1) continue;
+    Value& source = values.Of(copy.operands[0]);
+    if ((!source.is_fusible() && source.kind != Value::kCall) || source.home || source.is_tensor || source.is_sink ||
+        source.scope != copy.scope || source.type != copy.type || !IsAllOf(copy.operands[0], source)) {
+      continue;
+    }
+    source.home = copy.home->Reshape(source.is_fusible() && source.kind != Value::kReduce ? source.domain : source.shape);
+    source.absorbed.push_back(copy.node);
+    copy.kind = Value::kNothing;
+    copy.after = {copy.operands[0].value};
+    copy.operands.clear();
+    copy.home.reset();
+  }
+}
+
+}  // namespace tenon::plan

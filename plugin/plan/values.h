@@ -1,0 +1,89 @@
+// The values of one plan, and the ways to make them. Asking twice for the same gives one value.
+
+#ifndef TENON_PLUGIN_PLAN_VALUES_H_
+#define TENON_PLUGIN_PLAN_VALUES_H_
+
+#include <deque>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "plugin/plan/value.h"
+
+namespace tenon::plan {
+
+// A value belongs to the innermost loop that one of its operands does, so what does not change from
+// one iteration to the next leaves the loop by itself. Unless a method says otherwise, views have
+// elements.
+class Values {
+ public:
+  explicit Values(Backend& backend) : backend_(backend) {}
+
+  Value& operator[](int id) { return list_[id]; }
+  const Value& operator[](int id) const { return list_[id]; }
+  Value& Of(const View& view) { return list_[view.value]; }
+  int size() const { return static_cast<int>(list_.size()); }
+
+  int Add(Value value);
+  // As Add, unless an equal value exists.
+  int Intern(Value value);
+  // Forgets the values from `size` on.
+  void Truncate(int size);
+
+  int AddScope(int parent);
+  int ParentOf(int scope) const { return parents_[scope]; }
+  int scopes() const { return static_cast<int>(parents_.size()); }
+
+  // Any tensor, even an empty one.
+  View Constant(TensorPtr tensor, bool is_uniform = false);
+  View Scalar(float number);
+  View Zeros(DType type, const Shape& shape);
+  View Integers(DType type, const Shape& shape, const Shape& elements);
+  bool IsZero(const View& view) const;
+  // The view's elements as a tensor of its own, given the tensor that it is a view of.
+  TensorPtr Extract(const TensorPtr& whole, const View& view);
+
+  // The operands have one shape. `function` names a row of the element-wise table.
+  View Map(std::string_view function, std::vector<View> operands, DType type = DType::kFloat32);
+  // `kept` is the operand's shape with a 1 for each dimension that is reduced, and the result's.
+  View Reduce(FusedLoop::Reduction::Kind kind, const View& operand, const Shape& kept, double divisor);
+  View Lookup(const View& table, const View& row_numbers);
+
+  // `call` has its operands. Adds the packing, if that is steady or can leave a loop.
+  View Call(kernels::Step step, Value call);
+  View Call(kernels::Step step, std::vector<View> operands);
+  // [rows..., depth...] times [depth..., columns]; see kernels::MatMulStep.
+  View MatMul(const View& a, const View& b, int depth_rank, bool is_steady);
+
+  // One part of a float32 assembly: `place` is a view of it, whose value does not matter.
+  struct Part {
+    View source, place;
+  };
+  // The parts cover the result, and do not overlap. Some may be empty.
+  View Assemble(const Shape& shape, const std::vector<Part>& parts);
+  // Returns the value that copies `source` to `home`, which is dense unless the type is float32.
+  int Place(const View& source, const View& home, int scope);
+
+  // These return the view itself if it already is what is asked for, and otherwise a copy.
+  View Dense(const View& view);
+  View Reshape(const View& view, const Shape& shape);
+  View ForLoop(const View& view);    // With strides that a fused loop reads well.
+  View ForMatMul(const View& view);  // With strides that a GEMM reads well.
+  // A view that can be handed to TensorFlow without a further copy. It may be empty.
+  View Escape(const View& view);
+
+  const ir::Node* node = nullptr;  // The one that new values are put down to.
+
+ private:
+  View Copy(const View& view);
+  Value CopyValue(const View& source);
+
+  Backend& backend_;
+  std::deque<Value> list_;
+  std::vector<int> parents_ = {-1};
+  std::unordered_multimap<size_t, int> interned_;
+};
+
+}  // namespace tenon::plan
+
+#endif  // TENON_PLUGIN_PLAN_VALUES_H_

@@ -1,0 +1,82 @@
+// One run of one plan.
+
+#ifndef TENON_PLUGIN_RUNTIME_EXECUTION_H_
+#define TENON_PLUGIN_RUNTIME_EXECUTION_H_
+
+#include <memory>
+#include <vector>
+
+#include "plugin/plan/dump.h"
+#include "plugin/plan/plan.h"
+#include "plugin/runtime/plan_cache.h"
+
+namespace tenon {
+
+class Executable;
+
+class Execution {
+ public:
+  // `variables` are those that the plan's guards have found. `measurements` may be null.
+  Execution(CachedPlan& plan, Executable& owner, Backend& backend, std::vector<BoundVariable>& variables,
+            plan::Measurements* measurements);
+
+  // Takes what it needs from the slots, and leaves its results there.
+  bool Run(std::vector<TensorPtr>& slots);
+
+ private:
+  // What one thread runs a block with. A loop's tasks each have their own addresses.
+  struct Context {
+    void* At(const plan::Address& address) const {
+      return address.buffer < 0 ? nullptr : static_cast<char*>(addresses[address.buffer]) + address.bytes;
+    }
+
+    Workers workers;
+    void** addresses;   // By buffer.
+    bool is_observed;  // Whether its steps are watched or measured.
+  };
+
+  // execution.cc
+  void Bind(std::vector<TensorPtr>& slots);
+  void PlaceBlock(const plan::Block& block, char* workspace, const Context& context) const;
+  bool RunBlock(const plan::Block& block, const Context& context);
+  bool RunObserved(const plan::Block& block, const Context& context);
+  bool RunStep(const plan::Step& step, const Context& context);
+  bool Allocate(const plan::Step::Allocation& allocation, const Context& context);
+  void Set(int buffer, TensorPtr tensor, const Context& context);
+  TensorPtr Take(const plan::TensorUse& use);
+
+  // steps.cc
+  bool Do(const plan::FusedStep& step, const Context& context);
+  bool Do(const plan::RowBlocksStep& step, const Context& context);
+  bool Do(const plan::CallStep& step, const Context& context);
+  bool Do(const plan::PackStep& step, const Context& context);
+  bool Do(const plan::HostStep& step, const Context& context);
+  bool Do(const plan::ListStep& step, const Context& context);
+  bool RunOnHost(const plan::CallStep& step, const kernels::Call& call);
+
+  // updates.cc
+  bool Update(const plan::FusedStep& step, const Context& context);
+  bool PrepareUpdate(const plan::Update& update, const Context& context);
+
+  // loops.cc
+  bool Do(const plan::LoopStep& step, const Context& context);
+  struct LoopTask {
+    const plan::LoopStep::Body& body;
+    int64_t number, first_row;
+    char* workspace;
+  };
+  bool RunIterations(const LoopTask& task, int64_t iterations, const Context& context);
+
+  CachedPlan& cached_;
+  const plan::Plan& plan_;
+  Executable& owner_;
+  Backend& backend_;
+  std::vector<BoundVariable>& variables_;
+  plan::Measurements* const measurements_;
+  std::vector<void*> addresses_;
+  std::vector<TensorPtr> tensors_;  // By buffer.
+};
+
+}  // namespace tenon
+
+#endif  // TENON_PLUGIN_RUNTIME_EXECUTION_H_
