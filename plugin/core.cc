@@ -10,6 +10,7 @@
 #include "plugin/compute/winograd.h"
 #include "plugin/device/device.h"
 #include "plugin/device/stream_executor.h"
+#include "plugin/tensorflow/executor.h"
 #include "plugin/tensorflow/optimizer.h"
 #include "plugin/host/xla.h"
 #include "plugin/tensorflow/kernels.h"
@@ -40,6 +41,7 @@ void SE_InitPlugin(SE_PlatformRegistrationParams* params, TF_Status* status) {
   tenon::RegisterDeviceFactory(/*always_watch_cpus=*/is_profiled || tenon::check::enabled);
   tenon::placement::RegisterPasses();
   tenon::RegisterOptimizer();
+  tenon::RegisterExecutor();
 }
 
 void TF_InitKernel() {

@@ -11,6 +11,8 @@ namespace {
 
 // Images are padded in groups of about this many output pixels, which then sit in the cache.
 constexpr int64_t kGroupPixels = 512;
+// As many as an image has.
+constexpr int64_t kFewChannels = 4;
 
 // The patches of `images` images, one to a row, with a padded copy behind them if one is needed.
 class Patches {
@@ -85,6 +87,46 @@ void ConvolveInto(const Workers& workers, const Window& w, const float* input, c
   });
 }
 
+// Adds the patches of one row of outputs to an image, a tap and a channel at a time.
+void AddPatches(const Window& w, const float* patches, int64_t y, float* image) {
+  const int64_t c = w.channels, patch = w.taps() * c, step = w.x.stride * c;
+  for (int64_t ty = w.y.FirstTap(y); ty < w.y.EndTap(y); ++ty) {
+    for (int64_t tx = 0; tx < w.x.taps; ++tx) {
+      const int64_t first = w.x.FirstOutput(tx), count = w.x.EndOutput(tx) - first;
+      const int64_t pixel = (w.y.First(y) + ty * w.y.dilation) * w.x.input + w.x.First(first) + tx * w.x.dilation;
+      for (int64_t channel = 0; channel < c && count > 0; ++channel) {
+        const float* from = patches + first * patch + (ty * w.x.taps + tx) * c + channel;
+        float* to = image + pixel * c + channel;
+        for (int64_t x = 0; x < count; ++x) to[x * step] += from[x * patch];
+      }
+    }
+  }
+}
+
+// With few channels, a GEMM into the gradient itself would leave most of each vector idle. One into
+// whole patches does not, and those are then added to the pixels that they cover.
+void InputGradientByPatches(const Workers& workers, const Window& w, const float* filter,
+                            const float* output_gradient, int64_t features, float* input_gradient) {
+  const int64_t c = w.channels, patch = w.taps() * c, band = CeilDiv(kGroupPixels / 2, w.x.output);
+  const Matrix transposed = FilterMatrix(w, filter, features).Transposed();
+  const Scratch packed = Pack(workers, transposed);
+  if (!packed) return;
+  workers.ParallelRanges(w.batch, w.output_pixels() * features, [&](int64_t begin, int64_t end) {
+    const Scratch patches = workers.Allocate(band * w.x.output * patch);
+    for (int64_t image = begin; image < end && patches; ++image) {
+      float* const result = input_gradient + image * w.input_pixels() * c;
+      std::fill_n(result, w.input_pixels() * c, 0.f);
+      for (int64_t top = 0; top < w.y.output; top += band) {
+        const int64_t pixels = std::min(band, w.y.output - top) * w.x.output;
+        const float* gradient = output_gradient + (image * w.output_pixels() + top * w.x.output) * features;
+        Multiply(workers.Serial(), {Matrix::RowMajor(gradient, pixels, features), transposed, patches.get(), Axis(pixels, patch), packed.get()});
+        for (int64_t y = top; (y - top) * w.x.output < pixels; ++y)
+          AddPatches(w, &patches[(y - top) * w.x.output * patch], y, result);
+      }
+    }
+  });
+}
+
 }  // namespace
 
 void Convolve(const Workers& workers, const Window& w, const float* input, const Matrix& filter,
@@ -97,6 +139,8 @@ void Convolve(const Workers& workers, const Window& w, const float* input, const
 void ConvolutionInputGradient(const Workers& workers, const Window& w, const float* filter,
                               const float* output_gradient, int64_t features,
                               float* input_gradient) {
+  if (w.channels <= kFewChannels && w.taps() > 1 && features >= 16 && w.batch >= workers.threads())
+    return InputGradientByPatches(workers, w, filter, output_gradient, features, input_gradient);
   const int64_t tap = w.channels * features;
   ForEachPhase(
       workers, w, input_gradient, [&](const Phase& y, const Phase& x, const Destination& out) {

@@ -30,12 +30,10 @@ HWY_INLINE V OrNaN(V value, V a, V b) {
 }
 
 template <int kArity, V (*kFunction)(V, V, V)>
-void Map(const Tile* arguments, int64_t count, float* result) {
-  const float *a = arguments[0].data, *b = a, *c = a;
-  if constexpr (kArity > 1) b = arguments[1].data;
-  if constexpr (kArity > 2) c = arguments[2].data;
-  const auto step = [&](int i)
-                        HWY_ATTR { return i < kArity && !arguments[i].repeats ? Lanes() : 0; };
+void Map(const float* a, const float* b, const float* c, unsigned repeats, int64_t count, float* result) {
+  if constexpr (kArity < 2) b = a;
+  if constexpr (kArity < 3) c = a;
+  const auto step = [&](int i) HWY_ATTR { return i < kArity && !(repeats >> i & 1) ? Lanes() : 0; };
   const int64_t a_step = step(0), b_step = step(1), c_step = step(2);
   const auto body = [&](auto access) HWY_ATTR __attribute__((always_inline)) {
     access.Store(kFunction(access.Load(a), access.Load(b), access.Load(c)), result);

@@ -9,14 +9,10 @@
 
 namespace tenon {
 
-// An array, or one value that fills a whole vector and stands for every element.
-struct Tile {
-  const float* data;
-  bool repeats;
-};
-
-// Sets `result`, which may be one of the arguments, to a function of up to three arrays.
-using ElementFunction = void (*)(const Tile* arguments, int64_t count, float* result);
+// Sets `result`, which may be one of the arguments, to a function of up to three arrays. If bit i
+// of `repeats` is set, argument i is one value that fills a vector and stands for every element.
+using ElementFunction = void (*)(const float* a, const float* b, const float* c, unsigned repeats,
+                                 int64_t count, float* result);
 
 // One row of the table in elementwise.cc. Booleans are 0 and 1.
 struct Elementwise {

@@ -24,8 +24,7 @@ TEST_CASE("elementary functions are within four units in the last place") {
     x.insert(x.end(), {0, 1e-30f, 200, -200, INFINITY, -INFINITY, kNaN});
     for (const auto& function : functions) {
       CAPTURE(std::string(function.first));
-      const Tile tile{x.data(), false};
-      Elementwise::Find(function.first)->function(&tile, x.size(), y.data());
+      Elementwise::Find(function.first)->function(x.data(), nullptr, nullptr, 0, x.size(), y.data());
       int wrong = 0;
       for (size_t i = 0; i < x.size(); ++i) {
         const double exact = function.second(x[i]);

@@ -44,7 +44,7 @@ struct TaskLayout {
       : tile_floats(RoundUp(loop.tile_rows * loop.tile_columns, kMaxLanes) + kMaxLanes),
         most_tiles(most_tiles) {
     Take<float>((loop.tiles + loop.reductions.size()) * tile_floats);
-    registers = Take<Tile>(loop.loads.size() + loop.instructions.size());
+    registers = Take<const float*>(loop.loads.size() + loop.instructions.size());
     loaded = Take<const char*>(loop.loads.size());
     moving = Take<int>(loop.loads.size());
     index = Take<int64_t>(loop.sizes.size());
@@ -80,7 +80,7 @@ class Task {
         block_(block),
         memory_(memory),
         rank_(loop.sizes.size()),
-        registers_(reinterpret_cast<Tile*>(memory + layout.registers)),
+        registers_(reinterpret_cast<const float**>(memory + layout.registers)),
         loaded_(reinterpret_cast<const char**>(memory + layout.loaded)),
         moving_(reinterpret_cast<int*>(memory + layout.moving)),
         index_(reinterpret_cast<int64_t*>(memory + layout.index)),
@@ -138,8 +138,9 @@ class Task {
   }
 
   int64_t Offset(const Access& access) const {
-    int64_t offset = 0;
-    for (size_t i = 0; i < rank_; ++i) offset += index_[i] * access.strides[i];
+    int64_t offset = index_[0] * access.strides[0] + index_[1] * access.strides[1];
+#pragma clang loop unroll(disable) vectorize(disable)
+    for (size_t i = 2; i < rank_; ++i) offset += index_[i] * access.strides[i];
     return offset;
   }
 
@@ -170,65 +171,66 @@ class Task {
     if (loop_.loads[i].row_numbers >= 0) return LoadNumberedRows(i);
     const char* const from = Address(access, Offset(access));
     if (loop_.load_tiles[i] < 0) {
-      registers_[i] = {reinterpret_cast<const float*>(from), false};
+      registers_[i] = reinterpret_cast<const float*>(from);
       return;
     }
     // What is broadcast down the rows is spread once, for as many rows as any tile has.
     if (std::exchange(loaded_[i], from) == from) return;
     const int64_t down = access.strides[rank_ - 2], across = access.strides[rank_ - 1];
-    const bool repeats = !across && (!down || loop_.tile_rows == 1);
+    const bool repeats = loop_.Repeats(loop_.loads[i]);
     const Walk walk = repeats ? Walk{1, kMaxLanes, 0, 0}
                               : Walk{down ? rows_ : loop_.tile_rows, columns_, down, across};
     float* const tile = TileMemory(loop_.load_tiles[i]);
     functions_.load[static_cast<int>(access.type)](from, walk, tile);
-    registers_[i] = {tile, repeats};
+    registers_[i] = tile;
   }
 
   void LoadNumberedRows(size_t i) {
     const Access& access = loop_.loads[i].from;
     const auto* numbers = static_cast<const int32_t*>(buffers_[loop_.loads[i].row_numbers]) + index_[0];
     float* const tile = TileMemory(loop_.load_tiles[i]);
-    registers_[i] = {tile, false};
-    // Neighbours often read the same row, as all the zeros of a sparse gradient do.
-    for (int64_t row = 0, end; row < rows_; row = end) {
-      for (end = row + 1; end < rows_ && numbers[end] == numbers[row];) ++end;
-      const char* const from = Address(access, numbers[row] * access.strides[0] + index_[1]);
-      const char* const fills_tile = end - row == loop_.tile_rows ? from : nullptr;
-      if (std::exchange(loaded_[i], fills_tile) == fills_tile && fills_tile) return;
-      functions_.load[static_cast<int>(access.type)](from, {end - row, columns_, 0, 1},
-                                                     tile + row * columns_);
+    registers_[i] = tile;
+    // Most rows of a sparse gradient are the same zeros, which the tile before has left in place.
+    const auto* before = reinterpret_cast<const int32_t*>(std::exchange(loaded_[i], reinterpret_cast<const char*>(numbers)));
+    if (loop_.tile_counts[1] > 1) before = nullptr;
+    if (before && std::memcmp(before, numbers, rows_ * sizeof *numbers) == 0) return;
+    for (int64_t row = 0; row < rows_; ++row) {
+      if (before && before[row] == numbers[row]) continue;
+      std::memcpy(tile + row * columns_, Address(access, numbers[row] * access.strides[0] + index_[1]), columns_ * sizeof(float));
     }
   }
 
   template <typename Before>
   void RunInstructions(const Before& before) {
-    Tile* result = registers_ + loop_.loads.size();
+    const float** const registers = registers_;
+    const float** result = registers + loop_.loads.size();
+    const int64_t count = rows_ * columns_;
     for (const FusedLoop::Instruction& instruction : loop_.instructions) {
       before();
-      instruction.function ? Apply(instruction, *result) : Reduce(instruction);
+      const auto apply = [&](float* to) {
+        const int* from = instruction.registers;
+        *result = to;
+        instruction.code(registers[from[0]], registers[from[1]], registers[from[2]], instruction.repeats, count, to);
+      };
+      if (!instruction.code) {
+        Reduce(instruction);
+      } else if (instruction.target < 0) {
+        apply(TileMemory(instruction.tile));
+      } else if (const Access& store = loop_.stores[instruction.target]; instruction.tile < 0) {
+        apply(reinterpret_cast<float*>(Address(store, Offset(store))));
+      } else {
+        apply(TileMemory(instruction.tile));
+        const Walk walk{rows_, columns_, store.strides[rank_ - 2], store.strides[rank_ - 1]};
+        functions_.store[static_cast<int>(store.type)](*result, walk, Address(store, Offset(store)));
+      }
       ++result;
-    }
-  }
-
-  void Apply(const FusedLoop::Instruction& instruction, Tile& result) {
-    Tile arguments[3];
-    for (size_t i = 0; i < instruction.arguments.size(); ++i)
-      arguments[i] = registers_[instruction.arguments[i]];
-    const Access* store = instruction.target < 0 ? nullptr : &loop_.stores[instruction.target];
-    char* const target = store ? Address(*store, Offset(*store)) : nullptr;
-    float* data = instruction.tile < 0 ? reinterpret_cast<float*>(target) : TileMemory(instruction.tile);
-    instruction.function->function(arguments, rows_ * columns_, data);
-    result = {data, false};
-    if (store && instruction.tile >= 0) {
-      const Walk walk{rows_, columns_, store->strides[rank_ - 2], store->strides[rank_ - 1]};
-      functions_.store[static_cast<int>(store->type)](data, walk, target);
     }
   }
 
   void Reduce(const FusedLoop::Instruction& instruction) {
     const Reduction& reduction = loop_.reductions[instruction.target];
     const Accumulator& accumulator = accumulators_[instruction.target];
-    const float* data = registers_[instruction.arguments[0]].data;
+    const float* data = registers_[instruction.registers[0]];
     double* into = accumulator.data + (Offset(reduction.to) - accumulator.begin);
     const int64_t down = reduction.to.strides[rank_ - 2], count = rows_ * columns_;
     const bool is_sum = reduction.kind == Reduction::kSum;
@@ -269,8 +271,8 @@ class Task {
   float* const memory_;
   const size_t rank_;
   const TileFunctions& functions_ = TileFunctions::Get();
-  Tile* const registers_;
-  const char** const loaded_;  // By load: the address whose elements its tile holds.
+  const float** const registers_;
+  const char** const loaded_;  // By load: where what its tile holds, or its row numbers, came from.
   int* const moving_;
   int moving_count_ = 0;
   int64_t* const index_;  // Of the present tile's first element.

@@ -45,7 +45,12 @@ struct FusedLoop {
     const Elementwise* function;  // Null for a reduction.
     std::vector<int> arguments;
     int target = -1;  // An index into `stores`, or for a reduction into `reductions`.
-    int tile = -1;    // Set by Compile: where the result goes, unless straight into its buffer.
+
+    // Set by Compile.
+    int tile = -1;  // Where the result goes, unless straight into its buffer.
+    ElementFunction code = nullptr;
+    int registers[3] = {};
+    unsigned repeats = 0;
   };
 
   // Joins the dimensions that can be walked as one, and chooses the tiles.
@@ -61,6 +66,10 @@ struct FusedLoop {
   void RunRange(const Workers& workers, void* const* buffers, int64_t begin, int64_t end) const;
 
   int64_t elements() const;
+  // After Compile: whether each tile of the load is one number.
+  bool Repeats(const Load& load) const {
+    return !load.from.strides.back() && (!load.from.strides.end()[-2] || tile_rows == 1);
+  }
 
   std::vector<int64_t> sizes;  // None is 0. Compile leaves at least two.
   std::vector<Load> loads;

@@ -84,6 +84,17 @@ void AssignTiles(FusedLoop& loop) {
   }
 }
 
+void Link(FusedLoop& loop) {
+  for (FusedLoop::Instruction& instruction : loop.instructions) {
+    if (instruction.function) instruction.code = instruction.function->function;
+    for (size_t i = 0; i < instruction.arguments.size(); ++i) {
+      const size_t argument = instruction.arguments[i];
+      instruction.registers[i] = static_cast<int>(argument);
+      if (argument < loop.loads.size() && loop.Repeats(loop.loads[argument])) instruction.repeats |= 1 << i;
+    }
+  }
+}
+
 int64_t CostOfElement(const FusedLoop& loop) {
   int64_t arithmetic = 0, traffic = 1 + loop.stores.size();
   for (const FusedLoop::Instruction& instruction : loop.instructions)
@@ -99,6 +110,7 @@ void FusedLoop::Compile() {
   JoinDimensions(*this);
   ChooseTileShape(*this);
   AssignTiles(*this);
+  Link(*this);
   cost = CostOfElement(*this);
 }
 

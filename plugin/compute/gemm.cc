@@ -266,9 +266,9 @@ void Multiply(const Workers& workers, const Product& product) {
       workers.TasksFor(static_cast<int64_t>(std::min(work / kWorkPerFloat, 0x1p62)));
 
   // A small result of a long sum, such as a filter's gradient, is shared out by its depth.
-  if (const int64_t parts = std::min(tasks, k / (4 * std::max(m, n)));
-      std::min(parts, panels.slices) >= std::max(2, workers.threads()) && IsPlain(product)) {
-    const int64_t count = std::min(parts, panels.slices);
+  if (const int64_t parts = std::min({tasks, k / (2 * std::max(m, n)), panels.slices});
+      parts >= std::max(2, workers.threads()) && IsPlain(product)) {
+    const int64_t count = parts - parts % workers.threads();  // Or the last would run alone.
     SumOfParts(workers, count, m * n, product.c, [&](int64_t part, float* c) {
       Product partial = product;
       partial.c = c;

@@ -40,6 +40,7 @@ class Prefetcher {
 
   void BeforeInstruction() {
     for (const int64_t end = std::min(fetched_ + share_, target_); fetched_ < end; fetched_ += kLine) {
+#pragma clang loop unroll(disable)
       for (int i = 0; i < count_; ++i) __builtin_prefetch(streams_[i] + fetched_);
     }
   }

@@ -12,6 +12,8 @@
 namespace tenon::plan {
 namespace {
 
+constexpr size_t kMostRememberedSums = 32;
+
 bool KeepsShapeOfVariable(const ir::Node& node) {
   for (const std::string_view family : {"AssignAdd", "AssignSub", "ResourceApply", "ResourceScatter",
                                         "ResourceSparseApply", "ResourceStridedSlice", "Rng"}) {
@@ -121,6 +123,13 @@ std::vector<Operand> Lowering::AddHostStep(const ir::Node& node, const std::vect
   Value step{Value::kHost, DType::kOther};
   for (const Operand& input : inputs) step.operands.push_back(values.Escape(Plain(input)));
   if (gave_up_) return std::vector<Operand>(node.output_types.size(), values.Scalar(0));
+  // Each variable's update in an optimizer adds 1 to the same count of steps.
+  const bool may_repeat = !loop && node.may_be_tuned && node.op == "AddV2";
+  for (size_t i = 0; may_repeat && i < order_.host_sums.size(); ++i) {
+    const View& sum = order_.host_sums[i];
+    const std::vector<View>& terms = values[values.Of(sum).after[0]].operands;
+    if (std::is_permutation(terms.begin(), terms.end(), step.operands.begin())) return {sum};
+  }
   std::vector<std::optional<Shape>> shapes = known_shape ? std::vector{known_shape} : InferShapes(node, step.operands);
   NoteHostWrites(node, step);
   const int id = AddEffect(std::move(step), node.is_stateful);
@@ -135,6 +144,7 @@ std::vector<Operand> Lowering::AddHostStep(const ir::Node& node, const std::vect
     const int value = values.Add(std::move(result));
     outputs.push_back(View::Dense(value, values[value].shape));
   }
+  if (may_repeat && order_.host_sums.size() < kMostRememberedSums) order_.host_sums.push_back(outputs[0].view);
   return outputs;
 }
 

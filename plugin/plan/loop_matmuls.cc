@@ -13,6 +13,9 @@ namespace {
 // the loop, where its other operand and its result never leave the cache either.
 constexpr int64_t kAmpleRows = 24;
 constexpr int64_t kCachedWeights = 128 << 10;
+// A gradient's sums are also pushed out of the cache by what the loop streams through it. They are
+// batched even then, unless that takes a buffer of more elements than this.
+constexpr int64_t kAffordableBuffer = 8 << 20;
 
 bool IsPlainMatMul(const Value& value, const View& view) {
   return value.matmul_depth_rank == 1 && value.operands[0].rank() == 2 && view.offset == 0 &&
@@ -23,6 +26,10 @@ bool IsPlainMatMul(const Value& value, const View& view) {
 
 bool PlannedLoop::IsWorthBatching(int64_t rows, const View& weights) const {
   return iterations_ > 1 && (rows < kAmpleRows * lowering_.backend.threads() || weights.count() > kCachedWeights);
+}
+
+bool PlannedLoop::IsWorthStoring(const View& rows, const View& weights) const {
+  return IsWorthBatching(rows.shape[0], weights) || (iterations_ > 1 && rows.count() <= kAffordableBuffer / iterations_);
 }
 
 std::optional<View> PlannedLoop::HoistMatMul(const View& a, const View& b, bool is_steady) {
@@ -51,7 +58,7 @@ PlannedLoop::Later<View> PlannedLoop::BatchItems(const View& item, int64_t step)
   const Value& value = values_.Of(item);
   if (value.scope != scope_ || !IsPlainMatMul(value, item) || item.shape != value.shape) return nullptr;
   const View a = value.operands[0], b = value.operands[1];
-  if (values_.Of(b).scope == scope_ || !IsWorthBatching(a.shape[0], b) || UsesInBody(item.value)) return nullptr;
+  if (values_.Of(b).scope == scope_ || !IsWorthStoring(a, b) || UsesInBody(item.value)) return nullptr;
   const Later<View> rows = CollectOperand(a, step);
   return [=, &value] {
     values_.node = value.node;
@@ -72,7 +79,7 @@ void PlannedLoop::BatchAccumulators() {
       continue;
     }
     const View a = product.operands[0], b = product.operands[1];
-    if (values_.Of(a).scope != scope_ || values_.Of(b).scope != scope_ || !IsWorthBatching(b.shape[0], term)) continue;
+    if (values_.Of(a).scope != scope_ || values_.Of(b).scope != scope_ || !IsWorthStoring(b, term)) continue;
     // The order of the terms is free, so both operands follow one that exists already.
     int64_t step = 1;
     for (const View& operand : {b, a}) {

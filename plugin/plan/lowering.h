@@ -96,6 +96,7 @@ class Lowering {
   struct EffectOrder {
     std::map<int, int> last_effects;  // By scope.
     std::vector<int> unawaited_writes;
+    std::vector<View> host_sums;
     std::map<int, VariableState> variables;  // By index.
   };
 

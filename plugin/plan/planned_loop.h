@@ -85,6 +85,7 @@ class PlannedLoop {
 
   // loop_matmuls.cc
   bool IsWorthBatching(int64_t rows, const View& weights) const;
+  bool IsWorthStoring(const View& rows, const View& weights) const;
   Later<View> CollectOperand(const View& matrix, int64_t step);
   Later<View> BatchItems(const View& item, int64_t step);
   void BatchAccumulators();

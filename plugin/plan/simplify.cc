@@ -109,7 +109,7 @@ void ForwardHomes(Values& values, const std::vector<bool>& is_live) {
     const bool is_copy = copy.kind == Value::kMap ? copy.function->name == "Move" : copy.index == Value::kCopyCall;
     if (!is_live[id] || !copy.home || !is_copy || !copy.home->is_dense() || copy.operands.size() != 1) continue;
     Value& source = values.Of(copy.operands[0]);
-    if ((!source.is_fusible() && source.kind != Value::kCall) || source.home || source.is_tensor || source.is_sink ||
+    if ((!source.is_fusible() && source.kind != Value::kCall && source.kind != Value::kAssembly) || source.home || source.is_tensor || source.is_sink ||
         source.scope != copy.scope || source.type != copy.type || !IsAllOf(copy.operands[0], source)) {
       continue;
     }

@@ -68,8 +68,8 @@ bool Write(Op& op) {
 }
 
 [[maybe_unused]] const bool kRegistered = RegisterRules({
-    {"AssignAddVariableOp", {Write, Rule::kVariable}},
-    {"AssignSubVariableOp", {Write, Rule::kVariable}},
+    {"AssignAddVariableOp", {Write, Rule::kVariable, true}},
+    {"AssignSubVariableOp", {Write, Rule::kVariable, true}},
     {"AssignVariableOp", {Write, Rule::kVariable}},
     {"ReadVariableOp", {Read, Rule::kVariable}},
     {"VariableShape", {ShapeOfVariable, Rule::kVariable}},

@@ -20,7 +20,7 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 // How long a member watches for work before it sleeps.
-constexpr std::chrono::microseconds kWatch{300};
+constexpr std::chrono::microseconds kWatch{1000};
 // How often a waiting thread looks before it offers its core to another, which may be the very one
 // that it is waiting for.
 constexpr int kLooksBeforeYield = 64;

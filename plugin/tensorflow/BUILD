@@ -8,11 +8,13 @@ tf_cc_library(
             "*.h",
         ],
         exclude = [
+            "executor.h",
             "kernels.h",
             "optimizer.h",
         ],
     ),
     hdrs = [
+        "executor.h",
         "kernels.h",
         "optimizer.h",
     ],

@@ -70,7 +70,9 @@ std::unique_ptr<tf::OpKernel> PreferOwnKernel(tf::OpKernelConstruction* construc
   std::unique_ptr<ir::Graph> graph = GraphOf(*construction, *op, *host);
   const ir::Node& node = graph->nodes[0];
   const plan::Rule* rule = plan::FindRule(node);
-  if (!rule || !rule->serves_single_ops || (rule->kind == plan::Rule::kView && node.output_types[0] != DType::kFloat32)) return host;
+  if (!rule || !rule->serves_single_ops) return host;
+  const DType type = node.output_types.empty() ? node.inputs.back().type() : node.output_types[0];
+  if (rule->kind != plan::Rule::kArithmetic && type != DType::kFloat32) return host;
   return std::make_unique<TunedOp>(construction, std::move(graph), std::move(host));
 }
 

@@ -14,6 +14,7 @@ _FOR_THE_DEVICE = (
     "compiler_ir",
     "device_policy",
     "devices_for_keras",
+    "direct_calls",
     "dlpack",
     "mixed_replicas",
     "op_libraries",
