@@ -11,7 +11,15 @@ namespace {
 
 TEST_CASE("elementary functions are within four units in the last place") {
   const std::pair<const char*, double (*)(double)> functions[] = {
+      {"Cos", std::cos},
       {"Erf", std::erf},
+      {"Expm1", std::expm1},
+      {"Floor", std::floor},
+      {"Log", std::log},
+      {"Log1p", std::log1p},
+      {"Round", std::nearbyint},
+      {"Sin", std::sin},
+      {"Softplus", [](double x) { return x > 100 ? x : std::log1p(std::exp(x)); }},
       {"Erfc", std::erfc},
       {"Exp", std::exp},
       {"Tanh", std::tanh},
@@ -19,9 +27,9 @@ TEST_CASE("elementary functions are within four units in the last place") {
       {"Rsqrt", [](double x) { return 1 / std::sqrt(x); }},
       {"Sigmoid", [](double x) { return 1 / (1 + std::exp(-x)); }}};
   OnEveryIsa([&](const Workers&, Random& random) {
-    std::vector<float> x = random.Floats(3001), y(x.size() + 7);
+    std::vector<float> x = random.Floats(3001), y(x.size() + 11);
     for (size_t i = 0; i < x.size(); ++i) x[i] *= i % 3 == 0 ? 80 : i % 3 == 1 ? 4 : 1e-3f;
-    x.insert(x.end(), {0, 1e-30f, 200, -200, INFINITY, -INFINITY, kNaN});
+    x.insert(x.end(), {0, 1e-30f, 200, -200, -1, 2.5f, 3e4f, 1e30f, INFINITY, -INFINITY, kNaN});
     for (const auto& function : functions) {
       CAPTURE(std::string(function.first));
       Elementwise::Find(function.first)->function(x.data(), nullptr, nullptr, 0, x.size(), y.data());
@@ -34,6 +42,27 @@ TEST_CASE("elementary functions are within four units in the last place") {
       }
       CHECK(wrong == 0);
     }
+  });
+}
+
+TEST_CASE("powers are the C library's, to the last place") {
+  OnEveryIsa([](const Workers&, Random& random) {
+    std::vector<float> numbers = {0, -0.f, 1, -1, 2, -2, 3, -3, 0.5f, -0.5f, 0.999f, 1e4f, -1e9f, INFINITY, -INFINITY, kNaN};
+    for (const float number : random.Floats(40)) numbers.push_back(20 * number);
+    std::vector<float> x, y;
+    for (const float base : numbers) {
+      x.insert(x.end(), numbers.size(), base);
+      y.insert(y.end(), numbers.begin(), numbers.end());
+    }
+    std::vector<float> z(x.size());
+    Elementwise::Find("Pow")->function(x.data(), y.data(), nullptr, 0, x.size(), z.data());
+    int wrong = 0;
+    for (size_t i = 0; i < x.size(); ++i) {
+      const float exact = std::pow(double{x[i]}, double{y[i]});
+      const bool close = z[i] == exact || std::abs(z[i] - exact) <= 0x1p-23 * std::abs(exact) + 2e-45;
+      wrong += std::isnan(exact) ? !std::isnan(z[i]) : !close || std::signbit(z[i]) != std::signbit(exact);
+    }
+    CHECK(wrong == 0);
   });
 }
 

@@ -25,7 +25,7 @@ void CheckProduct(const Workers& workers, Random& random, int64_t m, int64_t k, 
   product.packed_b = packed.get();
   if (options & 8)
     product.epilogue = {columns.data(), columns.data(),  columns.data(),
-                        columns.data(), residual.data(), 1};
+                        columns.data(), residual.data(), 1, residual.data()};
   if (n == 1 && !packed) {
     REQUIRE(SuitsColumn(product.a, product.b, product.c_rows));
     MultiplyByColumn(workers, product, {});
@@ -41,7 +41,7 @@ void CheckProduct(const Workers& workers, Random& random, int64_t m, int64_t k, 
         sum +=
             double{a[options & 1 ? p * m + i : i * k + p]} * b[options & 2 ? j * k + p : p * n + j];
       const double finished =
-          (sum + 2.0 * columns[j]) * columns[j] + columns[j] + residual[i * n + j];
+          (sum + residual[i * n + j]) * columns[j] + columns[j] + residual[i * n + j];
       exact[i * n + j] = options & 8 ? std::clamp(finished, 0.0, 1.0) : sum;
     }
   }

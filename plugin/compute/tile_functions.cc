@@ -100,6 +100,11 @@ constexpr bool kIsShortFloat = std::is_same_v<T, hwy::float16_t> || std::is_same
 
 template <typename T>
 HWY_INLINE float ToFloat(T value) {
+  if constexpr (std::is_same_v<T, hwy::float16_t>) {
+    // Without the instruction, Highway takes the largest exponent for an ordinary one.
+    const uint32_t bits = hwy::BitCastScalar<uint16_t>(value);
+    if ((bits & 0x7c00) == 0x7c00) return hwy::BitCastScalar<float>(bits >> 15 << 31 | 0x7f800000 | (bits & 0x3ff) << 13);
+  }
   return hwy::ConvertScalarTo<float>(value);
 }
 
@@ -117,13 +122,13 @@ void LoadAs(const void* data, const Walk& walk, float* to) {
       ForEachVector(columns, [&](int64_t j, auto access) HWY_ATTR {
         Whole().Store(access.Load(from + j), to + j);
       });
-    } else if constexpr (kIsShortFloat<T>) {
+    } else if constexpr (kIsShortFloat<T> && HWY_TARGET != HWY_SSE2) {
       const hn::Rebind<T, D> narrow;
       for (int64_t j = 0; j < columns; j += Lanes())
         Whole().Store(hn::PromoteTo(D(), hn::LoadN(narrow, from + j, columns - j)), to + j);
     } else {
       float* __restrict row = to;
-      for (int64_t j = 0; j < columns; ++j) row[j] = static_cast<float>(from[j]);
+      for (int64_t j = 0; j < columns; ++j) row[j] = ToFloat(from[j]);
     }
   }
 }

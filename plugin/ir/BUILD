@@ -23,3 +23,17 @@ cc_library(
         "//plugin/trace",
     ],
 )
+
+cc_library(
+    name = "testing",
+    testonly = True,
+    hdrs = ["testing.h"],
+    deps = [":ir"],
+)
+
+cc_test(
+    name = "graph_test",
+    size = "small",
+    srcs = ["graph_test.cc"],
+    deps = [":ir", ":testing", "@toolchain//:doctest"],
+)

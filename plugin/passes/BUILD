@@ -23,3 +23,10 @@ cc_library(
     ],
     deps = ["//plugin/ir"],
 )
+
+cc_test(
+    name = "passes_test",
+    size = "small",
+    srcs = ["passes_test.cc"],
+    deps = [":passes", "//plugin/ir:testing", "@toolchain//:doctest"],
+)

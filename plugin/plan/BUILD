@@ -23,3 +23,10 @@ cc_library(
     ],
     alwayslink = True,
 )
+
+cc_test(
+    name = "plan_test",
+    size = "small",
+    srcs = glob(["*_test.cc"]),
+    deps = [":plan", "//plugin/passes", "//plugin/ir:testing", "@toolchain//:doctest"],
+)

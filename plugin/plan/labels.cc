@@ -54,7 +54,7 @@ void GroupForTraces(std::vector<Step>& steps) {
         step.continues = true;
         head.name = step.name;
       } else if (follows && call && ir::MultipliesByWeights(*call->node) && step.name == ir::kFusedStep &&
-                 (head.name != call->node->op || last_reads[call->output.buffer] == i)) {
+                 (head.name != call->node->op || (last_reads[call->output.buffer] == i && !call->is_result_seen))) {
         step.continues = true;
         head.name = FusedName(*call->node);
       }

@@ -67,32 +67,46 @@ PlannedLoop::Later<View> PlannedLoop::BatchItems(const View& item, int64_t step)
   };
 }
 
+// Returns none unless an iteration adds only matmuls to the variable, and nothing else uses them.
+std::vector<const Value*> PlannedLoop::MatMulTerms(const Carried& carried) const {
+  std::vector<const Value*> matmuls;
+  for (std::vector<View> terms = {carried.next}; !terms.empty();) {
+    const View term = terms.back();
+    const Value& value = values_.Of(term);
+    terms.pop_back();
+    if (term.value == carried.in) continue;
+    if (value.scope != scope_ || !(term == View::Dense(term.value, carried.initial.shape)) || UsesInBody(term.value) != 1) return {};
+    if (value.kind == Value::kMap && value.function->name == "AddV2" && value.domain == term.shape) {
+      terms.insert(terms.end(), value.operands.begin(), value.operands.end());
+    } else if (IsPlainMatMul(value, term) && value.shape == term.shape && values_.Of(value.operands[0]).scope == scope_ &&
+               values_.Of(value.operands[1]).scope == scope_ && IsWorthStoring(value.operands[1], term)) {
+      matmuls.push_back(&value);
+    } else {
+      return {};
+    }
+  }
+  return matmuls;
+}
+
 void PlannedLoop::BatchAccumulators() {
-  for (size_t i = 0; i < carried_.size(); ++i) {
-    const Value& sum = values_.Of(carried_[i].next);
-    if (!carried_[i].is_accumulator || sum.domain != carried_[i].initial.shape) continue;
-    const View in = View::Dense(carried_[i].in, sum.domain);
-    const View& term = sum.operands[sum.operands[0] == in];
-    const Value& product = values_.Of(term);
-    if (!(sum.operands[0] == in || sum.operands[1] == in) || !IsPlainMatMul(product, term) ||
-        product.scope != scope_ || term.shape != product.shape || UsesInBody(term.value) != 1) {
-      continue;
+  for (Carried& carried : carried_) {
+    if (!carried.is_accumulator) continue;
+    for (const Value* matmul : MatMulTerms(carried)) {
+      const View &a = matmul->operands[0], &b = matmul->operands[1];
+      // The order of the terms is free, so both operands follow one that exists already.
+      int64_t step = 1;
+      for (const View& operand : {b, a}) {
+        if (const std::optional<View> sequence = SequenceOf(operand)) step = sequence->strides[0] < 0 ? -1 : 1;
+      }
+      const Later<View> left = CollectOperand(a, step), right = CollectOperand(b, step);
+      carried.is_batched = true;
+      after_loop_.push_back([=, &carried] {
+        values_.node = matmul->node;
+        const View sum = values_.MatMul(left().Permute({1, 0, 2}), right(), 2, false);
+        const View before = carried.final.value_or(carried.given);
+        carried.final = values_.IsZero(before) ? sum : values_.Map("AddV2", {before, sum});
+      });
     }
-    const View a = product.operands[0], b = product.operands[1];
-    if (values_.Of(a).scope != scope_ || values_.Of(b).scope != scope_ || !IsWorthStoring(b, term)) continue;
-    // The order of the terms is free, so both operands follow one that exists already.
-    int64_t step = 1;
-    for (const View& operand : {b, a}) {
-      if (const std::optional<View> sequence = SequenceOf(operand)) step = sequence->strides[0] < 0 ? -1 : 1;
-    }
-    const Later<View> left = CollectOperand(a, step), right = CollectOperand(b, step);
-    carried_[i].is_batched = true;
-    after_loop_.push_back([=, &product] {
-      values_.node = product.node;
-      const View total = values_.MatMul(left().Permute({1, 0, 2}), right(), 2, false);
-      const View& initial = carried_[i].given;
-      carried_[i].final = values_.IsZero(initial) ? total : values_.Map("AddV2", {initial, total});
-    });
   }
 }
 

@@ -1,10 +1,13 @@
 #include "plugin/plan/order.h"
 
 #include <algorithm>
+#include <tuple>
 #include <utility>
 
 namespace tenon::plan {
 namespace {
+
+constexpr int64_t kSmallShare = 16;
 
 class Orderer {
  public:
@@ -13,9 +16,15 @@ class Orderer {
       State& state = states_[unit];
       state.before = units[unit].needs;
       state.before.insert(state.before.end(), units[unit].waits_for.begin(), units[unit].waits_for.end());
-      // The deepest first, so that the others' results do not wait for it.
-      std::sort(state.before.begin(), state.before.end(),
-                [&](int a, int b) { return std::pair(-units[a].stage, a) < std::pair(-units[b].stage, b); });
+      // The deepest first, so that the others' results do not wait for it. Small ones wait at no
+      // cost, and go first so that a large result is read while it is in the cache.
+      int64_t largest = 0;
+      for (const int earlier : state.before) largest = std::max(largest, units[earlier].bytes);
+      const auto rank = [&](int earlier) {
+        const Unit& other = units[earlier];
+        return std::tuple(!other.is_step || !other.bytes || kSmallShare * other.bytes > largest, -other.stage, earlier);
+      };
+      std::sort(state.before.begin(), state.before.end(), [&](int a, int b) { return rank(a) < rank(b); });
       state.missing = static_cast<int>(state.before.size());
       for (const int earlier : state.before) states_[earlier].followers.push_back(unit);
       for (const int need : units[unit].needs) ++states_[need].readers;
@@ -66,7 +75,7 @@ class Orderer {
   bool FreesMemory(const Unit& unit) const {
     int64_t freed = 0;
     for (const int need : unit.needs) freed += states_[need].readers == 1 ? units_[need].bytes : 0;
-    return !unit.is_step || (!unit.is_late && freed >= unit.bytes);
+    return !unit.is_step || (!unit.is_late && freed > 0 && freed >= unit.bytes);
   }
 
   void RunWhatFreesMemory() {

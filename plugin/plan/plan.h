@@ -106,6 +106,7 @@ struct CallStep {
   float high;
   const ir::Node* node;
   std::vector<FallbackInput> fallback;
+  bool is_result_seen;  // By TensorFlow.
   std::optional<FusedLoop> activation = {};  // Runs on each finished piece of the output.
 };
 

@@ -88,6 +88,7 @@ class PlannedLoop {
   bool IsWorthStoring(const View& rows, const View& weights) const;
   Later<View> CollectOperand(const View& matrix, int64_t step);
   Later<View> BatchItems(const View& item, int64_t step);
+  std::vector<const Value*> MatMulTerms(const Carried& carried) const;
   void BatchAccumulators();
 
   Op& op_;

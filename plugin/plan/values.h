@@ -22,6 +22,7 @@ class Values {
   Value& operator[](int id) { return list_[id]; }
   const Value& operator[](int id) const { return list_[id]; }
   Value& Of(const View& view) { return list_[view.value]; }
+  const Value& Of(const View& view) const { return list_[view.value]; }
   int size() const { return static_cast<int>(list_.size()); }
 
   int Add(Value value);

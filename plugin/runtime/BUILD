@@ -59,3 +59,10 @@ cc_test(
         "@toolchain//:doctest",
     ],
 )
+
+cc_test(
+    name = "runtime_test",
+    size = "medium",
+    srcs = ["executable_test.cc", "random_graphs_test.cc", "thread_team_test.cc"],
+    deps = [":runtime", ":threads", "//plugin/passes", "//plugin/ir:testing", "@toolchain//:doctest"],
+)

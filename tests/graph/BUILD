@@ -2,6 +2,7 @@ load("//tools/rules:python.bzl", "pytest_test")
 
 _HELPERS = [
     "graph_runs.py",
+    "random_programs.py",
     "//tests/support",
 ]
 
@@ -23,6 +24,7 @@ pytest_test(
     name = "variable_updates_test",
     srcs = [
         "limits_test.py",
+        "regions_test.py",
         "variable_updates_test.py",
         "weight_cache_test.py",
     ],

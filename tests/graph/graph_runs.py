@@ -38,16 +38,15 @@ def run(program, inputs, dtype="float32", static=True):
     return Run(values, calls)
 
 
-def on_tenon(function, *arguments, fusion="on"):
-    worker = processes.worker(
-        TENON="on", TENON_FUSION=fusion, TF_NUM_INTRAOP_THREADS="3", TF_ENABLE_ONEDNN_OPTS="0"
-    )
+def on_tenon(function, *arguments, fusion="on", threads=3):
+    settings = {"TF_NUM_INTRAOP_THREADS": str(threads), "TF_ENABLE_ONEDNN_OPTS": "0"}
+    worker = processes.worker(TENON="on", TENON_FUSION=fusion, **settings)
     return worker.submit(function, *arguments).result()
 
 
-def check(program, *inputs, static=True, times=4, scale=1.0):
+def check(program, *inputs, static=True, times=4, scale=1.0, threads=3):
     """Asserts that the results are stock's, and returns how often each op ran on the device."""
-    fused = on_tenon(run, program, inputs, "float32", static)
+    fused = on_tenon(run, program, inputs, "float32", static, threads=threads)
     stock = processes.on_stock(run, program, inputs, "float32", static)
     if isinstance(stock.values, str) or isinstance(fused.values, str):
         assert str(fused.values) == str(stock.values)

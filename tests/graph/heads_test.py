@@ -41,6 +41,11 @@ def beyond_an_epilogue(name, tf, x, w, bias, gamma, residual):
     return tf.nn.gelu(y) * residual, tf.reduce_mean(y * gamma, -1)
 
 
+def activated(name, tf, x, w, bias):
+    y = _head(name, tf, x, w) + bias
+    return y, tf.nn.gelu(y)
+
+
 def shared_head(tf, x, w):
     y = x @ w
     return y, tf.nn.relu(y)
@@ -74,8 +79,24 @@ class HeadsTest(parameterized.TestCase):
         calls = check(
             functools.partial(program, name), *inputs, static=0 not in x, scale=scale, times=times
         )
-        if 0 not in x:
-            self.assertEqual({name: n for name, n in calls.items() if "_Tenon" in name}, {op: 1})
+        if name == "grouped conv":
+            self.assertContainsSubset(["Conv2D", "_TenonFused"], calls)
+        elif 0 not in x:
+            self.assertEqual(calls[op], 1)
+            # The factors for each channel, which come first.
+            self.assertLessEqual(calls.get("_TenonFused", 0), program is normalized_residual)
+
+    @parameterized.parameters("matmul", "conv")
+    def test_any_activation_of_a_large_result(self, name):
+        x, w = ((700, 40), (40, 130)) if name == "matmul" else ((3, 30, 30, 5), (3, 3, 5, 40))
+        calls = check(functools.partial(activated, name), *normals(x, w, w[-1]), scale=7)
+        self.assertEqual([op for op in calls if "_Tenon" in op], [_HEADS[name][0]])
+
+    def test_a_head_that_declines_on_its_values_keeps_its_epilogue(self):
+        _, x, w, result = _HEADS["depthwise"]
+        inputs = normals(x, w, result[-1], result[-1], result)
+        inputs[1][0, 0, 0] = np.inf
+        check(functools.partial(normalized_residual, "depthwise"), *inputs, scale=3)
 
     def test_a_head_that_is_also_fetched_stays(self):
         self.assertContainsSubset(
@@ -110,7 +131,7 @@ class HeadsTest(parameterized.TestCase):
         )
 
     @parameterized.product(
-        form=["einsum", "matmul"], sizes=[(2, 9, 3, 16), (1, 150, 2, 5), (3, 1, 1, 1), (2, 0, 2, 4)]
+        form=["einsum", "matmul"], sizes=[(2, 9, 3, 16), (1, 150, 2, 5), (3, 2, 1, 2), (2, 0, 2, 4)]
     )
     def test_attention_is_one_op(self, form, sizes):
         if form == "matmul":
@@ -118,7 +139,12 @@ class HeadsTest(parameterized.TestCase):
         calls = check(functools.partial(attention, form), *normals(sizes, sizes, sizes))
         if 0 not in sizes:
             self.assertEqual(calls["_TenonAttention"], 1)
-            self.assertNotIn("Softmax", calls)
+            # Where its kernel declines, the ops that it stands for run, under their own names.
+            self.assertNoCommonElements(calls, ["Softmax", "Einsum", "BatchMatMulV2"])
+
+    def test_attention_that_its_kernel_declines_runs_as_its_parts(self):
+        calls = check(functools.partial(attention, "matmul"), *normals((1, 5, 4), (3, 6, 4), (3, 6, 2)))
+        self.assertEqual(("_TenonAttention" in calls, "Softmax" in calls), (False, True))
 
     def test_attention_whose_weights_are_fetched_stays(self):
         self.assertIn(

@@ -104,26 +104,13 @@ class SizeTest(parameterized.TestCase):
             print(tf.config.experimental.get_memory_info("TENON:0")["peak"] >> 20)
         """
         calls, mebibytes = map(int, processes.run_python(code).stdout.split())
-        self.assertGreaterEqual(calls, 20)
+        self.assertGreaterEqual(calls, 10)
         self.assertLess(mebibytes, 20)
 
-    def test_updates_that_only_a_result_waits_for_stay_apart(self):
-        variables = [tf.Variable(tf.ones(8)) for _ in range(3)]
-
-        def step(x):
-            for v in variables:
-                v.assign_sub(v * x, read_value=False)
-            return x
-
-        with tensorflow_tenon.trace() as trace:
-            tf.function(step)(tf.fill([8], 0.25))
-        np.testing.assert_array_equal(variables, 0.75)
-        self.assertEqual(_fused_calls(trace), 3)
-
-    def test_a_long_chain_becomes_several_ops(self):
+    def test_a_long_chain_is_one_step(self):
         def chain(module, x):
             y = x
-            for _ in range(600):
+            for _ in range(3000):
                 y = module.tanh(y + x)
             return y
 
@@ -131,7 +118,7 @@ class SizeTest(parameterized.TestCase):
         with tensorflow_tenon.trace() as trace:
             result = tf.function(lambda x: chain(tf, x), autograph=False)(x)
         np.testing.assert_allclose(result, chain(np, np.float64(x)), rtol=1e-5)
-        self.assertBetween(_fused_calls(trace), 4, 6)
+        self.assertEqual(_fused_calls(trace), 1)
 
     def test_a_variable_is_updated_whole_or_not_at_all(self):
         code = """

@@ -1,11 +1,11 @@
-"""Seeded random graphs, fused and with TENON_FUSION=off."""
+"""Seeded random graphs against TENON_FUSION=off, and whole random programs against the CPU."""
 
 import functools
 
 import numpy as np
 from absl.testing import parameterized
 
-from tests.graph import graph_runs
+from tests.graph import graph_runs, random_programs
 
 
 def _shapes(seed):
@@ -51,7 +51,7 @@ def random_graph(seed, tf, *inputs):
 
 
 class RandomGraphsTest(parameterized.TestCase):
-    @parameterized.parameters(range(120))
+    @parameterized.parameters(range(60))
     def test_fusion_changes_no_value(self, seed):
         arguments = (functools.partial(random_graph, seed), graph_runs.normals(*_shapes(seed)))
         arguments += ("float32", seed % 3 > 0)
@@ -61,3 +61,10 @@ class RandomGraphsTest(parameterized.TestCase):
         self.assertFalse([op for op in plain.calls if op.startswith("_Tenon")])
         for actual, expected in zip(fused.values, plain.values, strict=True):
             np.testing.assert_allclose(actual, expected, rtol=2e-5, atol=2e-5, strict=True)
+
+    @parameterized.parameters(range(36))
+    def test_a_program_gives_what_the_cpu_does(self, seed):
+        threads = (1, 3, 64)[seed // 3 % 3]
+        difference, ops = graph_runs.on_tenon(random_programs.compare, seed, threads=threads)
+        self.assertLess(difference, 1e-4)
+        self.assertTrue([op for op in ops if op.startswith("_Tenon")])

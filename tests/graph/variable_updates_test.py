@@ -68,6 +68,40 @@ class UpdatesTest(parameterized.TestCase):
         for actual, expected in zip([outside, *results, v], [1, 1, 3, 5, 16], strict=True):
             np.testing.assert_array_equal(actual, np.full(100, expected))
 
+    @parameterized.parameters("adam", "sgd")
+    def test_an_embedding_is_updated_without_a_second_table(self, name):
+        import keras
+
+        start, ids = normals((20000, 32))[0], np.int32([5, 19999, 5, 70])
+        results = []
+        for device in "CPU:0", "TENON:0":
+            with tf.device(device):
+                table, optimizer = tf.Variable(start), keras.optimizers.get(name)
+
+                @tf.function
+                def step(ids, table=table, optimizer=optimizer):
+                    with tf.GradientTape() as tape:
+                        loss = tf.reduce_sum(tf.sin(tf.gather(table.value(), ids)))
+                    optimizer.apply(tape.gradient(loss, [table]), [table])
+
+                for _ in range(2):
+                    step(ids)
+                tf.config.experimental.reset_memory_stats("TENON:0")
+                step(ids[::-1].copy())
+                memory = tf.config.experimental.get_memory_info("TENON:0")
+                results.append(table.numpy())
+        self.assertLess(memory["peak"] - memory["current"], start.nbytes / 4)
+        np.testing.assert_allclose(*results, atol=1e-6)
+
+    def test_an_eager_update_is_tuned_and_spares_earlier_reads(self):
+        v = tf.Variable(tf.ones(50))
+        before = v.read_value()
+        with tensorflow_tenon.trace() as trace:
+            v.assign_add(before * 3), v.assign_sub(before)
+        self.assertEqual(trace.routes("AssignAddVariableOp"), {"tuned"})
+        self.assertEqual(trace.routes("AssignSubVariableOp"), {"tuned"})
+        np.testing.assert_array_equal([before, v], [[1] * 50, [3] * 50])
+
     def test_two_variables_swap(self):
         a, b = tf.Variable(np.ones(600, np.float32)), tf.Variable(np.full(600, 2, np.float32))
 
@@ -91,7 +125,7 @@ class UpdatesTest(parameterized.TestCase):
 
         with tensorflow_tenon.trace() as trace:
             add_to_both(v.handle, tf.identity(v.handle), tf.ones(2))
-        self.assertEqual(_calls(trace, "_TenonUpdate"), 1)
+        self.assertEqual(trace.routes("_TenonUpdate"), {"tuned"})
         np.testing.assert_array_equal(v, [5, 6])
 
     def test_threads_lose_no_update(self):

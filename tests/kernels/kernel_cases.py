@@ -87,6 +87,7 @@ def conv2d(rng):
     ]
     # Enough images to be padded in groups, and enough channels for several slices of depth.
     shapes += [
+        (5, 3, 20, (21, 20), (3, 3), (21, 20), same),
         (70, 5, 17, (9, 8), (3, 3), (9, 8), same),
         (1, 130, 80, (6, 7), (3, 3), (6, 7), same),
     ]
@@ -208,6 +209,59 @@ def segment_sums(rng):
             yield "UnsortedSegmentSum", {"data": data, "segment_ids": ids, "num_segments": 30}
 
 
+_UNARY = """Abs Ceil Cos Elu Erf Erfc Exp Expm1 Floor IsFinite IsNan LeakyRelu Log Log1p LogSoftmax
+    Neg Reciprocal Relu Relu6 Rint Round Rsqrt Selu Sigmoid Sign Sin Softplus Softsign Sqrt Square
+    Tanh"""
+_BROADCASTING = """Add AddV2 Div DivNoNan Equal Greater GreaterEqual Less LessEqual Maximum Minimum
+    Mul MulNoNan NotEqual Pow RealDiv SquaredDifference Sub Xdivy Xlogy"""
+_GRADIENTS = """EluGrad LeakyReluGrad ReciprocalGrad Relu6Grad ReluGrad RsqrtGrad SeluGrad
+    SigmoidGrad SoftplusGrad SoftsignGrad SqrtGrad TanhGrad"""
+
+
+def _in_order(*values):
+    """Arguments that are passed by their position."""
+    return dict(enumerate(values))
+
+
+def unary(rng):
+    for shape in (3, 37), (1,), (70, 1100):
+        for op in _UNARY.split():
+            yield op, _in_order(3 * _normal(rng, *shape))
+
+
+def binary(rng):
+    for left, right in ((5, 37), (5, 37)), ((4, 1, 3), (9, 1)), ((300, 260), (260,)), ((9,), (1,)):
+        for op in _BROADCASTING.split() + _GRADIENTS.split() * (left == right):
+            x = np.round(4 * _normal(rng, *left)) / 4  # With zeros.
+            yield op, _in_order(x, np.round(4 * _normal(rng, *right)) / 4)
+        mask, other, x = rng.random(left) < 0.5, rng.random(right) < 0.5, _normal(rng, *left)
+        yield "LogicalAnd", _in_order(mask, other)
+        yield "LogicalOr", _in_order(mask, other)
+        yield "LogicalNot", _in_order(mask)
+        yield "SelectV2", _in_order(other, x, _normal(rng, *right))
+        for condition in mask, rng.random(len(x)) < 0.5, np.array(True):
+            yield "Select", _in_order(condition, x, -x)
+        yield "AddN", {"inputs": [x, _normal(rng, *left), x]}
+
+
+def casts(rng):
+    x = 100 * _normal(rng, 7, 91)
+    for dtype in "float64", "float16", "bool":
+        yield "Cast", {"x": np.where(x > 0, x, 0), "DstT": dtype}
+    for dtype in "float64", "float16", "bool", "int8", "uint8", "int16", "int32", "int64":
+        yield "Cast", {"x": np.clip(x, 0, 99).astype(dtype), "DstT": "float32"}
+
+
+def reductions(rng):
+    for _ in range(12):
+        shape = [_size(rng, 2, 65) for _ in range(rng.integers(2, 4))]
+        x, axes = _normal(rng, *shape), rng.permutation(len(shape))[: rng.integers(1, 4)]
+        for op in "Max", "Mean", "Min", "Sum":
+            yield op, {"input": x, "axis": axes, "keep_dims": bool(rng.integers(2))}
+        yield "BiasAdd", {"value": x, "bias": _normal(rng, shape[-1])}
+        yield "BiasAddGrad", {"out_backprop": x}
+
+
 def random_uniform(rng):
     for shape in [], [1], [3, 21], [64], [65], [300, 7, 101]:
         key, counter = (rng.integers(0, 2**64, size, np.uint64) for size in (1, 2))
@@ -229,6 +283,10 @@ FAMILIES = {
         rearrangements,
         strided_slices,
         segment_sums,
+        unary,
+        binary,
+        casts,
+        reductions,
         random_uniform,
     )
 }

@@ -38,7 +38,8 @@ def run(cases):
         tensors = map_floats(to_tensor, arguments)
         with tensorflow_tenon.trace() as trace:
             try:
-                value = np.array(getattr(tf.raw_ops, op)(**tensors))
+                ordered = [tensors.pop(i) for i in range(len(tensors)) if i in tensors]
+                value = np.array(getattr(tf.raw_ops, op).__wrapped__(*ordered, **tensors))
             except (tf.errors.OpError, ValueError) as error:
                 value = type(error).__name__
         for tensor, array in held:
