@@ -100,7 +100,7 @@ void Map(const float* a, const float* b, const float* c, unsigned repeats, int64
   DO(Selu, 1, 16, kBroadcast,                                                                      \
      hn::IfThenElse(IsNegative(a), Mul(Splat(kSeluAlpha), Expm1(a)), Mul(Splat(kSeluScale), a)))   \
   DO(SeluGrad, 2, 2, kEqual,                                                                       \
-     Mul(a, hn::IfThenElse(IsNegative(b), Add(b, Splat(kSeluAlpha)), Splat(kSeluScale))))          \
+     Mul(a, hn::IfThenElse(hn::Ge(b, Splat(0)), Splat(kSeluScale), Add(b, Splat(kSeluAlpha)))))    \
   DO(Sigmoid, 1, 16, kBroadcast, Sigmoid(a))                                                       \
   DO(SigmoidGrad, 2, 2, kEqual, Mul(b, Mul(a, Sub(Splat(1), a))))                                  \
   DO(Sign, 1, 2, kBroadcast, OrNaN(Sub(Number(IsPositive(a)), Number(IsNegative(a))), a, a))       \

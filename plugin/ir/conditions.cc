@@ -28,7 +28,7 @@ int Conditions::Of(const Node& node) {
   // A loop that was entered is left, unless a branch stands before its Exit.
   if (IsOneOf(node, {"Exit", "RefExit"})) {
     const Node& source = *node.inputs[0].node;
-    const bool is_plain = IsOneOf(source, {"Switch", "RefSwitch"}) && !node.has_controls() &&
+    const bool is_plain = IsOneOf(source, {"Switch", "RefSwitch"}) && condition == OfEdge(node.inputs[0]) &&
                           source.inputs[1].node->op == "LoopCond" && outside_.count(source.condition);
     return is_plain ? outside_[source.condition] : sets_.Only("left " + node.name);
   }

@@ -64,6 +64,17 @@ TEST_CASE("a loop is in a region whole, or only its body's pieces are") {
   }
 }
 
+TEST_CASE("what a loop reads is not in one region with what follows the loop") {
+  GraphWriter g;
+  // It is ready late, and reaches the Exit only through a back edge.
+  const Edge x = g.Argument(), read = g.Op("Exp", {Outside(g, {g.Op("Neg", {Outside(g, {x})})})});
+  const Edge after = g.Op("Mul", {g.Loop(g.Integer(3), {x}, {read}, [&](Edge, auto& variables, auto& invariants) {
+    return std::vector{Outside(g, {variables[0], invariants[0]})};
+  })[0], read});
+  const Regions regions = RegionsOf(g);
+  CHECK((regions.count({read.node}) && regions.count({after.node})));
+}
+
 TEST_CASE("nested loops become nested nodes") {
   GraphWriter g;
   const Edge x = g.Argument();

@@ -76,6 +76,19 @@ struct Outline {
         if (source != &user) user.inputs.push_back({source, is_loop ? std::min(input.port, 0) : input.port});
       }
     }
+    for (size_t i = 0; i < whole.size(); ++i) {
+      if (whole[i] < 0) AddGate(frames.list[i], stand_ins);
+    }
+  }
+
+  // Each Exit may depend on any Enter, through back edges, which levels do not follow.
+  void AddGate(const Frame& frame, const std::vector<Node*>& stand_ins) {
+    Node& gate = graph.Add("gate", "NoOp");
+    members.emplace_back();
+    for (const Node* node : frame.nodes) {
+      if (ir::IsOneOf(*node, {"Enter", "RefEnter"})) gate.inputs.push_back({stand_ins[node->id], Edge::kControl});
+      if (ir::IsOneOf(*node, {"Exit", "RefExit"})) stand_ins[node->id]->inputs.push_back({&gate, Edge::kControl});
+    }
   }
 
   Node& AddLoop(const Node& enter) {

@@ -107,6 +107,7 @@ struct CallStep {
   const ir::Node* node;
   std::vector<FallbackInput> fallback;
   bool is_result_seen;  // By TensorFlow.
+  bool is_check;        // Whether it has no result, and TensorFlow's kernel only raises its error.
   std::optional<FusedLoop> activation = {};  // Runs on each finished piece of the output.
 };
 

@@ -51,7 +51,7 @@ class StepWriter {
 
   Step CallOf(int id, const Value& value) {
     Step step;
-    CallStep call{value.step, {}, buffers.AddressOf({id}), -1, {}, value.high, value.node, value.fallback, value.is_tensor};
+    CallStep call{value.step, {}, buffers.AddressOf({id}), -1, {}, value.high, value.node, value.fallback, value.is_tensor, value.index == Value::kCheckCall};
     Write(step, id);
     for (const View& operand : value.operands) call.inputs.push_back(Read(step, operand));
     for (int term = 0; term < kTermCount; ++term) {

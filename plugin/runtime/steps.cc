@@ -93,7 +93,7 @@ bool Execution::RunOnHost(const plan::CallStep& step, const kernels::Call& call)
     if (input.constant || !tensor->bytes()) continue;
     input.operand < 0 ? std::memset(tensor->data, 0, tensor->bytes()) : std::memcpy(tensor->data, call.inputs[input.operand], tensor->bytes());
   }
-  if (!backend_.RunHost(*step.node, inputs, outputs, Backend::HostRun::kFallback)) return false;
+  if (!backend_.RunHost(*step.node, inputs, outputs, step.is_check ? Backend::HostRun::kStep : Backend::HostRun::kFallback)) return false;
   if (outputs[0]->type != step.kernel->type || outputs[0]->shape != step.kernel->shape) {
     backend_.Fail(*step.node, "TensorFlow's kernel gave " + Describe(outputs[0]->type, outputs[0]->shape) +
                                   " where the tuned kernel expected " + Describe(step.kernel->type, step.kernel->shape));

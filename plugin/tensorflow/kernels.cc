@@ -35,10 +35,12 @@ class TunedOp final : public tf::OpKernel, public TunedFront {
   }
 
   void Compute(tf::OpKernelContext* context) override {
-    {
+    // A collective adds with such a kernel, and counts on its writing over a given input.
+    const int* const reserved = context->params()->forward_from_array;
+    if (!reserved || !num_outputs() || reserved[0] == tf::OpKernelContext::Params::kNoReservation) {
       std::vector<TensorPtr> arguments(num_inputs()), results;
       for (int i = 0; i < num_inputs(); ++i) {
-        const bool is_free = context->input(i).RefCountIsOne() && !context->params()->forward_from_array;
+        const bool is_free = context->input(i).RefCountIsOne();
         const std::shared_ptr<HostTensor> input = Wrap(context->input(i));
         input->is_lent = is_free;
         arguments[i] = input;

@@ -32,7 +32,8 @@ class VariablesTest(parameterized.TestCase):
             "ResourceScatterSub",
             "ReadVariableOp",
         ]:
-            self.assertEqual(trace.routes(op), {"host"}, op)
+            is_tuned = op == "AssignAddVariableOp" and variable.dtype == tf.float32
+            self.assertEqual(trace.routes(op), {"tuned" if is_tuned else "host"}, op)
 
     def test_the_last_reference_frees_the_memory(self):
         before = in_use()

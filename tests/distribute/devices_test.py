@@ -34,7 +34,7 @@ def hold_a_variable(device):
 
 def peaks_of_a_product(device):
     with tf.device(device):
-        x = tf.ones((300, 300))
+        x = tf.ones((900, 900))
         for name in DEVICES:
             tf.config.experimental.reset_memory_stats(name)
         before = in_use()
@@ -140,7 +140,7 @@ class DevicesTest(parameterized.TestCase):
         np.testing.assert_array_equal(held >> 12, np.eye(3)[index] * 256)
         self.assertLess(abs(left).max(), 1 << 12)
         peaks = with_three_devices(peaks_of_a_product, DEVICES[index])
-        self.assertGreater(peaks[index], 300 * 300 * 4)  # The result, and packed panels.
+        self.assertGreater(peaks[index], 900 * 900 * 4)  # The result, and packed panels.
         self.assertEqual(peaks.sum(), peaks[index])
 
     def test_each_has_its_own_limit(self):

@@ -82,7 +82,7 @@ class KerasTest(absltest.TestCase):
         stack = [layers.Conv2D(4, 3, **first), layers.MaxPooling2D(**first)]
         return train(stack + [layers.BatchNormalization(1)], data(4, 2, 6, 6))
 
-    @same_as_stock("TensorListStack")
+    @same_as_stock("_TenonMatMul")
     def test_masked_recurrent_layers():
         stack = [
             layers.Embedding(6, 3, mask_zero=True),

@@ -87,7 +87,7 @@ def fused_with_a_head(name):
 
 
 def powers():
-    return tf.function(lambda x: [x**3.0, tf.sin(tf.math.log1p(x))])(np.abs(data(64)))
+    return tf.function(lambda x: [x**3.0, tf.sinh(tf.math.asinh(x))])(np.abs(data(64)))
 
 
 def _has_onednn():
@@ -116,9 +116,9 @@ class OneDnnTest(parameterized.TestCase):
         compare(volumes, compiled, on_device=" ".join(ops), onednn=False)
 
     @parameterized.parameters(
-        ("grouped", "_TenonConv2D"), ("depthwise_uneven_strides", "_TenonDepthwiseConv2dNative")
+        ("grouped", "Conv2D"), ("depthwise_uneven_strides", "DepthwiseConv2dNative")
     )
-    def test_a_fused_op_whose_head_is_stocks_says_so(self, name, op):
+    def test_a_convolution_that_is_stocks_says_so(self, name, op):
         trace = compare(fused_with_a_head, name, on_device=op, onednn=True)
         self.assertEqual(trace.routes(op), {"host"})
 

@@ -71,7 +71,7 @@ class SessionsTest(absltest.TestCase):
         chosen = tf.cond(flag, lambda: v1.assign(variable, variable[::-1]), lambda: variable)
         return before, session.run(chosen, {flag: True}), session.run(variable)
 
-    @same_as_stock("Sin")
+    @same_as_stock("Sin?")
     @old_control_flow
     @in_session
     def test_old_loops_and_their_gradients(session):
@@ -114,7 +114,7 @@ class SessionsTest(absltest.TestCase):
         coordinator.join(threads)
         return result
 
-    @same_as_stock("Sin")
+    @same_as_stock("Sin?")
     @in_session
     def test_handles_partial_runs_and_callables(session):
         a, b = v1.placeholder(tf.float32), v1.placeholder(tf.float32)
@@ -150,7 +150,7 @@ class SessionsTest(absltest.TestCase):
                 first.run(variable.initializer)
                 return first.run(variable), outcome(second.run, variable)
 
-    @same_as_stock("Sin")
+    @same_as_stock("Sin?")
     def test_imported_frozen_graph():
         with tf.Graph().as_default() as graph, v1.Session() as session:
             x = v1.placeholder(tf.float32, [2, 3], "x")

@@ -121,6 +121,8 @@ class Program:
 
     def host_op(self, pick):
         tf, x = self.tf, self.whole(pick())
+        if self.chance(0.25):  # No region can hold this op, nor a loop that has it.
+            return x + tf.stop_gradient(tf.raw_ops.DeepCopy(x=tf.stop_gradient(x))) * 0.1
         if self.chance(0.6):
             return self.choose([tf.atan, lambda x: tf.cumsum(x, 1) / self.width])(x)
         # Its shape depends on values, so a plan ends here.

@@ -23,7 +23,10 @@ def _loop(start, enter, merge, switch, advance, leave, step):
 
 
 def _value_loop(ops):
-    return _loop(0.5, raw.Enter, raw.Merge, raw.Switch, raw.NextIteration, raw.Exit, tf.add)
+    def step(x, one):  # With an op that keeps a region from taking the loop over.
+        return raw.DeepCopy(x=x) + one
+
+    return _loop(0.5, raw.Enter, raw.Merge, raw.Switch, raw.NextIteration, raw.Exit, step)
 
 
 def _reference_loop(ops):
