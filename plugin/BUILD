@@ -19,12 +19,12 @@ tf_shared_library(
         "tenon_*",
     ],
     deps = [
-        "//plugin/runtime:weight_cache",
         "//plugin/compute:isa",
         "//plugin/compute:peak",
         "//plugin/compute:winograd",
         "//plugin/device:stream_executor",
         "//plugin/plan",
+        "//plugin/runtime:weight_cache",
         "//plugin/settings",
         "//plugin/trace",
     ],

@@ -3,20 +3,20 @@
 #include <cstring>
 #include <string>
 
-#include "plugin/runtime/dlpack.h"
 #include "plugin/check/adapter.h"
 #include "plugin/compute/isa.h"
 #include "plugin/compute/peak.h"
 #include "plugin/compute/winograd.h"
 #include "plugin/device/device.h"
 #include "plugin/device/stream_executor.h"
-#include "plugin/tensorflow/executor.h"
-#include "plugin/tensorflow/optimizer.h"
 #include "plugin/host/xla.h"
-#include "plugin/tensorflow/kernels.h"
-#include "plugin/plan/rules.h"
 #include "plugin/placement/passes.h"
+#include "plugin/plan/rules.h"
+#include "plugin/runtime/dlpack.h"
 #include "plugin/settings/settings.h"
+#include "plugin/tensorflow/executor.h"
+#include "plugin/tensorflow/kernels.h"
+#include "plugin/tensorflow/optimizer.h"
 #include "plugin/trace/profiler.h"
 #include "plugin/trace/trace.h"
 

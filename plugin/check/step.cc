@@ -20,7 +20,8 @@ struct StepOp : Op {
 
 }  // namespace
 
-std::string RunStep(const std::string& type, const std::string& node, const std::function<void()>& step) {
+std::string RunStep(const std::string& type, const std::string& node,
+                    const std::function<void()>& step) {
   if (!enabled) {
     step();
     return "";

@@ -9,7 +9,8 @@
 namespace tenon::check {
 
 // Runs the step as an op of that type and name. Returns the first report, or "".
-std::string RunStep(const std::string& type, const std::string& node, const std::function<void()>& step);
+std::string RunStep(const std::string& type, const std::string& node,
+                    const std::function<void()>& step);
 
 }  // namespace tenon::check
 

@@ -60,8 +60,8 @@ cc_library(
         ":gemm",
         ":layout",
         ":phases",
-        ":workers",
         ":winograd",
+        ":workers",
     ],
 )
 

@@ -93,7 +93,8 @@ void AddPatches(const Window& w, const float* patches, int64_t y, float* image) 
   for (int64_t ty = w.y.FirstTap(y); ty < w.y.EndTap(y); ++ty) {
     for (int64_t tx = 0; tx < w.x.taps; ++tx) {
       const int64_t first = w.x.FirstOutput(tx), count = w.x.EndOutput(tx) - first;
-      const int64_t pixel = (w.y.First(y) + ty * w.y.dilation) * w.x.input + w.x.First(first) + tx * w.x.dilation;
+      const int64_t pixel =
+          (w.y.First(y) + ty * w.y.dilation) * w.x.input + w.x.First(first) + tx * w.x.dilation;
       for (int64_t channel = 0; channel < c && count > 0; ++channel) {
         const float* from = patches + first * patch + (ty * w.x.taps + tx) * c + channel;
         float* to = image + pixel * c + channel;
@@ -118,8 +119,10 @@ void InputGradientByPatches(const Workers& workers, const Window& w, const float
       std::fill_n(result, w.input_pixels() * c, 0.f);
       for (int64_t top = 0; top < w.y.output; top += band) {
         const int64_t pixels = std::min(band, w.y.output - top) * w.x.output;
-        const float* gradient = output_gradient + (image * w.output_pixels() + top * w.x.output) * features;
-        Multiply(workers.Serial(), {Matrix::RowMajor(gradient, pixels, features), transposed, patches.get(), Axis(pixels, patch), packed.get()});
+        const float* gradient =
+            output_gradient + (image * w.output_pixels() + top * w.x.output) * features;
+        Multiply(workers.Serial(), {Matrix::RowMajor(gradient, pixels, features), transposed,
+                                    patches.get(), Axis(pixels, patch), packed.get()});
         for (int64_t y = top; (y - top) * w.x.output < pixels; ++y)
           AddPatches(w, &patches[(y - top) * w.x.output * patch], y, result);
       }

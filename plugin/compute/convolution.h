@@ -8,8 +8,8 @@
 
 #include "plugin/compute/axis.h"
 #include "plugin/compute/epilogue.h"
-#include "plugin/compute/workers.h"
 #include "plugin/compute/window.h"
+#include "plugin/compute/workers.h"
 
 namespace tenon {
 

@@ -5,8 +5,8 @@
 #define TENON_PLUGIN_COMPUTE_DEPTHWISE_H_
 
 #include "plugin/compute/epilogue.h"
-#include "plugin/compute/workers.h"
 #include "plugin/compute/window.h"
+#include "plugin/compute/workers.h"
 
 namespace tenon {
 

@@ -32,8 +32,9 @@ constexpr int64_t SizeOf(DType type) {
 }
 
 constexpr const char* NameOf(DType type) {
-  constexpr const char* kNames[] = {"float", "double", "half",  "bfloat16", "bool",    "int8", "uint8",
-                                    "int16", "int32",  "int64", "uint64", "resource", "variant", "other"};
+  constexpr const char* kNames[] = {"float",  "double",   "half",    "bfloat16", "bool",
+                                    "int8",   "uint8",    "int16",   "int32",    "int64",
+                                    "uint64", "resource", "variant", "other"};
   return kNames[static_cast<int>(type)];
 }
 

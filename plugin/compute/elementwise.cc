@@ -30,7 +30,8 @@ HWY_INLINE V OrNaN(V value, V a, V b) {
 }
 
 template <int kArity, V (*kFunction)(V, V, V)>
-void Map(const float* a, const float* b, const float* c, unsigned repeats, int64_t count, float* result) {
+void Map(const float* a, const float* b, const float* c, unsigned repeats, int64_t count,
+         float* result) {
   if constexpr (kArity < 2) b = a;
   if constexpr (kArity < 3) c = a;
   const auto step = [&](int i) HWY_ATTR { return i < kArity && !(repeats >> i & 1) ? Lanes() : 0; };
@@ -133,7 +134,8 @@ TENON_OWN_FUNCTIONS(TENON_DEFINE)
 const Elementwise* FindFunction(std::string_view name) {
 #define TENON_ROW(name, arity, cost, shapes, ...) \
   {#name, arity, cost, Elementwise::shapes, Map<arity, Apply##name>},
-  static constexpr Elementwise kRows[] = {TENON_FUNCTIONS(TENON_ROW) TENON_OWN_FUNCTIONS(TENON_ROW)};
+  static constexpr Elementwise kRows[] = {TENON_FUNCTIONS(TENON_ROW)
+                                              TENON_OWN_FUNCTIONS(TENON_ROW)};
   for (const Elementwise& row : kRows) {
     if (row.name == name) return &row;
   }

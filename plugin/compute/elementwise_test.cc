@@ -32,7 +32,8 @@ TEST_CASE("elementary functions are within four units in the last place") {
     x.insert(x.end(), {0, 1e-30f, 200, -200, -1, 2.5f, 3e4f, 1e30f, INFINITY, -INFINITY, kNaN});
     for (const auto& function : functions) {
       CAPTURE(std::string(function.first));
-      Elementwise::Find(function.first)->function(x.data(), nullptr, nullptr, 0, x.size(), y.data());
+      Elementwise::Find(function.first)
+          ->function(x.data(), nullptr, nullptr, 0, x.size(), y.data());
       int wrong = 0;
       for (size_t i = 0; i < x.size(); ++i) {
         const double exact = function.second(x[i]);
@@ -47,7 +48,8 @@ TEST_CASE("elementary functions are within four units in the last place") {
 
 TEST_CASE("powers are the C library's, to the last place") {
   OnEveryIsa([](const Workers&, Random& random) {
-    std::vector<float> numbers = {0, -0.f, 1, -1, 2, -2, 3, -3, 0.5f, -0.5f, 0.999f, 1e4f, -1e9f, INFINITY, -INFINITY, kNaN};
+    std::vector<float> numbers = {0,    -0.f,  1,      -1,   2,     -2,       3,         -3,
+                                  0.5f, -0.5f, 0.999f, 1e4f, -1e9f, INFINITY, -INFINITY, kNaN};
     for (const float number : random.Floats(40)) numbers.push_back(20 * number);
     std::vector<float> x, y;
     for (const float base : numbers) {
@@ -59,8 +61,10 @@ TEST_CASE("powers are the C library's, to the last place") {
     int wrong = 0;
     for (size_t i = 0; i < x.size(); ++i) {
       const float exact = std::pow(double{x[i]}, double{y[i]});
-      const bool close = z[i] == exact || std::abs(z[i] - exact) <= 0x1p-23 * std::abs(exact) + 2e-45;
-      wrong += std::isnan(exact) ? !std::isnan(z[i]) : !close || std::signbit(z[i]) != std::signbit(exact);
+      const bool close =
+          z[i] == exact || std::abs(z[i] - exact) <= 0x1p-23 * std::abs(exact) + 2e-45;
+      wrong += std::isnan(exact) ? !std::isnan(z[i])
+                                 : !close || std::signbit(z[i]) != std::signbit(exact);
     }
     CHECK(wrong == 0);
   });

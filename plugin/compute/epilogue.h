@@ -26,8 +26,10 @@ struct Epilogue {
   // The same epilogue for the part of the result that starts at `offset`, in `column`.
   Epilogue At(int64_t offset, int64_t column) const {
     const auto move = [](const float* data, int64_t by) { return data ? data + by : nullptr; };
-    return {move(bias, column),     move(center, column), move(scale, column), move(shift, column),
-            move(residual, offset), high,                 move(addend, offset), on_finished};
+    return {move(bias, column),     move(center, column),
+            move(scale, column),    move(shift, column),
+            move(residual, offset), high,
+            move(addend, offset),   on_finished};
   }
 
   // One for each column.

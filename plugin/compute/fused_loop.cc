@@ -187,16 +187,20 @@ class Task {
 
   void LoadNumberedRows(size_t i) {
     const Access& access = loop_.loads[i].from;
-    const auto* numbers = static_cast<const int32_t*>(buffers_[loop_.loads[i].row_numbers]) + index_[0];
+    const auto* numbers =
+        static_cast<const int32_t*>(buffers_[loop_.loads[i].row_numbers]) + index_[0];
     float* const tile = TileMemory(loop_.load_tiles[i]);
     registers_[i] = tile;
     // Most rows of a sparse gradient are the same zeros, which the tile before has left in place.
-    const auto* before = reinterpret_cast<const int32_t*>(std::exchange(loaded_[i], reinterpret_cast<const char*>(numbers)));
+    const auto* before = reinterpret_cast<const int32_t*>(
+        std::exchange(loaded_[i], reinterpret_cast<const char*>(numbers)));
     if (loop_.tile_counts[1] > 1) before = nullptr;
     if (before && std::memcmp(before, numbers, rows_ * sizeof *numbers) == 0) return;
     for (int64_t row = 0; row < rows_; ++row) {
       if (before && before[row] == numbers[row]) continue;
-      std::memcpy(tile + row * columns_, Address(access, numbers[row] * access.strides[0] + index_[1]), columns_ * sizeof(float));
+      std::memcpy(tile + row * columns_,
+                  Address(access, numbers[row] * access.strides[0] + index_[1]),
+                  columns_ * sizeof(float));
     }
   }
 
@@ -210,7 +214,8 @@ class Task {
       const auto apply = [&](float* to) {
         const int* from = instruction.registers;
         *result = to;
-        instruction.code(registers[from[0]], registers[from[1]], registers[from[2]], instruction.repeats, count, to);
+        instruction.code(registers[from[0]], registers[from[1]], registers[from[2]],
+                         instruction.repeats, count, to);
       };
       if (!instruction.code) {
         Reduce(instruction);
@@ -221,7 +226,8 @@ class Task {
       } else {
         apply(TileMemory(instruction.tile));
         const Walk walk{rows_, columns_, store.strides[rank_ - 2], store.strides[rank_ - 1]};
-        functions_.store[static_cast<int>(store.type)](*result, walk, Address(store, Offset(store)));
+        functions_.store[static_cast<int>(store.type)](*result, walk,
+                                                       Address(store, Offset(store)));
       }
       ++result;
     }
@@ -249,7 +255,8 @@ class Task {
   void AddFewRows(size_t sum, const float* data, double* sums) {
     Accumulator& accumulator = accumulators_[sum];
     float* const narrow = TileMemory(loop_.tiles + sum);
-    if (accumulator.narrow_sums != sums || accumulator.narrow_terms + rows_ > kNarrowTerms) Widen(sum);
+    if (accumulator.narrow_sums != sums || accumulator.narrow_terms + rows_ > kNarrowTerms)
+      Widen(sum);
     if (!accumulator.narrow_terms) std::fill_n(narrow, columns_, 0.f);
     functions_.add_rows(data, rows_, columns_, narrow);
     accumulator.narrow_sums = sums;
@@ -353,7 +360,8 @@ void FusedLoop::RunRange(const Workers& workers, void* const* buffers, int64_t b
                          int64_t end) const {
   const TaskLayout layout(*this, tile_count);
   alignas(64) float stack[kStackFloats];
-  const Scratch heap = layout.floats <= kStackFloats ? NoScratch() : workers.Allocate(layout.floats);
+  const Scratch heap =
+      layout.floats <= kStackFloats ? NoScratch() : workers.Allocate(layout.floats);
   if (layout.floats > kStackFloats && !heap) return;
   Task(*this, layout, buffers, 0, heap ? heap.get() : stack).RunRange(begin, end);
 }

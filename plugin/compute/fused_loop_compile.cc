@@ -60,7 +60,8 @@ bool HoldsTiles(const FusedLoop& loop, const FusedLoop::Access& access) {
 // Gives each result a tile, reusing those whose value has had its last use.
 void AssignTiles(FusedLoop& loop) {
   for (const FusedLoop::Load& load : loop.loads)
-    loop.load_tiles.push_back(load.row_numbers < 0 && HoldsTiles(loop, load.from) ? -1 : loop.tiles++);
+    loop.load_tiles.push_back(load.row_numbers < 0 && HoldsTiles(loop, load.from) ? -1
+                                                                                  : loop.tiles++);
   const int first = static_cast<int>(loop.loads.size());
   const int count = static_cast<int>(loop.instructions.size());
   std::vector<int> last_use(first + count, -1), free;
@@ -72,7 +73,8 @@ void AssignTiles(FusedLoop& loop) {
     for (const int argument : instruction.arguments) {
       if (argument < first || last_use[argument] != i) continue;
       last_use[argument] = count;  // An argument that is named twice is freed once.
-      if (const int tile = loop.instructions[argument - first].tile; tile >= 0) free.push_back(tile);
+      if (const int tile = loop.instructions[argument - first].tile; tile >= 0)
+        free.push_back(tile);
     }
     if (!instruction.function ||
         (instruction.target >= 0 && HoldsTiles(loop, loop.stores[instruction.target]))) {
@@ -90,7 +92,8 @@ void Link(FusedLoop& loop) {
     for (size_t i = 0; i < instruction.arguments.size(); ++i) {
       const size_t argument = instruction.arguments[i];
       instruction.registers[i] = static_cast<int>(argument);
-      if (argument < loop.loads.size() && loop.Repeats(loop.loads[argument])) instruction.repeats |= 1 << i;
+      if (argument < loop.loads.size() && loop.Repeats(loop.loads[argument]))
+        instruction.repeats |= 1 << i;
     }
   }
 }
@@ -100,7 +103,8 @@ int64_t CostOfElement(const FusedLoop& loop) {
   for (const FusedLoop::Instruction& instruction : loop.instructions)
     arithmetic += instruction.function ? instruction.function->cost : 2;
   for (const FusedLoop::Load& load : loop.loads)
-    traffic += load.from.strides.back() && (loop.sizes.end()[-2] == 1 || load.from.strides.end()[-2]);
+    traffic +=
+        load.from.strides.back() && (loop.sizes.end()[-2] == 1 || load.from.strides.end()[-2]);
   return traffic + arithmetic / kMemoryCost;
 }
 

@@ -276,7 +276,7 @@ void Multiply(const Workers& workers, const Product& product) {
       MultiplySlices(workers.Serial(), partial, panels, Grid(m, panels, 1, 1),
                      Range::Part(panels.slices, part, count));
     });
-    if (product.epilogue.on_finished) (*product.epilogue.on_finished)(product.c, m * n);
+    if (product.epilogue.on_finished) (*product.epilogue.on_finished)(product.c, m* n);
     return;
   }
 

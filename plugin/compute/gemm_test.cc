@@ -25,7 +25,8 @@ void CheckProduct(const Workers& workers, Random& random, int64_t m, int64_t k, 
   product.packed_b = packed.get();
   if (options & 8)
     product.epilogue = {columns.data(), columns.data(),  columns.data(),
-                        columns.data(), residual.data(), 1, residual.data()};
+                        columns.data(), residual.data(), 1,
+                        residual.data()};
   if (n == 1 && !packed) {
     REQUIRE(SuitsColumn(product.a, product.b, product.c_rows));
     MultiplyByColumn(workers, product, {});

@@ -2,8 +2,8 @@
 
 #include <utility>
 
-#include "plugin/compute/workers.h"
 #include "plugin/compute/simd.h"
+#include "plugin/compute/workers.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "plugin/compute/gemm_tiles.cc"

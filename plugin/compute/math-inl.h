@@ -127,14 +127,18 @@ HWY_INLINE V OrByLane(Mask usual, V value, V a, V b, Function function) {
 }
 
 // Highway reduces an angle accurately up to 39,000, and without a fused multiply-add a little less.
-HWY_INLINE auto IsUsualAngle(V x) { return hn::Lt(hn::Abs(x), Splat(HWY_NATIVE_FMA ? 30000 : 100)); }
+HWY_INLINE auto IsUsualAngle(V x) {
+  return hn::Lt(hn::Abs(x), Splat(HWY_NATIVE_FMA ? 30000 : 100));
+}
 
 HWY_INLINE V Sin(V x) {
-  return OrByLane(IsUsualAngle(x), hn::Sin(D(), x), x, x, [](float a, float) { return std::sin(a); });
+  return OrByLane(IsUsualAngle(x), hn::Sin(D(), x), x, x,
+                  [](float a, float) { return std::sin(a); });
 }
 
 HWY_INLINE V Cos(V x) {
-  return OrByLane(IsUsualAngle(x), hn::Cos(D(), x), x, x, [](float a, float) { return std::cos(a); });
+  return OrByLane(IsUsualAngle(x), hn::Cos(D(), x), x, x,
+                  [](float a, float) { return std::cos(a); });
 }
 
 // exp(y log |x|) in float64, since the exponential magnifies the logarithm's rounding.
@@ -148,8 +152,9 @@ HWY_INLINE V Pow(V x, V y) {
     const auto limit = hn::Set(wide, 200);  // Past the range of float32.
     return hn::DemoteTo(half, hn::Exp(wide, hn::Min(limit, hn::Max(hn::Neg(limit), exponent))));
   };
-  const V size = hn::Combine(D(), power(hn::PromoteUpperTo(wide, base), hn::PromoteUpperTo(wide, y)),
-                             power(hn::PromoteLowerTo(wide, base), hn::PromoteLowerTo(wide, y)));
+  const V size =
+      hn::Combine(D(), power(hn::PromoteUpperTo(wide, base), hn::PromoteUpperTo(wide, y)),
+                  power(hn::PromoteLowerTo(wide, base), hn::PromoteLowerTo(wide, y)));
   const V of_zero = hn::IfThenElse(hn::Lt(y, Splat(0)), Splat(Epilogue::kInfinity),
                                    hn::IfThenElseZero(hn::Eq(y, Splat(0)), Splat(1)));
   const V halved = hn::Mul(y, Splat(0.5f));

@@ -6,8 +6,8 @@
 #include <cstdint>
 #include <functional>
 
-#include "plugin/compute/workers.h"
 #include "plugin/compute/window.h"
+#include "plugin/compute/workers.h"
 
 namespace tenon {
 

@@ -3,8 +3,8 @@
 #ifndef TENON_PLUGIN_COMPUTE_POOL_H_
 #define TENON_PLUGIN_COMPUTE_POOL_H_
 
-#include "plugin/compute/workers.h"
 #include "plugin/compute/window.h"
+#include "plugin/compute/workers.h"
 
 namespace tenon {
 

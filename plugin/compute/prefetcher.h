@@ -24,8 +24,8 @@ class Prefetcher {
     fetched_ = target_;
     const auto add = [&](const FusedLoop::Access& access) {
       if (count_ == kMostStreams || !IsWhole(loop, access)) return;
-      const float* data =
-          static_cast<const float*>(buffers[access.buffer]) + access.offset + block * access.block_step;
+      const float* data = static_cast<const float*>(buffers[access.buffer]) + access.offset +
+                          block * access.block_step;
       if (!std::count(streams_, streams_ + count_, data)) streams_[count_++] = data;
     };
     for (const FusedLoop::Load& load : loop.loads) {
@@ -39,7 +39,8 @@ class Prefetcher {
   }
 
   void BeforeInstruction() {
-    for (const int64_t end = std::min(fetched_ + share_, target_); fetched_ < end; fetched_ += kLine) {
+    for (const int64_t end = std::min(fetched_ + share_, target_); fetched_ < end;
+         fetched_ += kLine) {
 #pragma clang loop unroll(disable)
       for (int i = 0; i < count_; ++i) __builtin_prefetch(streams_[i] + fetched_);
     }

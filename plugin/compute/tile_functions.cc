@@ -68,7 +68,9 @@ void SumAcross(const float* data, int64_t rows, int64_t columns, double* sums, i
 }
 
 // Keeps a NaN, as TensorFlow's Max does.
-HWY_INLINE V Larger(V a, V b) { return hn::IfThenElse(hn::IsEitherNaN(a, b), Add(a, b), hn::Max(a, b)); }
+HWY_INLINE V Larger(V a, V b) {
+  return hn::IfThenElse(hn::IsEitherNaN(a, b), Add(a, b), hn::Max(a, b));
+}
 HWY_INLINE void Raise(double& largest, float value) {
   largest = value > largest || value != value ? value : largest;
 }
@@ -96,14 +98,16 @@ void MaxAcross(const float* data, int64_t rows, int64_t columns, double* largest
 }
 
 template <typename T>
-constexpr bool kIsShortFloat = std::is_same_v<T, hwy::float16_t> || std::is_same_v<T, hwy::bfloat16_t>;
+constexpr bool kIsShortFloat =
+    std::is_same_v<T, hwy::float16_t> || std::is_same_v<T, hwy::bfloat16_t>;
 
 template <typename T>
 HWY_INLINE float ToFloat(T value) {
   if constexpr (std::is_same_v<T, hwy::float16_t>) {
     // Without the instruction, Highway takes the largest exponent for an ordinary one.
     const uint32_t bits = hwy::BitCastScalar<uint16_t>(value);
-    if ((bits & 0x7c00) == 0x7c00) return hwy::BitCastScalar<float>(bits >> 15 << 31 | 0x7f800000 | (bits & 0x3ff) << 13);
+    if ((bits & 0x7c00) == 0x7c00)
+      return hwy::BitCastScalar<float>(bits >> 15 << 31 | 0x7f800000 | (bits & 0x3ff) << 13);
   }
   return hwy::ConvertScalarTo<float>(value);
 }
@@ -119,9 +123,8 @@ void LoadAs(const void* data, const Walk& walk, float* to) {
     } else if (step != 1) {
       for (int64_t j = 0; j < columns; ++j) to[j] = ToFloat(from[j * step]);
     } else if constexpr (std::is_same_v<T, float>) {
-      ForEachVector(columns, [&](int64_t j, auto access) HWY_ATTR {
-        Whole().Store(access.Load(from + j), to + j);
-      });
+      ForEachVector(columns, [&](int64_t j, auto access)
+                                 HWY_ATTR { Whole().Store(access.Load(from + j), to + j); });
     } else if constexpr (kIsShortFloat<T> && HWY_TARGET != HWY_SSE2) {
       const hn::Rebind<T, D> narrow;
       for (int64_t j = 0; j < columns; j += Lanes())
@@ -158,9 +161,8 @@ void StoreAs(const float* from, const Walk& walk, void* data) {
     if (step != 1) {
       for (int64_t j = 0; j < columns; ++j) to[j * step] = FromFloat<T>(from[j]);
     } else if constexpr (std::is_same_v<T, float>) {
-      ForEachVector(columns, [&](int64_t j, auto access) HWY_ATTR {
-        access.Store(access.Load(from + j), to + j);
-      });
+      ForEachVector(columns, [&](int64_t j, auto access)
+                                 HWY_ATTR { access.Store(access.Load(from + j), to + j); });
     } else if constexpr (std::is_same_v<T, hwy::float16_t> && HWY_TARGET != HWY_SSE2) {
       const hn::Rebind<T, D> narrow;
       ForEachVector(columns, [&](int64_t j, auto access) HWY_ATTR {
@@ -175,7 +177,11 @@ void StoreAs(const float* from, const Walk& walk, void* data) {
 
 const TileFunctions* Describe() {
   static constexpr TileFunctions kFunctions{
-      SumDown, AddRows, SumAcross, MaxDown, MaxAcross,
+      SumDown,
+      AddRows,
+      SumAcross,
+      MaxDown,
+      MaxAcross,
       {LoadAs<float>, LoadAs<double>, LoadAs<hwy::float16_t>, LoadAs<hwy::bfloat16_t>,
        LoadAs<uint8_t>, LoadAs<int8_t>, LoadAs<uint8_t>, LoadAs<int16_t>, LoadAs<int32_t>,
        LoadAs<int64_t>},

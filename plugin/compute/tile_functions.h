@@ -29,10 +29,12 @@ struct TileFunctions {
   void (*sum_across)(const float* data, int64_t rows, int64_t columns, double* sums, int64_t step);
   // As the sums, for the maximum.
   void (*max_down)(const float* data, int64_t rows, int64_t columns, double* largest);
-  void (*max_across)(const float* data, int64_t rows, int64_t columns, double* largest, int64_t step);
+  void (*max_across)(const float* data, int64_t rows, int64_t columns, double* largest,
+                     int64_t step);
 
   // By the buffer's DType. A load may write one vector past the tile's end.
-  void (*load[static_cast<int>(DType::kInt64) + 1])(const void* from, const Walk& walk, float* tile);
+  void (*load[static_cast<int>(DType::kInt64) + 1])(const void* from, const Walk& walk,
+                                                    float* tile);
   void (*store[static_cast<int>(DType::kBool) + 1])(const float* tile, const Walk& walk, void* to);
 };
 

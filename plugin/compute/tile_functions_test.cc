@@ -11,7 +11,9 @@ namespace {
 double Decode(uint16_t bits, int fraction_bits) {
   const int top = (1 << (15 - fraction_bits)) - 1, exponent = bits >> fraction_bits & top;
   const double fraction = std::ldexp(bits & ((1 << fraction_bits) - 1), -fraction_bits);
-  const double size = exponent == top ? (fraction ? NAN : INFINITY) : std::ldexp(fraction + (exponent > 0), std::max(exponent, 1) - top / 2);
+  const double size = exponent == top
+                          ? (fraction ? NAN : INFINITY)
+                          : std::ldexp(fraction + (exponent > 0), std::max(exponent, 1) - top / 2);
   return bits >> 15 ? -size : size;
 }
 
@@ -23,17 +25,20 @@ TEST_CASE("every 16-bit float loads exactly, and a tie between two is stored as 
       std::vector<uint16_t> all(kCount), stored(kCount);
       for (int i = 0; i < kCount; ++i) all[i] = i;
       std::vector<float> loaded(kCount + kMaxLanes), ties(kCount);
-      TileFunctions::Get().load[static_cast<int>(type)](all.data(), {1, kCount, 0, 1}, loaded.data());
+      TileFunctions::Get().load[static_cast<int>(type)](all.data(), {1, kCount, 0, 1},
+                                                        loaded.data());
       int wrong = 0;
       for (int i = 0; i < kCount; ++i) {
         const double exact = Decode(i, fraction_bits), next = Decode(i + 1, fraction_bits);
         wrong += std::isnan(exact) ? !std::isnan(loaded[i]) : loaded[i] != exact;
         ties[i] = std::isfinite(next) && std::isfinite(exact) ? (exact + next) / 2 : exact;
       }
-      TileFunctions::Get().store[static_cast<int>(type)](ties.data(), {1, kCount, 0, 1}, stored.data());
+      TileFunctions::Get().store[static_cast<int>(type)](ties.data(), {1, kCount, 0, 1},
+                                                         stored.data());
       for (int i = 0; i < kCount; ++i) {
         const int even = ties[i] == loaded[i] ? i : i + i % 2;
-        wrong += std::isnan(ties[i]) ? !std::isnan(Decode(stored[i], fraction_bits)) : stored[i] != even;
+        wrong +=
+            std::isnan(ties[i]) ? !std::isnan(Decode(stored[i], fraction_bits)) : stored[i] != even;
       }
       CHECK(wrong == 0);
     }

@@ -10,8 +10,8 @@
 
 #include "plugin/compute/epilogue.h"
 #include "plugin/compute/gemm_tiles.h"
-#include "plugin/compute/workers.h"
 #include "plugin/compute/window.h"
+#include "plugin/compute/workers.h"
 
 namespace tenon {
 

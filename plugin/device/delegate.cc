@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "plugin/check/adapter.h"
+#include "plugin/runtime/thread_team.h"
 #include "tensorflow/core/framework/device.h"
 #include "tensorflow/core/framework/op_kernel.h"
 
@@ -27,6 +28,13 @@ struct Place {
   tf::DeviceContext* device_context = nullptr;
 };
 
+// Whether TensorFlow's kernel is likely to use its own pool of threads, and so to need the cores.
+bool HasLargeInput(const tf::OpKernelContext& context) {
+  return absl::c_any_of(context.params()->inputs, [](const tf::TensorValue& input) {
+    return input.tensor && !input.is_ref() && input->NumElements() >= 32 << 10;
+  });
+}
+
 template <typename Base>
 class Delegating : public Base, public check::Wrapper {
  public:
@@ -35,6 +43,7 @@ class Delegating : public Base, public check::Wrapper {
       : Base(construction, kernel->is_deferred()), kernel_(std::move(kernel)), device_(device) {}
 
   void Compute(tf::OpKernelContext* context) override {
+    if (HasLargeInput(*context)) ThreadTeam::OfProcess().Rest();
     Place place{kernel_.get(), &device_};
     place.SwapWith(*context);
     device_.Compute(kernel_.get(), context);

@@ -7,10 +7,10 @@
 #include <cstring>
 #include <deque>
 
-#include "plugin/runtime/weight_cache.h"
 #include "plugin/check/check.h"
 #include "plugin/device/arena.h"
 #include "plugin/device/machine_memory.h"
+#include "plugin/runtime/weight_cache.h"
 #include "plugin/settings/settings.h"
 
 namespace tenon {

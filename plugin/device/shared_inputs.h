@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "absl/strings/match.h"
-#include "plugin/runtime/weight_cache.h"
 #include "plugin/device/foreign_ops.h"
 #include "plugin/device/names.h"
+#include "plugin/runtime/weight_cache.h"
 #include "tensorflow/core/framework/device.h"
 #include "tensorflow/core/framework/op_kernel.h"
 #include "tensorflow/core/framework/resource_handle.h"

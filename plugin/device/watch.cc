@@ -90,7 +90,8 @@ struct Sharing {
 void RunKernel(int device, tf::OpKernel* kernel, tf::OpKernelContext* context) {
   if (DelegatesToCpu(*kernel)) return kernel->Compute(context);  // The CPU comes back here.
   const Sharing sharing(*kernel, *context);
-  if ((!trace::Enabled() && !check::enabled) || dynamic_cast<RunsOwnSteps*>(kernel)) return kernel->Compute(context);
+  if ((!trace::Enabled() && !check::enabled) || dynamic_cast<RunsOwnSteps*>(kernel))
+    return kernel->Compute(context);
   if (!trace::Enabled()) return check::Compute(kernel, context, device != kCpuNumber);
   TracedRun run(device, *kernel, *context);
   trace::Span::Scope scope(run.span());
@@ -106,8 +107,10 @@ std::string RunStep(int device, const StepLabel& label, const std::function<void
   trace::Span::Scope scope(&span);
   std::string report = check::RunStep(label.op, label.node, step);
   if (profile) {
-    timeline.Add(profile, {device, label.node, label.op, span.route(), label.inputs, label.outputs, label.parts},
-                 syscall(SYS_gettid), start, std::max<int64_t>(tf::EnvTime::NowNanos(), start));
+    timeline.Add(
+        profile,
+        {device, label.node, label.op, span.route(), label.inputs, label.outputs, label.parts},
+        syscall(SYS_gettid), start, std::max<int64_t>(tf::EnvTime::NowNanos(), start));
   }
   return report;
 }

@@ -35,5 +35,9 @@ cc_test(
     name = "graph_test",
     size = "small",
     srcs = ["graph_test.cc"],
-    deps = [":ir", ":testing", "@toolchain//:doctest"],
+    deps = [
+        ":ir",
+        ":testing",
+        "@toolchain//:doctest",
+    ],
 )

@@ -28,8 +28,9 @@ int Conditions::Of(const Node& node) {
   // A loop that was entered is left, unless a branch stands before its Exit.
   if (IsOneOf(node, {"Exit", "RefExit"})) {
     const Node& source = *node.inputs[0].node;
-    const bool is_plain = IsOneOf(source, {"Switch", "RefSwitch"}) && condition == OfEdge(node.inputs[0]) &&
-                          source.inputs[1].node->op == "LoopCond" && outside_.count(source.condition);
+    const bool is_plain =
+        IsOneOf(source, {"Switch", "RefSwitch"}) && condition == OfEdge(node.inputs[0]) &&
+        source.inputs[1].node->op == "LoopCond" && outside_.count(source.condition);
     return is_plain ? outside_[source.condition] : sets_.Only("left " + node.name);
   }
   if (node.may_be_dead || node.op == "ControlTrigger") return sets_.Only("after " + node.name);
@@ -41,7 +42,8 @@ int Conditions::OfEdge(const Edge& edge) {
   if (edge.is_control() || !IsOneOf(source, {"Switch", "RefSwitch", "_SwitchN"}))
     return source.condition;
   const Edge& choice = source.inputs[1];
-  const std::string name = std::to_string(choice.node->id) + ":" + std::to_string(choice.port) + "=";
+  const std::string name =
+      std::to_string(choice.node->id) + ":" + std::to_string(choice.port) + "=";
   const int chose = sets_.Only(name + std::to_string(edge.port));
   if (source.output_types.size() == 2) {
     const int other = sets_.Only(name + std::to_string(1 - edge.port));

@@ -11,7 +11,9 @@ namespace tenon::ir {
 
 class DisjointSets {
  public:
-  explicit DisjointSets(size_t size) : parents_(size) { std::iota(parents_.begin(), parents_.end(), 0); }
+  explicit DisjointSets(size_t size) : parents_(size) {
+    std::iota(parents_.begin(), parents_.end(), 0);
+  }
 
   // Returns the set's largest member.
   int Find(int member) {

@@ -21,7 +21,8 @@ TEST_CASE("nodes come after their inputs, and a cycle has no order") {
 
 TEST_CASE("a branch has a condition of its own, which its Merge discharges") {
   GraphWriter g;
-  const Edge x = g.Argument(), chosen = g.Op("Switch", {x, g.Argument(DType::kBool)}, {kFloat, kFloat});
+  const Edge x = g.Argument(),
+             chosen = g.Op("Switch", {x, g.Argument(DType::kBool)}, {kFloat, kFloat});
   const Edge other = g.Op("Switch", {x, g.Argument(DType::kBool)}, {kFloat, kFloat});
   const Edge no = g.Op("Neg", {chosen}), yes = g.Op("Exp", {{chosen.node, 1}});
   const Edge after = g.Op("Merge", {no, yes}), unrelated = g.Op("Merge", {no, {other.node, 1}});
@@ -48,7 +49,8 @@ TEST_CASE("a dump names each node and its inputs") {
   GraphWriter g;
   const Edge x = g.Argument();
   g.Op("Mul", {x, {x.node, 1}, {x.node, Edge::kControl}});
-  CHECK(ir::Dump(g.graph) == "  %0 = _TenonArgument()  argument_0\n  %1 = Mul(%0, %0:1, ^%0)  Mul_1\n");
+  CHECK(ir::Dump(g.graph) ==
+        "  %0 = _TenonArgument()  argument_0\n  %1 = Mul(%0, %0:1, ^%0)  Mul_1\n");
 }
 
 }  // namespace

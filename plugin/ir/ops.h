@@ -42,8 +42,9 @@ inline bool IsOneOf(const Node& node, std::initializer_list<std::string_view> op
 
 // Whether the op only carries values or control.
 inline bool IsPlumbing(const Node& node) {
-  return IsOneOf(node, {"Const", "Enter", "Exit", "Identity", "IdentityN", "LoopCond", "Merge", "NextIteration", "NoOp",
-                        "PlaceholderWithDefault", "PreventGradient", "StopGradient", "Switch", "_SwitchN"});
+  return IsOneOf(node, {"Const", "Enter", "Exit", "Identity", "IdentityN", "LoopCond", "Merge",
+                        "NextIteration", "NoOp", "PlaceholderWithDefault", "PreventGradient",
+                        "StopGradient", "Switch", "_SwitchN"});
 }
 
 inline bool MultipliesByWeights(const Node& node) {

@@ -24,7 +24,8 @@ inline int64_t ElementCount(const Shape& shape) {
 inline Shape DenseStrides(const Shape& shape) {
   Shape strides(shape.size());
   int64_t stride = 1;
-  for (size_t i = shape.size(); i-- > 0; stride *= shape[i]) strides[i] = shape[i] == 1 ? 0 : stride;
+  for (size_t i = shape.size(); i-- > 0; stride *= shape[i])
+    strides[i] = shape[i] == 1 ? 0 : stride;
   return strides;
 }
 

@@ -27,8 +27,11 @@ struct TestTensor : Tensor {
     memory.reset(std::malloc(std::max<int64_t>(bytes(), 1)), std::free);
     data = std::memset(memory.get(), 0xff, bytes());
   }
-  // Taking a reference and dropping it orders this after other threads' reads, as TensorFlow's count does.
-  bool IsExclusive() const override { return std::shared_ptr(memory).use_count() == 2 && !is_constant; }
+  // Taking a reference and dropping it orders this after other threads' reads, as TensorFlow's
+  // count does.
+  bool IsExclusive() const override {
+    return std::shared_ptr(memory).use_count() == 2 && !is_constant;
+  }
   bool IsBorrowed() const override { return false; }
 
   std::shared_ptr<void> memory;
@@ -42,14 +45,18 @@ TensorPtr TensorOf(DType type, const Shape& shape, const std::vector<T>& element
   return tensor;
 }
 
-inline TensorPtr TensorOf(const Shape& shape, const Floats& elements) { return TensorOf(DType::kFloat32, shape, elements); }
+inline TensorPtr TensorOf(const Shape& shape, const Floats& elements) {
+  return TensorOf(DType::kFloat32, shape, elements);
+}
 
 inline Floats FloatsOf(const Tensor& tensor) {
   const auto* data = static_cast<const float*>(tensor.data);
   return {data, data + ElementCount(tensor.shape)};
 }
 
-inline TensorPtr Share(const Tensor& tensor) { return std::make_shared<TestTensor>(static_cast<const TestTensor&>(tensor)); }
+inline TensorPtr Share(const Tensor& tensor) {
+  return std::make_shared<TestTensor>(static_cast<const TestTensor&>(tensor));
+}
 
 struct TestVariable : Variable {
   TensorPtr Snapshot(bool&) override {
@@ -96,20 +103,26 @@ class TestBackend : public Backend {
     return {static_cast<float*>(data), {[](void*, float* data) { std::free(data); }}};
   }
 
-  std::vector<std::optional<Shape>> InferShapes(const ir::Node& node, const std::vector<KnownInput>& inputs) override {
+  std::vector<std::optional<Shape>> InferShapes(const ir::Node& node,
+                                                const std::vector<KnownInput>& inputs) override {
     return {node.op == "Positive" ? std::nullopt : inputs[0].shape};
   }
 
-  bool RunHost(const ir::Node& node, std::vector<TensorPtr>& inputs, std::vector<TensorPtr>& outputs, HostRun how) override {
+  bool RunHost(const ir::Node& node, std::vector<TensorPtr>& inputs,
+               std::vector<TensorPtr>& outputs, HostRun how) override {
     host_steps += how != HostRun::kFolding;
     if (inputs[0]->type == DType::kInt32 && ir::IsOneOf(node, {"AddV2", "Less"})) {
-      const int32_t a = *static_cast<int32_t*>(inputs[0]->data), b = *static_cast<int32_t*>(inputs[1]->data);
-      outputs = {node.op == "Less" ? TensorOf<bool>(DType::kBool, {}, {a < b}) : TensorOf<int32_t>(DType::kInt32, {}, {a + b})};
+      const int32_t a = *static_cast<int32_t*>(inputs[0]->data),
+                    b = *static_cast<int32_t*>(inputs[1]->data);
+      outputs = {node.op == "Less" ? TensorOf<bool>(DType::kBool, {}, {a < b})
+                                   : TensorOf<int32_t>(DType::kInt32, {}, {a + b})};
     } else if (ir::IsOneOf(node, {"Atan", "Positive"})) {
       Floats x = FloatsOf(*inputs[0]);
       for (float& element : x) element = node.op == "Atan" ? std::atan(element) : element;
-      if (node.op == "Positive") x.erase(std::remove_if(x.begin(), x.end(), [](float e) { return e <= 0; }), x.end());
-      outputs = {TensorOf(node.op == "Atan" ? inputs[0]->shape : Shape{static_cast<int64_t>(x.size())}, x)};
+      if (node.op == "Positive")
+        x.erase(std::remove_if(x.begin(), x.end(), [](float e) { return e <= 0; }), x.end());
+      outputs = {TensorOf(
+          node.op == "Atan" ? inputs[0]->shape : Shape{static_cast<int64_t>(x.size())}, x)};
     } else {
       if (how != HostRun::kFolding) Fail(node, "no host kernel");
       return false;
@@ -136,14 +149,18 @@ class TestBackend : public Backend {
   TensorPtr NewList(const ListType&, const std::vector<TensorPtr>&) override {
     return std::make_shared<TestTensor>(DType::kVariant, Shape());
   }
-  std::shared_ptr<Variable> FindVariable(const Tensor& handle) override { return static_cast<const TestTensor&>(handle).variable; }
+  std::shared_ptr<Variable> FindVariable(const Tensor& handle) override {
+    return static_cast<const TestTensor&>(handle).variable;
+  }
 
   int64_t memory_capacity() const override { return int64_t{1} << 32; }
   int threads() const override { return threads_; }
   bool is_watched() const override { return false; }
   bool is_checked() const override { return false; }
   void Watch(const StepLabel&, const std::function<void()>& step) override { step(); }
-  void Fail(const ir::Node& node, const std::string& message) override { error = node.op + ": " + message; }
+  void Fail(const ir::Node& node, const std::string& message) override {
+    error = node.op + ": " + message;
+  }
   bool is_out_of_memory() const override { return false; }
   bool failed() override { return !error.empty(); }
 
@@ -157,12 +174,14 @@ class TestBackend : public Backend {
 class GraphWriter {
  public:
   using Attributes = std::map<std::string, ir::Attribute>;
-  using Body = std::function<std::vector<Edge>(Edge counter, const std::vector<Edge>& variables, const std::vector<Edge>& invariants)>;
+  using Body = std::function<std::vector<Edge>(Edge counter, const std::vector<Edge>& variables,
+                                               const std::vector<Edge>& invariants)>;
 
   Edge Argument(DType type = DType::kFloat32) { return {&graph.AddArgument(arguments_++, type)}; }
   void Result(const Edge& value) { graph.AddResult(results_++, value); }
 
-  Edge Op(const std::string& op, std::vector<Edge> inputs, std::vector<DType> types = {DType::kFloat32}, Attributes attributes = {}) {
+  Edge Op(const std::string& op, std::vector<Edge> inputs,
+          std::vector<DType> types = {DType::kFloat32}, Attributes attributes = {}) {
     ir::Node& node = graph.Add(op + "_" + std::to_string(graph.nodes.size()), op);
     node.inputs = std::move(inputs);
     node.output_types = std::move(types);
@@ -170,13 +189,17 @@ class GraphWriter {
     node.attributes.emplace("element_dtype", DType::kFloat32);
     node.may_be_tuned = true;
     node.is_stateful = op.find("Variable") != std::string::npos;
-    node.role = ir::IsPlumbing(node) ? ir::Role::kLight : op == "Atan" ? ir::Role::kHost : ir::Role::kTuned;
+    node.role = ir::IsPlumbing(node) ? ir::Role::kLight
+                : op == "Atan"       ? ir::Role::kHost
+                                     : ir::Role::kTuned;
     return {&node};
   }
 
   // In a loop's body it waits for the iteration, as TensorFlow's constants do.
   Edge Constant(const TensorPtr& tensor) {
-    const Edge edge = Op("Const", pivots_.empty() ? std::vector<Edge>() : std::vector{pivots_.back()}, {tensor->type});
+    const Edge edge =
+        Op("Const", pivots_.empty() ? std::vector<Edge>() : std::vector{pivots_.back()},
+           {tensor->type});
     tensor->is_constant = true;
     edge.node->constant = tensor;
     return edge;
@@ -187,16 +210,21 @@ class GraphWriter {
   }
 
   // What tf.while_loop is lowered to. Returns the variables' final values.
-  std::vector<Edge> Loop(Edge count, std::vector<Edge> initial, std::vector<Edge> invariants, const Body& body) {
+  std::vector<Edge> Loop(Edge count, std::vector<Edge> initial, std::vector<Edge> invariants,
+                         const Body& body) {
     const std::string frame = "loop_" + std::to_string(graph.nodes.size());
     const auto enter = [&](const Edge& value, bool is_constant) {
-      return Op("Enter", {value}, {value.type()}, {{"frame_name", frame}, {"is_constant", int64_t{is_constant}}});
+      return Op("Enter", {value}, {value.type()},
+                {{"frame_name", frame}, {"is_constant", int64_t{is_constant}}});
     };
     initial.push_back(Integer(0));
     std::vector<Edge> merges, variables, finals;
-    for (const Edge& value : initial) merges.push_back(Op("Merge", {enter(value, false)}, {value.type(), DType::kInt32}));
+    for (const Edge& value : initial)
+      merges.push_back(Op("Merge", {enter(value, false)}, {value.type(), DType::kInt32}));
     for (Edge& value : invariants) value = enter(value, true);
-    const Edge test = Op("LoopCond", {Op("Less", {merges.back(), enter(count, true)}, {DType::kBool})}, {DType::kBool});
+    const Edge test =
+        Op("LoopCond", {Op("Less", {merges.back(), enter(count, true)}, {DType::kBool})},
+           {DType::kBool});
     for (const Edge& merge : merges) {
       const Edge chosen = Op("Switch", {merge, test}, {merge.type(), merge.type()});
       finals.push_back(Op("Exit", {chosen}, {merge.type()}));
@@ -206,7 +234,9 @@ class GraphWriter {
     pivots_.push_back({counter.node, Edge::kControl});
     std::vector<Edge> next = body(counter, variables, invariants);
     next.push_back(Op("AddV2", {counter, Integer(1)}, {DType::kInt32}));
-    for (size_t i = 0; i < next.size(); ++i) merges[i].node->inputs.push_back(Op("NextIteration", {next[i], pivots_.back()}, {next[i].type()}));
+    for (size_t i = 0; i < next.size(); ++i)
+      merges[i].node->inputs.push_back(
+          Op("NextIteration", {next[i], pivots_.back()}, {next[i].type()}));
     pivots_.pop_back();
     return finals;
   }

@@ -36,10 +36,12 @@ void Attend(const Contraction& first, const Contraction& second, bool is_scaled,
     for (int64_t task = begin; task < end && scores; ++task) {
       const int64_t batch = task / blocks, row = queries * (task % blocks) / blocks;
       const int64_t rows = queries * (task % blocks + 1) / blocks - row;
-      const Matrix a{call.input(1 - first.b_input) + first.batches.a.Offset(batch) + first.a.rows.Offset(row),
-                     Axis(rows, first.a.rows.step()), first.a.columns};
+      const Matrix a{
+          call.input(1 - first.b_input) + first.batches.a.Offset(batch) + first.a.rows.Offset(row),
+          Axis(rows, first.a.rows.step()), first.a.columns};
       const Matrix b = WithData(first.b, call.input(first.b_input) + first.batches.b.Offset(batch));
-      const Matrix values = WithData(second.b, call.input(2 + is_scaled) + second.batches.b.Offset(batch));
+      const Matrix values =
+          WithData(second.b, call.input(2 + is_scaled) + second.batches.b.Offset(batch));
       Multiply(serial, {a, b, scores.get(), Axis(rows, keys)});
       Softmax(serial, scores.get(), rows, keys, scores.get(), scale);
       Multiply(serial, {Matrix::RowMajor(scores.get(), rows, keys), values,
@@ -54,8 +56,9 @@ std::optional<Step> Attention(const Request& request) {
   const bool is_scaled = inputs.size() == 4;
   const auto first = ReadEquation(request.node.Get<std::string>("scores"), inputs[0], inputs[1]);
   if (!first || (is_scaled && inputs[2].rank() != 0)) return std::nullopt;
-  const auto second = ReadEquation(request.node.Get<std::string>("values"),
-                                   {DType::kFloat32, first->shape, DenseStrides(first->shape)}, inputs.back());
+  const auto second =
+      ReadEquation(request.node.Get<std::string>("values"),
+                   {DType::kFloat32, first->shape, DenseStrides(first->shape)}, inputs.back());
   if (!second || !Chains(*first, *second)) return std::nullopt;
   return StepOf(second->shape, [first = *first, second = *second, is_scaled](const Call& call) {
     Attend(first, second, is_scaled, call);

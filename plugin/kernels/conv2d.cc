@@ -19,7 +19,8 @@ void UseWinograd(const Winograd& winograd, const Window& window, const Matrix& f
     const Matrix weights = WithData(filter, call.input(1));
     const Scratch own = call.packed ? NoScratch() : winograd.Prepare(call.workers, weights);
     const float* prepared = call.packed ? call.packed : own.get();
-    if (prepared && !winograd.Convolve(call.workers, call.input(0), weights, prepared, call.epilogue, call.floats())) {
+    if (prepared && !winograd.Convolve(call.workers, call.input(0), weights, prepared,
+                                       call.epilogue, call.floats())) {
       Convolve(call.workers, window, call.input(0), weights, winograd.DirectPanels(prepared),
                call.epilogue, call.floats());
     }
@@ -29,7 +30,8 @@ void UseWinograd(const Winograd& winograd, const Window& window, const Matrix& f
 
 std::optional<Step> Conv2D(const Request& request) {
   const Input& weights = request.inputs[1];
-  const std::optional<Window> window = FindFilterWindow(request.node, request.inputs[0].shape, weights.shape);
+  const std::optional<Window> window =
+      FindFilterWindow(request.node, request.inputs[0].shape, weights.shape);
   if (!window) return std::nullopt;
   const int64_t features = weights.shape[3];
   const Matrix filter = FilterMatrix(*window, nullptr, features);
@@ -56,17 +58,20 @@ std::optional<Step> InputGradient(const Request& request) {
   if (!window || request.inputs[2].shape != OutputShape(*window, filter[3])) return std::nullopt;
   return StepOf(shape, [window = *window, filter](const Call& call) {
     if (!AllFinite(call.input(1), ElementCount(filter))) return false;
-    ConvolutionInputGradient(call.workers, window, call.input(1), call.input(2), filter[3], call.floats());
+    ConvolutionInputGradient(call.workers, window, call.input(1), call.input(2), filter[3],
+                             call.floats());
     return true;
   });
 }
 
 std::optional<Step> FilterGradient(const Request& request) {
   const Shape shape = ShapeInput(request, 1);
-  const std::optional<Window> window = FindFilterWindow(request.node, request.inputs[0].shape, shape);
+  const std::optional<Window> window =
+      FindFilterWindow(request.node, request.inputs[0].shape, shape);
   if (!window || request.inputs[2].shape != OutputShape(*window, shape[3])) return std::nullopt;
   return StepOf(shape, [window = *window, features = shape[3]](const Call& call) {
-    ConvolutionFilterGradient(call.workers, window, call.input(0), call.input(2), features, call.floats());
+    ConvolutionFilterGradient(call.workers, window, call.input(0), call.input(2), features,
+                              call.floats());
     return true;
   });
 }

@@ -32,16 +32,20 @@ Input Simplified(const Input& input) {
 
 void CopyRows(const Input& input, const Call& call) {
   const int64_t size = SizeOf(input.type), columns = input.shape.back();
-  const auto copy = size == 1 ? CopyRun<uint8_t> : size == 2 ? CopyRun<uint16_t> : size == 4 ? CopyRun<uint32_t> : CopyRun<uint64_t>;
-  call.workers.ParallelRanges(input.size() / columns, columns * size / 2 + 8, [&](int64_t begin, int64_t end) {
-    for (int64_t row = begin; row < end; ++row) {
-      int64_t offset = 0;
-      for (int64_t i = input.rank() - 1, rest = row; i-- > 0; rest /= input.shape[i])
-        offset += rest % input.shape[i] * input.strides[i];
-      copy(call.input<char>(0) + offset * size, input.strides.back(), columns,
-           static_cast<char*>(call.output) + row * columns * size);
-    }
-  });
+  const auto copy = size == 1   ? CopyRun<uint8_t>
+                    : size == 2 ? CopyRun<uint16_t>
+                    : size == 4 ? CopyRun<uint32_t>
+                                : CopyRun<uint64_t>;
+  call.workers.ParallelRanges(
+      input.size() / columns, columns * size / 2 + 8, [&](int64_t begin, int64_t end) {
+        for (int64_t row = begin; row < end; ++row) {
+          int64_t offset = 0;
+          for (int64_t i = input.rank() - 1, rest = row; i-- > 0; rest /= input.shape[i])
+            offset += rest % input.shape[i] * input.strides[i];
+          copy(call.input<char>(0) + offset * size, input.strides.back(), columns,
+               static_cast<char*>(call.output) + row * columns * size);
+        }
+      });
 }
 
 }  // namespace
@@ -59,7 +63,8 @@ Step CopyStep(const Input& input) {
   Axis rows;
   for (int i = 0; i + 1 < simple.rank(); ++i) rows.Nest(simple.shape[i], simple.strides[i]);
   step.run = [rows, columns = Axis(simple.shape.back(), simple.strides.back())](const Call& call) {
-    CopyMatrix(call.workers, {call.input(0), rows, columns}, call.floats(), Axis(rows.size(), columns.size()));
+    CopyMatrix(call.workers, {call.input(0), rows, columns}, call.floats(),
+               Axis(rows.size(), columns.size()));
     return true;
   };
   return step;

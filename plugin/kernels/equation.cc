@@ -11,9 +11,7 @@ struct Labelled {
   bool Has(char label) const { return labels.find(label) != std::string::npos; }
   int64_t Size(char label) const { return shape[labels.find(label)]; }
   // 0 if it lacks the label.
-  int64_t Stride(char label) const {
-    return Has(label) ? strides[labels.find(label)] : 0;
-  }
+  int64_t Stride(char label) const { return Has(label) ? strides[labels.find(label)] : 0; }
   bool IsSimple() const {
     const auto is_unique = [this](char label) { return labels.find(label) == labels.rfind(label); };
     return labels.size() == shape.size() && shape.size() < Axis::kMaxLevels &&

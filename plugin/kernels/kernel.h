@@ -75,9 +75,9 @@ struct Step {
   // If not 0, `run` applies the call's epilogue to rows of this many floats, but for its addend
   // and on_finished.
   int64_t epilogue_columns = 0;
-  bool takes_addend = false;     // It applies the addend too, which may be the output itself.
+  bool takes_addend = false;      // It applies the addend too, which may be the output itself.
   bool reports_finished = false;  // It calls on_finished.
-  int may_overwrite = -1;  // An input whose memory can be the output.
+  int may_overwrite = -1;         // An input whose memory can be the output.
 };
 
 inline std::optional<Step> StepOf(Shape shape, std::function<bool(const Call&)> run) {

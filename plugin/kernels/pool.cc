@@ -11,7 +11,8 @@ namespace {
 // With explicit padding, a window may hold no input at all.
 std::optional<Window> FindPoolWindow(const ir::Node& node, const Shape& input) {
   const Shape size = node.Get<Shape>("ksize");
-  if (node.Get<std::string>("padding") == "EXPLICIT" || size.size() != 4 || size[0] != 1 || size[3] != 1)
+  if (node.Get<std::string>("padding") == "EXPLICIT" || size.size() != 4 || size[0] != 1 ||
+      size[3] != 1)
     return std::nullopt;
   return FindWindow(node, input, size[1], size[2]);
 }
@@ -27,7 +28,8 @@ std::optional<Step> Max(const Request& request) {
 std::optional<Step> MaxGradient(const Request& request) {
   const Shape &shape = request.inputs[0].shape, &gradient = request.inputs[2].shape;
   const std::optional<Window> window = FindPoolWindow(request.node, shape);
-  if (!window || gradient != OutputShape(*window, window->channels) || gradient != request.inputs[1].shape)
+  if (!window || gradient != OutputShape(*window, window->channels) ||
+      gradient != request.inputs[1].shape)
     return std::nullopt;
   return StepOf(shape, [w = *window](const Call& call) {
     return MaxPoolGradient(call.workers, w, call.input(0), call.input(2), call.floats());
@@ -46,7 +48,8 @@ std::optional<Step> Average(const Request& request) {
 std::optional<Step> AverageGradient(const Request& request) {
   const Shape shape = ShapeInput(request, 0);
   const std::optional<Window> window = FindPoolWindow(request.node, shape);
-  if (!window || request.inputs[1].shape != OutputShape(*window, window->channels)) return std::nullopt;
+  if (!window || request.inputs[1].shape != OutputShape(*window, window->channels))
+    return std::nullopt;
   return StepOf(shape, [w = *window](const Call& call) {
     AveragePoolGradient(call.workers, w, call.input(1), call.floats());
     return true;

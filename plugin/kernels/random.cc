@@ -10,7 +10,8 @@ namespace {
 
 std::optional<Step> StatelessUniform(const Request& request) {
   const std::vector<Input>& inputs = request.inputs;
-  if (inputs[0].rank() != 1 || inputs[1].shape != Shape{1} || inputs[2].shape != Shape{2} || inputs[3].rank() != 0)
+  if (inputs[0].rank() != 1 || inputs[1].shape != Shape{1} || inputs[2].shape != Shape{2} ||
+      inputs[3].rank() != 0)
     return std::nullopt;
   const std::optional<Shape> shape = request.integers(0);
   if (!shape || !IsReasonable(*shape) || !ElementCount(*shape)) return std::nullopt;

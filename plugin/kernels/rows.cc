@@ -34,7 +34,8 @@ void SumSegments(const SegmentSum& sum, const Call& call, int64_t begin, int64_t
     int64_t count = 0;
     for (int64_t i = first; i < std::min(first + kBatch, sum.segments.count); ++i) {
       const int64_t segment = IntegerAt(sum.segments.type, call.inputs[1], i);
-      terms[count] = {sources ? IntegerAt(sum.sources->type, sources, i) : i, segment, weights ? weights[i] : 1};
+      terms[count] = {sources ? IntegerAt(sum.sources->type, sources, i) : i, segment,
+                      weights ? weights[i] : 1};
       count += (segment >= begin) & (segment < end) & (!mask || mask[i]);
     }
     AddRows(call.input(0), terms, count, sum.width, call.floats());
@@ -45,24 +46,28 @@ void SumSegments(const SegmentSum& sum, const Call& call, int64_t begin, int64_t
 
 Step CheckIndicesStep(const Indices& indices, int64_t begin, int64_t end) {
   return {DType::kBool, {}, [=](const Call& call) {
-            return indices.type == DType::kInt32 ? AllWithin(call.input<int32_t>(0), indices.count, begin, end)
-                                                 : AllWithin(call.input<int64_t>(0), indices.count, begin, end);
+            return indices.type == DType::kInt32
+                       ? AllWithin(call.input<int32_t>(0), indices.count, begin, end)
+                       : AllWithin(call.input<int64_t>(0), indices.count, begin, end);
           }};
 }
 
 Step GatherStep(const Indices& indices, int64_t width) {
   return {DType::kFloat32, {indices.count, width}, [=](const Call& call) {
-            const auto row = [&](int64_t i) { return call.input(0) + IntegerAt(indices.type, call.inputs[1], i) * width; };
-            call.workers.ParallelRanges(indices.count, 2 * width + 8, [&](int64_t begin, int64_t end) {
-              for (int64_t i = begin; i < end; ++i) {
-                __builtin_prefetch(row(std::min(i + kRowsAhead, end - 1)));
-                if (width == 1) {
-                  call.floats()[i] = *row(i);
-                } else {
-                  std::copy_n(row(i), width, call.floats() + i * width);
-                }
-              }
-            });
+            const auto row = [&](int64_t i) {
+              return call.input(0) + IntegerAt(indices.type, call.inputs[1], i) * width;
+            };
+            call.workers.ParallelRanges(
+                indices.count, 2 * width + 8, [&](int64_t begin, int64_t end) {
+                  for (int64_t i = begin; i < end; ++i) {
+                    __builtin_prefetch(row(std::min(i + kRowsAhead, end - 1)));
+                    if (width == 1) {
+                      call.floats()[i] = *row(i);
+                    } else {
+                      std::copy_n(row(i), width, call.floats() + i * width);
+                    }
+                  }
+                });
             return true;
           }};
 }
@@ -71,9 +76,11 @@ Step SegmentSumStep(const SegmentSum& sum) {
   return {DType::kFloat32, {sum.segment_count, sum.width}, [sum](const Call& call) {
             // A task owns a range of segments, and reads all of the indices.
             const int64_t cost = (sum.segments.count + sum.segment_count) * sum.width;
-            const int64_t tasks = std::min({call.workers.TasksFor(cost), int64_t{call.workers.threads()}, sum.segment_count});
+            const int64_t tasks = std::min(
+                {call.workers.TasksFor(cost), int64_t{call.workers.threads()}, sum.segment_count});
             call.workers.ParallelFor(tasks, [&](int64_t task) {
-              SumSegments(sum, call, sum.segment_count * task / tasks, sum.segment_count * (task + 1) / tasks);
+              SumSegments(sum, call, sum.segment_count * task / tasks,
+                          sum.segment_count * (task + 1) / tasks);
             });
             return true;
           }};
@@ -94,14 +101,16 @@ Step NumberSegmentsStep(const Indices& segments, int64_t segment_count) {
 Step NumberedSumStep(const Indices& segments, int64_t width) {
   return {DType::kFloat32, {segments.count + 1, width}, [=](const Call& call) {
             const int64_t rows = segments.count + 1;
-            const int64_t tasks = std::min({call.workers.TasksFor(2 * rows * width), int64_t{call.workers.threads()}, rows});
+            const int64_t tasks = std::min(
+                {call.workers.TasksFor(2 * rows * width), int64_t{call.workers.threads()}, rows});
             call.workers.ParallelFor(tasks, [&](int64_t task) {
               const int64_t begin = rows * task / tasks, end = rows * (task + 1) / tasks;
               std::fill(call.floats() + begin * width, call.floats() + end * width, 0.f);
               for (int64_t i = 0; i < segments.count; ++i) {
                 const int64_t segment = IntegerAt(segments.type, call.inputs[1], i);
                 const RowTerm term{i, segment < 0 ? -1 : call.input<int32_t>(2)[segment], 1};
-                if (term.to >= begin && term.to < end) AddRows(call.input(0), &term, 1, width, call.floats());
+                if (term.to >= begin && term.to < end)
+                  AddRows(call.input(0), &term, 1, width, call.floats());
               }
             });
             return true;

@@ -14,7 +14,9 @@ bool AllWithin(const Shape& values, size_t count, int64_t least) {
          });
 }
 
-bool IsSpatial(const Shape& steps) { return AllWithin(steps, 4, 1) && steps[0] == 1 && steps[3] == 1; }
+bool IsSpatial(const Shape& steps) {
+  return AllWithin(steps, 4, 1) && steps[0] == 1 && steps[3] == 1;
+}
 
 // Sets the output's size, and for SAME the padding. Returns false if there is no output.
 bool Complete(Extent& e, bool is_same, int64_t after) {
@@ -31,13 +33,15 @@ bool Complete(Extent& e, bool is_same, int64_t after) {
 
 }  // namespace
 
-std::optional<Window> FindWindow(const ir::Node& node, const Shape& input, int64_t height, int64_t width) {
+std::optional<Window> FindWindow(const ir::Node& node, const Shape& input, int64_t height,
+                                 int64_t width) {
   const Shape strides = node.Get<Shape>("strides");
   Shape dilations = node.Get<Shape>("dilations"), paddings = node.Get<Shape>("explicit_paddings");
   if (dilations.empty()) dilations.assign(4, 1);
   if (paddings.empty()) paddings.assign(8, 0);
-  if (node.Get<std::string>("data_format") != "NHWC" || !IsSpatial(strides) || !IsSpatial(dilations) ||
-      !AllWithin(paddings, 8, 0) || !AllWithin(input, 4, 1) || !AllWithin({height, width}, 2, 1)) {
+  if (node.Get<std::string>("data_format") != "NHWC" || !IsSpatial(strides) ||
+      !IsSpatial(dilations) || !AllWithin(paddings, 8, 0) || !AllWithin(input, 4, 1) ||
+      !AllWithin({height, width}, 2, 1)) {
     return std::nullopt;
   }
   Window window{input[0],
@@ -45,11 +49,13 @@ std::optional<Window> FindWindow(const ir::Node& node, const Shape& input, int64
                 {input[2], 0, width, strides[2], dilations[2], paddings[4]},
                 input[3]};
   const bool is_same = node.Get<std::string>("padding") == "SAME";
-  const bool fits = Complete(window.y, is_same, paddings[3]) && Complete(window.x, is_same, paddings[5]);
+  const bool fits =
+      Complete(window.y, is_same, paddings[3]) && Complete(window.x, is_same, paddings[5]);
   return fits ? std::optional(window) : std::nullopt;
 }
 
-std::optional<Window> FindFilterWindow(const ir::Node& node, const Shape& input, const Shape& filter) {
+std::optional<Window> FindFilterWindow(const ir::Node& node, const Shape& input,
+                                       const Shape& filter) {
   if (!AllWithin(filter, 4, 1)) return std::nullopt;
   const std::optional<Window> window = FindWindow(node, input, filter[0], filter[1]);
   return window && window->channels == filter[2] ? window : std::nullopt;

@@ -11,10 +11,12 @@
 namespace tenon::kernels {
 
 // Returns nothing unless `input` is NHWC, and it, the window and the output all have elements.
-std::optional<Window> FindWindow(const ir::Node& node, const Shape& input, int64_t height, int64_t width);
+std::optional<Window> FindWindow(const ir::Node& node, const Shape& input, int64_t height,
+                                 int64_t width);
 
 // For a filter of shape [height, width, the input's channels, 1 or more].
-std::optional<Window> FindFilterWindow(const ir::Node& node, const Shape& input, const Shape& filter);
+std::optional<Window> FindFilterWindow(const ir::Node& node, const Shape& input,
+                                       const Shape& filter);
 
 // An input that gives a shape; empty unless it is a vector that is known.
 inline Shape ShapeInput(const Request& request, int index) {

@@ -28,5 +28,9 @@ cc_test(
     name = "passes_test",
     size = "small",
     srcs = ["passes_test.cc"],
-    deps = [":passes", "//plugin/ir:testing", "@toolchain//:doctest"],
+    deps = [
+        ":passes",
+        "//plugin/ir:testing",
+        "@toolchain//:doctest",
+    ],
 )

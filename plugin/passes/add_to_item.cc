@@ -13,7 +13,8 @@ namespace {
 using ir::Edge, ir::Node;
 
 bool IsGradientOfRead(const Node& sum, const Node& set) {
-  if (set.op != "TensorListSetItem" || !CanAbsorb(sum, set) || set.inputs[2].type() != DType::kFloat32)
+  if (set.op != "TensorListSetItem" || !CanAbsorb(sum, set) ||
+      set.inputs[2].type() != DType::kFloat32)
     return false;
   // The sum would also check that the two lists are alike, as a gradient's are.
   const Node& empty = *set.inputs[0].node;

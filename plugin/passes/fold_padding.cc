@@ -22,13 +22,14 @@ void FoldPadding(ir::Graph&, const std::vector<Node*>& order) {
         node->Get<std::vector<int64_t>>("dilations") == std::vector<int64_t>(4, 1);
     if (!is_usual && node->op != "Conv2D") continue;
     Node& pad = *node->inputs[0].node;
-    if (pad.op != "Pad" || !CanAbsorb(*node, pad) || pad.inputs[0].type() != DType::kFloat32) continue;
+    if (pad.op != "Pad" || !CanAbsorb(*node, pad) || pad.inputs[0].type() != DType::kFloat32)
+      continue;
     const Node& amounts = *pad.inputs[1].node;
     if (!amounts.constant || amounts.constant->shape != Shape{4, 2}) continue;
     Shape pads;
-    for (int i = 0; i < 8; ++i) pads.push_back(IntegerAt(amounts.constant->type, amounts.constant->data, i));
-    if (pads[0] || pads[1] || pads[6] || pads[7] ||
-        *std::min_element(pads.begin(), pads.end()) < 0)
+    for (int i = 0; i < 8; ++i)
+      pads.push_back(IntegerAt(amounts.constant->type, amounts.constant->data, i));
+    if (pads[0] || pads[1] || pads[6] || pads[7] || *std::min_element(pads.begin(), pads.end()) < 0)
       continue;
     node->Set("padding", "EXPLICIT");
     node->Set("explicit_paddings", pads);

@@ -11,7 +11,7 @@
 namespace tenon::passes {
 
 struct Frame {
-  int parent;                   // Or -1.
+  int parent;                    // Or -1.
   std::vector<ir::Node*> nodes;  // In order, with its Enters and Exits, but not its inner frames.
 };
 

@@ -79,7 +79,8 @@ class Gatherer {
   void CopyBody() {
     std::vector<const Node*> body;
     for (const Node* member : members_) {
-      if (copies_.count(member) || ir::IsOneOf(*member, {"Enter", "Exit", "NextIteration"})) continue;
+      if (copies_.count(member) || ir::IsOneOf(*member, {"Enter", "Exit", "NextIteration"}))
+        continue;
       copies_[member] = &loop_.iteration.AddCopy(*member);
       body.push_back(member);
     }

@@ -14,7 +14,8 @@ using Regions = std::set<std::set<ir::Node*>>;
 
 Regions RegionsOf(GraphWriter& g) {
   Regions regions;
-  for (const auto& members : passes::FindRegions(g.graph)) regions.emplace(members.begin(), members.end());
+  for (const auto& members : passes::FindRegions(g.graph))
+    regions.emplace(members.begin(), members.end());
   return regions;
 }
 
@@ -34,7 +35,8 @@ TEST_CASE("a host op does not end a region, and an op outside cuts it") {
 
 TEST_CASE("host ops that could run side by side stay with TensorFlow") {
   GraphWriter g;
-  const Edge a = g.Op("Exp", {g.Argument()}), b = g.Op("Mul", {g.Op("Atan", {a}), g.Op("Atan", {a})});
+  const Edge a = g.Op("Exp", {g.Argument()}),
+             b = g.Op("Mul", {g.Op("Atan", {a}), g.Op("Atan", {a})});
   CHECK(RegionsOf(g) == Regions{{a.node}, {b.node}});
 }
 
@@ -68,9 +70,12 @@ TEST_CASE("what a loop reads is not in one region with what follows the loop") {
   GraphWriter g;
   // It is ready late, and reaches the Exit only through a back edge.
   const Edge x = g.Argument(), read = g.Op("Exp", {Outside(g, {g.Op("Neg", {Outside(g, {x})})})});
-  const Edge after = g.Op("Mul", {g.Loop(g.Integer(3), {x}, {read}, [&](Edge, auto& variables, auto& invariants) {
-    return std::vector{Outside(g, {variables[0], invariants[0]})};
-  })[0], read});
+  const Edge after =
+      g.Op("Mul", {g.Loop(g.Integer(3), {x}, {read},
+                          [&](Edge, auto& variables, auto& invariants) {
+                            return std::vector{Outside(g, {variables[0], invariants[0]})};
+                          })[0],
+                   read});
   const Regions regions = RegionsOf(g);
   CHECK((regions.count({read.node}) && regions.count({after.node})));
 }
@@ -79,7 +84,9 @@ TEST_CASE("nested loops become nested nodes") {
   GraphWriter g;
   const Edge x = g.Argument();
   g.Result(g.Loop(g.Integer(3), {x, x}, {}, [&](Edge, auto& outer, auto&) {
-    const auto body = [&](Edge, auto& inner, auto& read) { return std::vector{g.Op("Mul", {inner[0], read[0]})}; };
+    const auto body = [&](Edge, auto& inner, auto& read) {
+      return std::vector{g.Op("Mul", {inner[0], read[0]})};
+    };
     return std::vector{g.Loop(g.Integer(2), {outer[0]}, {outer[1]}, body)[0], outer[1]};
   })[0]);
   passes::GatherLoops(g.graph, g.graph.Index());

@@ -20,7 +20,8 @@ namespace {
 using ir::Edge, ir::Node, ir::Role;
 
 bool IsControlFlow(const Node& node) {
-  return ir::IsOneOf(node, {"Enter", "Exit", "LoopCond", "Merge", "NextIteration", "Switch", "_SwitchN"});
+  return ir::IsOneOf(node,
+                     {"Enter", "Exit", "LoopCond", "Merge", "NextIteration", "Switch", "_SwitchN"});
 }
 
 // Whether an iteration needs numbers from the one before. If not, as in tf.map_fn, TensorFlow runs
@@ -51,7 +52,9 @@ std::vector<int> FindWholeLoops(const Frames& frames) {
   std::vector<int> whole;
   for (const Frame& frame : frames.list) {
     const int own = static_cast<int>(whole.size());
-    whole.push_back(frame.parent >= 0 && fits[frame.parent] ? whole[frame.parent] : fits[own] ? own : -1);
+    whole.push_back(frame.parent >= 0 && fits[frame.parent] ? whole[frame.parent]
+                    : fits[own]                             ? own
+                                                            : -1);
   }
   return whole;
 }
@@ -73,7 +76,8 @@ struct Outline {
       for (const Edge& input : node->inputs) {
         Node* source = stand_ins[input.node->id];
         const bool is_loop = source->op == ir::kLoopOp;
-        if (source != &user) user.inputs.push_back({source, is_loop ? std::min(input.port, 0) : input.port});
+        if (source != &user)
+          user.inputs.push_back({source, is_loop ? std::min(input.port, 0) : input.port});
       }
     }
     for (size_t i = 0; i < whole.size(); ++i) {
@@ -86,8 +90,10 @@ struct Outline {
     Node& gate = graph.Add("gate", "NoOp");
     members.emplace_back();
     for (const Node* node : frame.nodes) {
-      if (ir::IsOneOf(*node, {"Enter", "RefEnter"})) gate.inputs.push_back({stand_ins[node->id], Edge::kControl});
-      if (ir::IsOneOf(*node, {"Exit", "RefExit"})) stand_ins[node->id]->inputs.push_back({&gate, Edge::kControl});
+      if (ir::IsOneOf(*node, {"Enter", "RefEnter"}))
+        gate.inputs.push_back({stand_ins[node->id], Edge::kControl});
+      if (ir::IsOneOf(*node, {"Exit", "RefExit"}))
+        stand_ins[node->id]->inputs.push_back({&gate, Edge::kControl});
     }
   }
 
@@ -125,7 +131,8 @@ bool LeaveOutParallelHostOps(const ir::Graph& graph, const std::vector<Node*>& o
   std::map<int, std::vector<Node*>> by_depth;
   for (Node* node : order) {
     for (const Edge& input : node->inputs) {
-      if (!ir::IsBackEdge(input)) depth[node->id] = std::max(depth[node->id], depth[input.node->id]);
+      if (!ir::IsBackEdge(input))
+        depth[node->id] = std::max(depth[node->id], depth[input.node->id]);
     }
     if (node->role == Role::kHost) by_depth[++depth[node->id]].push_back(node);
   }
@@ -177,7 +184,8 @@ class Levels {
       if (ir::IsBackEdge(input)) continue;
       const bool rises = IsInside(node) ? !Joins(*input.node, node) : IsNewTensor(input);
       level = std::max(level, level_[input.node->id] + rises);
-      const bool is_new = IsNewTensor(input) || (!input.is_control() && has_new_input_[input.node->id]);
+      const bool is_new =
+          IsNewTensor(input) || (!input.is_control() && has_new_input_[input.node->id]);
       has_new_input_[node.id] = has_new_input_[node.id] || is_new;
     }
     level_[node.id] = level + (level % 2 == IsInside(node));
@@ -187,7 +195,8 @@ class Levels {
   void MoveToUsers(const Node& node) {
     if (!IsInside(node) || has_new_input_[node.id]) return;
     int latest = INT_MAX;
-    for (const Node* user : node.users) latest = std::min(latest, level_[user->id] - !Joins(node, *user));
+    for (const Node* user : node.users)
+      latest = std::min(latest, level_[user->id] - !Joins(node, *user));
     const auto is_there = [&](const Node* user) {
       const auto takes_value = [&](const Edge& e) { return e.node == &node && !e.is_control(); };
       return Joins(node, *user) && level_[user->id] == latest &&
@@ -207,7 +216,8 @@ std::vector<std::vector<Node*>> FindRegions(ir::Graph& graph) {
   Outline outline(graph, graph.Index());
   const std::vector<Node*> order = outline.graph.Index();
   // A loop hands its gradient's loop what it has saved, which is cheapest within one region.
-  const bool keeps_parts_apart = !outline.has_loops && LeaveOutParallelHostOps(outline.graph, order);
+  const bool keeps_parts_apart =
+      !outline.has_loops && LeaveOutParallelHostOps(outline.graph, order);
   const Levels levels(outline.graph, order);
 
   ir::DisjointSets sets(outline.graph.nodes.size());

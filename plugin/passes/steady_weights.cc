@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "plugin/passes/passes.h"
 #include "plugin/ir/ops.h"
+#include "plugin/passes/passes.h"
 
 namespace tenon::passes {
 namespace {

@@ -11,8 +11,9 @@
 
 namespace tenon::passes {
 
-// Returns a number for each node, by id. Nodes with equal numbers may share a region: either nothing that
-// `releases` depends on any of them, or they all come after the same nodes that `may_wait`.
+// Returns a number for each node, by id. Nodes with equal numbers may share a region: either
+// nothing that `releases` depends on any of them, or they all come after the same nodes that
+// `may_wait`.
 std::vector<int> GroupByWaits(const ir::Graph& graph, const std::vector<ir::Node*>& order);
 
 }  // namespace tenon::passes

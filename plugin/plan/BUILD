@@ -28,5 +28,10 @@ cc_test(
     name = "plan_test",
     size = "small",
     srcs = glob(["*_test.cc"]),
-    deps = [":plan", "//plugin/passes", "//plugin/ir:testing", "@toolchain//:doctest"],
+    deps = [
+        ":plan",
+        "//plugin/ir:testing",
+        "//plugin/passes",
+        "@toolchain//:doctest",
+    ],
 )

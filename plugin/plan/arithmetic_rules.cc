@@ -56,7 +56,8 @@ bool BiasAddGrad(Op& op) {
   if (!IsChannelsLast(op)) return false;
   Shape kept(op.in(0).rank(), 1);
   kept.back() = op.in(0).shape.back();
-  return op.Return(op.values.Reshape(op.values.Reduce(Reduction::kSum, op.in(0), kept, 1), {kept.back()}));
+  return op.Return(
+      op.values.Reshape(op.values.Reduce(Reduction::kSum, op.in(0), kept, 1), {kept.back()}));
 }
 
 // Its condition is a scalar, a vector that chooses rows, or as large as the others.
@@ -76,7 +77,8 @@ bool Cast(Op& op) {
   const DType from = op.type(0), to = op.node.output_types[0];
   if (op.Int("Truncate") || from > DType::kInt64 || !TileFunctions::CanStore(to)) return false;
   if (to != DType::kBool) return op.Return(op.values.Map("Move", {op.in(0)}, to));
-  return op.Return(op.values.Map("NotEqual", {op.in(0), op.values.Zeros(from, op.in(0).shape)}, to));
+  return op.Return(
+      op.values.Map("NotEqual", {op.in(0), op.values.Zeros(from, op.in(0).shape)}, to));
 }
 
 bool Reduce(Op& op) {
@@ -98,7 +100,8 @@ bool Reduce(Op& op) {
   const std::string& name = op.node.op;
   const double terms = input.count() / ElementCount(kept);
   const View result =
-      name == "Min"   ? values.Map("Neg", {values.Reduce(Reduction::kMax, values.Map("Neg", {input}), kept, 1)})
+      name == "Min"
+          ? values.Map("Neg", {values.Reduce(Reduction::kMax, values.Map("Neg", {input}), kept, 1)})
       : name == "Max" ? values.Reduce(Reduction::kMax, input, kept, 1)
                       : values.Reduce(Reduction::kSum, input, kept, name == "Mean" ? terms : 1);
   return op.Return(values.Reshape(result, shape));
@@ -145,9 +148,11 @@ bool LowerElementwise(Op& op) {
     operands.push_back(op.values.Scalar(alpha));
   }
   if (static_cast<int>(operands.size()) != row.arity || !BroadcastAll(operands)) return false;
-  if (op.Int(ir::kAccumulatesAttribute) && op.values.IsZero(operands[0])) return op.Return(operands[1]);
+  if (op.Int(ir::kAccumulatesAttribute) && op.values.IsZero(operands[0]))
+    return op.Return(operands[1]);
   if (row.name == "Pow") {
-    if (const auto power = SimplePower(op.values, operands[0], operands[1])) return op.Return(*power);
+    if (const auto power = SimplePower(op.values, operands[0], operands[1]))
+      return op.Return(*power);
   }
   const std::string_view function = row.name == "Add" ? "AddV2" : row.name;
   return op.Return(op.values.Map(function, std::move(operands), op.node.output_types[0]));

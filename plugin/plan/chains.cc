@@ -17,7 +17,9 @@ constexpr int64_t kLargeTensor = 64 << 10;
 // The elements of a block of rows. A few such blocks fit the second-level cache with room to spare.
 constexpr int64_t kBlockElements = 12 << 10;
 
-bool Has(const std::vector<int>& buffers, int buffer) { return std::count(buffers.begin(), buffers.end(), buffer); }
+bool Has(const std::vector<int>& buffers, int buffer) {
+  return std::count(buffers.begin(), buffers.end(), buffer);
+}
 
 FusedLoop* PureLoop(Step& step) {
   FusedStep* fused = std::get_if<FusedStep>(&step.work);
@@ -39,15 +41,19 @@ void ForEachAccess(FusedLoop& loop, const Visit& visit) {
 
 bool AddActivation(Step& step, Step& next) {
   CallStep* call = std::get_if<CallStep>(&step.work);
-  if (!call || !call->kernel->reports_finished || call->activation || !PureLoop(next) || !Has(next.reads, call->output.buffer))
+  if (!call || !call->kernel->reports_finished || call->activation || !PureLoop(next) ||
+      !Has(next.reads, call->output.buffer))
     return false;
   FusedLoop loop = *PureLoop(next);
-  if (loop.elements() < kLargeTensor || loop.elements() != ElementCount(call->kernel->shape)) return false;
+  if (loop.elements() < kLargeTensor || loop.elements() != ElementCount(call->kernel->shape))
+    return false;
   loop.Compile();
   const auto is_in_step = [&](const FusedLoop::Load& load) {
-    return load.from.buffer != call->output.buffer || (load.from.offset * 4 == call->output.bytes && load.from.strides[1] == 1);
+    return load.from.buffer != call->output.buffer ||
+           (load.from.offset * 4 == call->output.bytes && load.from.strides[1] == 1);
   };
-  if (!loop.IsFlat() || !std::all_of(loop.loads.begin(), loop.loads.end(), is_in_step)) return false;
+  if (!loop.IsFlat() || !std::all_of(loop.loads.begin(), loop.loads.end(), is_in_step))
+    return false;
   // Other pieces of the call's inputs are still being read.
   if (!step.may_share.empty() && Has(next.reads, step.may_share[0].second)) step.may_share.clear();
   for (const auto& [written, read] : next.may_share) {
@@ -66,7 +72,8 @@ std::optional<FusedLoop> WithRows(FusedLoop loop, int64_t rows) {
   while (count < loop.sizes.size() && product < rows) product *= loop.sizes[count++];
   const int64_t excess = product / rows;
   if (product % rows || loop.sizes[count - 1] % excess) return std::nullopt;
-  bool fits = std::none_of(loop.loads.begin(), loop.loads.end(), [](auto& load) { return load.row_numbers >= 0; });
+  bool fits = std::none_of(loop.loads.begin(), loop.loads.end(),
+                           [](auto& load) { return load.row_numbers >= 0; });
   ForEachAccess(loop, [&](Access& access) {
     Shape& strides = access.strides;
     for (size_t i = 1; i < count; ++i) fits &= strides[i - 1] == strides[i] * loop.sizes[i];
@@ -116,14 +123,17 @@ class RowChain {
   }
 
   int large_loops() const {
-    return std::count_if(loops_.begin(), loops_.end(), [](auto& loop) { return loop.elements() >= kLargeTensor; });
+    return std::count_if(loops_.begin(), loops_.end(),
+                         [](auto& loop) { return loop.elements() >= kLargeTensor; });
   }
 
   // Whether every access to the buffer takes it row by row.
   bool IsRowByRow(int buffer, int64_t elements) {
     bool all = true;
     for (FusedLoop& loop : loops_)
-      ForEachAccess(loop, [&](Access& a) { all &= a.buffer != buffer || RowSize(loop, a) * rows_ == elements; });
+      ForEachAccess(loop, [&](Access& a) {
+        all &= a.buffer != buffer || RowSize(loop, a) * rows_ == elements;
+      });
     return all;
   }
 
@@ -136,7 +146,8 @@ class RowChain {
       ForEachAccess(loop, [&](Access& access) { access.block_step = height * access.strides[0]; });
       for (FusedLoop::Reduction& reduction : loop.reductions) {
         if (reduction.to.strides[0]) continue;
-        const int parts = buffers.Add({Buffer::kWorkspace, DType::kFloat32, {work.blocks, reduction.size}, 0, scope});
+        const int parts = buffers.Add(
+            {Buffer::kWorkspace, DType::kFloat32, {work.blocks, reduction.size}, 0, scope});
         step.writes.push_back(parts);
         work.afterwards.push_back(ReduceOverBlocks(reduction, parts, work.blocks));
         reduction.to = {parts, DType::kFloat32, 0, reduction.to.strides, reduction.size};
@@ -152,13 +163,18 @@ class RowChain {
   // The distance between the access's rows, if row r stays within that much from r times it; or 0.
   static int64_t RowSize(const FusedLoop& loop, const Access& access) {
     int64_t low = access.offset, high = access.offset;
-    for (size_t i = 1; i < loop.sizes.size(); ++i) (access.strides[i] < 0 ? low : high) += (loop.sizes[i] - 1) * access.strides[i];
+    for (size_t i = 1; i < loop.sizes.size(); ++i)
+      (access.strides[i] < 0 ? low : high) += (loop.sizes[i] - 1) * access.strides[i];
     return low >= 0 && high < access.strides[0] ? access.strides[0] : 0;
   }
 
   static FusedLoop ReduceOverBlocks(FusedLoop::Reduction reduction, int parts, int64_t blocks) {
     reduction.to.strides = {0, 1};
-    FusedLoop loop{{blocks, reduction.size}, {{{parts, DType::kFloat32, 0, {reduction.size, 1}}}}, {}, {reduction}, {{nullptr, {0}, 0}}};
+    FusedLoop loop{{blocks, reduction.size},
+                   {{{parts, DType::kFloat32, 0, {reduction.size, 1}}}},
+                   {},
+                   {reduction},
+                   {{nullptr, {0}, 0}}};
     loop.Compile();
     return loop;
   }
@@ -178,7 +194,8 @@ class RowChain {
 };
 
 // Joins the steps from `first` on, if they are such a chain, and returns how many they are.
-size_t AddRowChain(std::vector<Step>& steps, size_t first, BufferTable& buffers, int scope, int threads) {
+size_t AddRowChain(std::vector<Step>& steps, size_t first, BufferTable& buffers, int scope,
+                   int threads) {
   const FusedLoop* loop = PureLoop(steps[first]);
   const int64_t rows = loop && loop->elements() >= kLargeTensor ? RowsOfReduction(*loop) : 0;
   if (rows < 2 * threads) return 1;
@@ -189,7 +206,8 @@ size_t AddRowChain(std::vector<Step>& steps, size_t first, BufferTable& buffers,
   Step& step = steps[first];
   step.may_share.clear();
   for (const auto& [written, read] : steps[end - 1].may_share) {
-    if (chain.IsRowByRow(read, ElementCount(buffers[read].shape))) step.may_share.emplace_back(written, read);
+    if (chain.IsRowByRow(read, ElementCount(buffers[read].shape)))
+      step.may_share.emplace_back(written, read);
   }
   for (size_t i = first + 1; i < end; ++i) Merge(step, steps[i]);
   step.work = chain.Cut(step, buffers, scope, threads);

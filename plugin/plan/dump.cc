@@ -18,13 +18,16 @@ std::string Text(const FusedLoop& loop) {
     if (instruction.function) {
       names.emplace_back(instruction.function->name);
     } else {
-      names.push_back(loop.reductions[instruction.target].kind == FusedLoop::Reduction::kSum ? "sum" : "max");
+      names.push_back(
+          loop.reductions[instruction.target].kind == FusedLoop::Reduction::kSum ? "sum" : "max");
     }
   }
   return "{" + Join(names, " ") + "}";
 }
 
-std::string Text(const FusedStep& step) { return (step.updates.empty() ? "fused " : "update ") + Text(step.loop); }
+std::string Text(const FusedStep& step) {
+  return (step.updates.empty() ? "fused " : "update ") + Text(step.loop);
+}
 
 std::string Text(const RowBlocksStep& step) {
   std::vector<std::string> loops;
@@ -44,20 +47,26 @@ std::string Text(const CallStep& step) {
 }
 
 std::string Text(const PackStep& step) { return step.may_cache ? "pack, cached" : "pack"; }
-std::string Text(const HostStep& step) { return step.node->loop ? "loop, planned by iteration" : "host " + step.node->op; }
+std::string Text(const HostStep& step) {
+  return step.node->loop ? "loop, planned by iteration" : "host " + step.node->op;
+}
 std::string Text(const ListStep&) { return "list"; }
-std::string Text(const LoopStep& step) { return "loop of " + std::to_string(step.iterations) + " iterations"; }
+std::string Text(const LoopStep& step) {
+  return "loop of " + std::to_string(step.iterations) + " iterations";
+}
 
 class Printer {
  public:
-  Printer(const Plan& plan, const Measurements& measurements) : plan_(plan), measurements_(measurements) {}
+  Printer(const Plan& plan, const Measurements& measurements)
+      : plan_(plan), measurements_(measurements) {}
 
   void Print(const Block& block, const std::string& indent) {
     for (const Step& step : block.steps) {
       const auto found = measurements_.find(&step);
       const Measurement taken = found == measurements_.end() ? Measurement() : found->second;
       char figures[64];
-      std::snprintf(figures, sizeof figures, "%9.1f us %4lld tasks  ", taken.seconds * 1e6, static_cast<long long>(taken.tasks));
+      std::snprintf(figures, sizeof figures, "%9.1f us %4lld tasks  ", taken.seconds * 1e6,
+                    static_cast<long long>(taken.tasks));
       text += figures + indent + std::visit([](const auto& work) { return Text(work); }, step.work);
       const LoopStep* loop = std::get_if<LoopStep>(&step.work);
       if (!loop) text += ": " + List(step.reads, false) + " -> " + List(step.writes, true);
@@ -65,7 +74,8 @@ class Printer {
       if (!loop) continue;
       for (const LoopStep::Body& body : loop->bodies) {
         if (body.rows)
-          text += std::string(kFigures, ' ') + indent + "  " + std::to_string(body.tasks) + " tasks of " + std::to_string(body.rows) + " rows:\n";
+          text += std::string(kFigures, ' ') + indent + "  " + std::to_string(body.tasks) +
+                  " tasks of " + std::to_string(body.rows) + " rows:\n";
         Print(body.block, indent + "  ");
       }
     }
@@ -84,8 +94,10 @@ class Printer {
       if (!seen.insert(number).second) continue;
       const Buffer& buffer = plan_.buffers[number];
       items.push_back(kPrefixes[buffer.kind] + std::to_string(number));
-      if (buffer.kind == Buffer::kWorkspace && are_written) items.back() += "@" + std::to_string(buffer.index);
-      if ((are_written || buffer.kind < Buffer::kConstant) && SizeOf(buffer.type)) items.back() += " " + Describe(buffer.type, buffer.shape);
+      if (buffer.kind == Buffer::kWorkspace && are_written)
+        items.back() += "@" + std::to_string(buffer.index);
+      if ((are_written || buffer.kind < Buffer::kConstant) && SizeOf(buffer.type))
+        items.back() += " " + Describe(buffer.type, buffer.shape);
     }
     return Join(items, ", ");
   }
@@ -98,8 +110,9 @@ class Printer {
 
 std::string Dump(const Plan& plan, const Measurements& measurements) {
   Printer printer(plan, measurements);
-  printer.text = "nodes " + std::to_string(plan.start) + " to " + std::to_string(plan.end - 1) + ", " +
-                 std::to_string(plan.guards.threads) + " threads, workspace of " + std::to_string(plan.block.workspace_bytes) + " bytes\n";
+  printer.text = "nodes " + std::to_string(plan.start) + " to " + std::to_string(plan.end - 1) +
+                 ", " + std::to_string(plan.guards.threads) + " threads, workspace of " +
+                 std::to_string(plan.block.workspace_bytes) + " bytes\n";
   printer.Print(plan.block, "");
   return printer.text;
 }

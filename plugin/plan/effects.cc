@@ -15,8 +15,9 @@ namespace {
 constexpr size_t kMostRememberedSums = 32;
 
 bool KeepsShapeOfVariable(const ir::Node& node) {
-  for (const std::string_view family : {"AssignAdd", "AssignSub", "ResourceApply", "ResourceScatter",
-                                        "ResourceSparseApply", "ResourceStridedSlice", "Rng"}) {
+  for (const std::string_view family :
+       {"AssignAdd", "AssignSub", "ResourceApply", "ResourceScatter", "ResourceSparseApply",
+        "ResourceStridedSlice", "Rng"}) {
     if (node.op.compare(0, family.size(), family) == 0) return true;
   }
   return false;
@@ -46,7 +47,9 @@ VariableState* Lowering::FindVariable(const Operand& handle) {
     Value snapshot{Value::kSnapshot, guard.type, guard.shape};
     snapshot.index = index;
     const int id = values.Add(std::move(snapshot));
-    order_.variables[index] = {index, guard.type, guard.shape, guard.is_sparse, View::Dense(id, guard.shape), id, lost_variables_};
+    order_.variables[index] = {
+        index, guard.type,     guard.shape, guard.is_sparse, View::Dense(id, guard.shape),
+        id,    lost_variables_};
   }
   return &order_.variables[index];
 }
@@ -54,7 +57,8 @@ VariableState* Lowering::FindVariable(const Operand& handle) {
 int Lowering::AddEffect(Value value, bool is_stateful) {
   const int scope = loop ? loop->scope() : 0;
   if (is_stateful || has_effects(scope)) value.scope = scope;
-  for (const View& operand : value.operands) value.scope = std::max(value.scope, values.Of(operand).scope);
+  for (const View& operand : value.operands)
+    value.scope = std::max(value.scope, values.Of(operand).scope);
   if (has_effects(value.scope)) value.after.push_back(LastEffect(value.scope));
   if (is_stateful || values.node->has_controls()) {
     std::vector<int>& writes = order_.unawaited_writes;
@@ -91,7 +95,8 @@ void Lowering::NoteHostWrites(const ir::Node& node, Value& step) {
     const DType type = values.Of(input).type;
     if (type != DType::kResource && !(type == DType::kVariant && node.loop)) continue;
     if (loop) return GiveUpLoop();
-    if (values.Of(input).kind != Value::kInput || type == DType::kVariant) {  // It may lead anywhere.
+    if (values.Of(input).kind != Value::kInput ||
+        type == DType::kVariant) {  // It may lead anywhere.
       lost_variables_ = true;
       for (auto& [index, variable] : order_.variables) variable.is_lost = true;
     } else if (VariableState* variable = FindVariable(input)) {
@@ -105,8 +110,10 @@ void Lowering::NoteHostWrites(const ir::Node& node, Value& step) {
   }
 }
 
-std::vector<std::optional<Shape>> Lowering::InferShapes(const ir::Node& node, const std::vector<View>& inputs) {
-  if (node.loop || node.output_types.empty()) return std::vector<std::optional<Shape>>(node.output_types.size());
+std::vector<std::optional<Shape>> Lowering::InferShapes(const ir::Node& node,
+                                                        const std::vector<View>& inputs) {
+  if (node.loop || node.output_types.empty())
+    return std::vector<std::optional<Shape>>(node.output_types.size());
   std::vector<Backend::KnownInput> known(inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (values.Of(inputs[i]).has_shape) known[i].shape = inputs[i].shape;
@@ -130,7 +137,8 @@ std::vector<Operand> Lowering::AddHostStep(const ir::Node& node, const std::vect
     const std::vector<View>& terms = values[values.Of(sum).after[0]].operands;
     if (std::is_permutation(terms.begin(), terms.end(), step.operands.begin())) return {sum};
   }
-  std::vector<std::optional<Shape>> shapes = known_shape ? std::vector{known_shape} : InferShapes(node, step.operands);
+  std::vector<std::optional<Shape>> shapes =
+      known_shape ? std::vector{known_shape} : InferShapes(node, step.operands);
   NoteHostWrites(node, step);
   const int id = AddEffect(std::move(step), node.is_stateful);
   std::vector<Operand> outputs;
@@ -144,7 +152,8 @@ std::vector<Operand> Lowering::AddHostStep(const ir::Node& node, const std::vect
     const int value = values.Add(std::move(result));
     outputs.push_back(View::Dense(value, values[value].shape));
   }
-  if (may_repeat && order_.host_sums.size() < kMostRememberedSums) order_.host_sums.push_back(outputs[0].view);
+  if (may_repeat && order_.host_sums.size() < kMostRememberedSums)
+    order_.host_sums.push_back(outputs[0].view);
   return outputs;
 }
 

@@ -14,7 +14,8 @@ constexpr int64_t kMostGuarded = 64;   // Elements.
 constexpr int kMostEvaluated = 64;     // Values, for one operand.
 
 bool MayFold(const ir::Node& node) {
-  return node.may_be_tuned && !node.is_stateful && !node.body && !node.loop && !node.output_types.empty() &&
+  return node.may_be_tuned && !node.is_stateful && !node.body && !node.loop &&
+         !node.output_types.empty() &&
          std::all_of(node.output_types.begin(), node.output_types.end(), SizeOf);
 }
 
@@ -30,7 +31,8 @@ Shape ElementsOf(const Tensor& tensor) {
 
 TensorPtr Lowering::ConstantOf(const View& view) {
   const Value& value = values.Of(view);
-  const bool is_known = value.kind == Value::kConstant && SizeOf(value.type) && view.count() <= kMostFolded;
+  const bool is_known =
+      value.kind == Value::kConstant && SizeOf(value.type) && view.count() <= kMostFolded;
   return is_known ? values.Extract(value.constant, view) : nullptr;
 }
 
@@ -38,7 +40,8 @@ bool Lowering::Fold(Op& op) {
   const auto is_constant = [&](const Operand& in) {
     return in.is_plain() && values.Of(in.view).kind == Value::kConstant;
   };
-  if (!std::all_of(op.inputs.begin(), op.inputs.end(), is_constant) || !MayFold(op.node)) return false;
+  if (!std::all_of(op.inputs.begin(), op.inputs.end(), is_constant) || !MayFold(op.node))
+    return false;
   std::vector<TensorPtr> inputs, outputs;
   std::vector<Backend::KnownInput> known;
   for (const Operand& input : op.inputs) {
@@ -49,10 +52,13 @@ bool Lowering::Fold(Op& op) {
   const std::vector<std::optional<Shape>> shapes = backend.InferShapes(op.node, known);
   for (size_t i = 0; i < shapes.size(); ++i) {
     const bool is_integer = op.node.output_types[i] >= DType::kBool;
-    if (shapes[i] ? ElementCount(*shapes[i]) > (is_integer ? kMostFolded : 8) : !is_integer) return false;
+    if (shapes[i] ? ElementCount(*shapes[i]) > (is_integer ? kMostFolded : 8) : !is_integer)
+      return false;
   }
   if (!backend.RunHost(op.node, inputs, outputs, Backend::HostRun::kFolding)) return false;
-  const auto is_small = [](const TensorPtr& t) { return t && ElementCount(t->shape) <= kMostFolded; };
+  const auto is_small = [](const TensorPtr& t) {
+    return t && ElementCount(t->shape) <= kMostFolded;
+  };
   if (!std::all_of(outputs.begin(), outputs.end(), is_small)) return false;
   for (const TensorPtr& output : outputs) {
     output->is_constant = true;
@@ -79,12 +85,14 @@ TensorPtr Lowering::Evaluate(const View& view, std::vector<int>& slots, int& bud
     whole = slots_[value.index];
   } else if (value.kind == Value::kCall && value.index == Value::kCopyCall) {
     whole = Evaluate(value.operands[0], slots, budget);
-  } else if (value.kind == Value::kResult && values[value.after[0]].kind == Value::kHost && MayFold(*value.node)) {
+  } else if (value.kind == Value::kResult && values[value.after[0]].kind == Value::kHost &&
+             MayFold(*value.node)) {
     std::vector<TensorPtr> inputs, outputs;
     for (const View& operand : values[value.after[0]].operands) {
       if (!inputs.emplace_back(Evaluate(operand, slots, budget))) return nullptr;
     }
-    if (backend.RunHost(*value.node, inputs, outputs, Backend::HostRun::kFolding)) whole = outputs[value.index];
+    if (backend.RunHost(*value.node, inputs, outputs, Backend::HostRun::kFolding))
+      whole = outputs[value.index];
   }
   return whole && whole->shape == value.shape ? values.Extract(whole, view) : nullptr;
 }

@@ -27,8 +27,8 @@ struct Function {
   std::vector<const ir::Node*> order;  // Without the arguments, whose slots come first.
   std::vector<int> positions;          // By id, as are the next two.
   std::vector<int> first_slots;
-  std::vector<bool> is_conditional;  // Whether it comes after a Switch.
-  std::vector<int> last_uses;        // By slot: a position, -1, or for a result the end.
+  std::vector<bool> is_conditional;     // Whether it comes after a Switch.
+  std::vector<int> last_uses;           // By slot: a position, -1, or for a result the end.
   std::vector<int> arguments, results;  // By index: a slot, or -1.
   std::map<const ir::Node*, std::unique_ptr<Function>> inner;  // Of loops, and of fused ops.
   // Whether it stands for a single op outside any region, whose every input is known when it runs.

@@ -16,7 +16,11 @@ using Access = FusedLoop::Access;
 class LoopWriter {
  public:
   LoopWriter(const Values& values, const Schedule& schedule, int unit, BufferTable& buffers)
-      : values_(values), schedule_(schedule), unit_(unit), members_(schedule.units[unit].values), buffers_(buffers) {}
+      : values_(values),
+        schedule_(schedule),
+        unit_(unit),
+        members_(schedule.units[unit].values),
+        buffers_(buffers) {}
 
   Step Write() && {
     loop_.sizes = values_[members_[0]].domain;
@@ -27,7 +31,8 @@ class LoopWriter {
     const int loads = static_cast<int>(loop_.loads.size());
     FindSharing();
     for (FusedLoop::Instruction& instruction : loop_.instructions) {
-      for (int& argument : instruction.arguments) argument = argument < 0 ? ~argument : loads + argument;
+      for (int& argument : instruction.arguments)
+        argument = argument < 0 ? ~argument : loads + argument;
     }
     step_.name = !updates_.empty() ? ir::kUpdateStep : ir::kFusedStep;
     step_.work = FusedStep{std::move(loop_), std::move(updates_)};
@@ -54,7 +59,8 @@ class LoopWriter {
     const auto [first, last] = loads_.equal_range(access.buffer);
     for (auto at = first; at != last; ++at) {
       const FusedLoop::Load& load = loop_.loads[at->second];
-      if (load.from.offset == access.offset && load.from.strides == access.strides && load.row_numbers == row_numbers)
+      if (load.from.offset == access.offset && load.from.strides == access.strides &&
+          load.row_numbers == row_numbers)
         return ~at->second;
     }
     if (first == last) step_.reads.push_back(access.buffer);
@@ -71,7 +77,8 @@ class LoopWriter {
   int Argument(const Value& user, const View& operand) {
     if (!schedule_.Computes(unit_, user, operand)) return Load(operand);
     Info& info = members_info_[operand.value];
-    if (!info.factors.empty()) info.result = Emit(values_[operand.value].function, std::exchange(info.factors, {}));
+    if (!info.factors.empty())
+      info.result = Emit(values_[operand.value].function, std::exchange(info.factors, {}));
     return info.result;
   }
 
@@ -80,7 +87,8 @@ class LoopWriter {
     static const std::string_view kPair = "MulThenAdd";
     for (int side = 0; side < 2 && value.function->name == "AddV2"; ++side) {
       if (!schedule_.Computes(unit_, value, value.operands[side])) continue;
-      std::vector<int> arguments = std::exchange(members_info_[value.operands[side].value].factors, {});
+      std::vector<int> arguments =
+          std::exchange(members_info_[value.operands[side].value].factors, {});
       if (arguments.empty()) continue;
       arguments.push_back(Argument(value, value.operands[1 - side]));
       return Emit(Elementwise::Find(kPair), std::move(arguments));
@@ -103,7 +111,8 @@ class LoopWriter {
       result = Load(value.operands[0], numbers);
       if (is_stored) result = Emit(Elementwise::Find("Move"), {result});
     } else if (!is_stored && value.function->name == "Mul" && members_info_[id].uses == 1) {
-      std::vector<int> factors = {Argument(value, value.operands[0]), Argument(value, value.operands[1])};
+      std::vector<int> factors = {Argument(value, value.operands[0]),
+                                  Argument(value, value.operands[1])};
       members_info_[id].factors = std::move(factors);
       return;
     } else if (!is_stored && value.function->name == "Move") {
@@ -117,27 +126,33 @@ class LoopWriter {
 
   void AddStore(int id, const Value& value, int instruction) {
     loop_.instructions[instruction].target = static_cast<int>(loop_.stores.size());
-    loop_.stores.push_back(AccessOf(id, 0, value.home ? value.home->strides : DenseStrides(value.domain)));
+    loop_.stores.push_back(
+        AccessOf(id, 0, value.home ? value.home->strides : DenseStrides(value.domain)));
     const int buffer = loop_.stores.back().buffer;
     step_.writes.push_back(buffer);
     if (value.variable < 0) return;
     const int first = value.operands[0].value;
     const bool adjusts = values_[first].kind == Value::kCurrent;
-    updates_.push_back({value.node, value.variable, adjusts ? buffers_.Locate(first).first : -1, buffer});
+    updates_.push_back(
+        {value.node, value.variable, adjusts ? buffers_.Locate(first).first : -1, buffer});
   }
 
   void AddReduction(int id, const Value& value) {
     int argument = Argument(value, value.operands[0]);
     // A reduction takes only whole tiles, and a load may be one number that is repeated.
-    if (argument < 0 && !loop_.loads[~argument].from.strides.back()) argument = Emit(Elementwise::Find("Move"), {argument});
-    loop_.instructions[Emit(nullptr, {argument})].target = static_cast<int>(loop_.reductions.size());
-    loop_.reductions.push_back({value.reduction, AccessOf(id, 0, value.kept_strides), ElementCount(value.shape), value.divisor});
+    if (argument < 0 && !loop_.loads[~argument].from.strides.back())
+      argument = Emit(Elementwise::Find("Move"), {argument});
+    loop_.instructions[Emit(nullptr, {argument})].target =
+        static_cast<int>(loop_.reductions.size());
+    loop_.reductions.push_back({value.reduction, AccessOf(id, 0, value.kept_strides),
+                                ElementCount(value.shape), value.divisor});
     step_.writes.push_back(loop_.reductions.back().to.buffer);
   }
 
   bool IsWhole(const Access& access) const {
     const View view{-1, loop_.sizes, access.strides};
-    return access.offset == 0 && view.is_dense() && view.count() * SizeOf(access.type) == buffers_[access.buffer].bytes();
+    return access.offset == 0 && view.is_dense() &&
+           view.count() * SizeOf(access.type) == buffers_[access.buffer].bytes();
   }
 
   // A store may go where a load came from, if no later instruction reads that load.
@@ -152,11 +167,14 @@ class LoopWriter {
     std::vector<int> candidates;
     for (size_t i = 0; i < loop_.loads.size(); ++i) {
       const FusedLoop::Load& load = loop_.loads[i];
-      if (load.row_numbers < 0 && loads_.count(load.from.buffer) == 1 && IsWhole(load.from)) candidates.push_back(i);
+      if (load.row_numbers < 0 && loads_.count(load.from.buffer) == 1 && IsWhole(load.from))
+        candidates.push_back(i);
     }
     for (int i = 0; i < static_cast<int>(loop_.instructions.size()); ++i) {
       const FusedLoop::Instruction& instruction = loop_.instructions[i];
-      if (!instruction.function || instruction.target < 0 || !IsWhole(loop_.stores[instruction.target])) continue;
+      if (!instruction.function || instruction.target < 0 ||
+          !IsWhole(loop_.stores[instruction.target]))
+        continue;
       const Access& store = loop_.stores[instruction.target];
       for (const int load : candidates) {
         if (last_reads[load] <= i && loop_.loads[load].from.type == store.type)

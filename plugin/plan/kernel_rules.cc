@@ -25,9 +25,11 @@ bool Multiply(Op& op, bool transposes_a, bool transposes_b) {
   View a = op.values.ForMatMul(op.in(0)), b = op.values.ForMatMul(op.in(1));
   if (transposes_a) a = a.Transposed();
   if (transposes_b) b = b.Transposed();
-  if (a.shape.back() != b.shape[0] || !IsReasonable({a.count() / b.shape[0], b.shape[1]})) return false;
+  if (a.shape.back() != b.shape[0] || !IsReasonable({a.count() / b.shape[0], b.shape[1]}))
+    return false;
   PlannedLoop* const loop = op.lowering.loop;
-  const std::optional<View> hoisted = loop ? loop->HoistMatMul(a, b, IsSteady(op, 1)) : std::nullopt;
+  const std::optional<View> hoisted =
+      loop ? loop->HoistMatMul(a, b, IsSteady(op, 1)) : std::nullopt;
   return op.Return(hoisted ? *hoisted : op.values.MatMul(a, b, 1, IsSteady(op, 1)));
 }
 
@@ -38,7 +40,8 @@ bool MatMul(Op& op) {
 
 bool BatchMatMul(Op& op) {
   const int rank = op.in(0).rank();
-  const bool has_one_matrix = op.in(1).rank() == 2 && rank >= 2 && rank + 2 < Axis::kMaxLevels && !op.Int("adj_x");
+  const bool has_one_matrix =
+      op.in(1).rank() == 2 && rank >= 2 && rank + 2 < Axis::kMaxLevels && !op.Int("adj_x");
   return has_one_matrix ? Multiply(op, false, op.Int("adj_y")) : LowerKernel(op);
 }
 
@@ -55,12 +58,14 @@ bool LowerKernel(Op& op) {
   Value call{Value::kCall};
   for (int i = 0; i < static_cast<int>(op.inputs.size()); ++i) {
     // An empty input is a vector of sizes, which only Prepare reads.
-    const View view = !op.in(i).count()                              ? op.values.Zeros(op.type(i), op.in(i).shape)
-                      : kernel.strides == kernels::Kernel::kAnyStrides ? op.values.ForMatMul(op.in(i))
-                                                                     : op.values.Dense(op.in(i));
+    const View view = !op.in(i).count() ? op.values.Zeros(op.type(i), op.in(i).shape)
+                      : kernel.strides == kernels::Kernel::kAnyStrides
+                          ? op.values.ForMatMul(op.in(i))
+                          : op.values.Dense(op.in(i));
     request.inputs.push_back({op.type(i), view.shape, view.strides, IsSteady(op, i)});
     call.operands.push_back(view);
-    if (kernel.strides == kernels::Kernel::kDense) call.fallback.push_back({i, op.type(i), view.shape});
+    if (kernel.strides == kernels::Kernel::kDense)
+      call.fallback.push_back({i, op.type(i), view.shape});
   }
   std::optional<kernels::Step> step = kernel.prepare(request);
   if (!step || !IsReasonable(step->shape)) return false;

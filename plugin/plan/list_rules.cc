@@ -31,14 +31,16 @@ bool MergeShapes(PartialShape& shape, const PartialShape& other) {
 // Narrows `shape` by an input that gives an element shape, where a scalar -1 says nothing.
 bool MergeShapeInput(const Op& op, int index, PartialShape& shape) {
   const std::optional<Shape> sizes = op.in(index).rank() <= 1 ? op.Sizes(index) : std::nullopt;
-  if (!sizes || std::any_of(sizes->begin(), sizes->end(), [](int64_t size) { return size < -1; })) return false;
+  if (!sizes || std::any_of(sizes->begin(), sizes->end(), [](int64_t size) { return size < -1; }))
+    return false;
   return op.in(index).rank() == 0 ? (*sizes)[0] == -1 : MergeShapes(shape, sizes);
 }
 
 // The shape of the list's items, if the list and that input settle it.
 std::optional<Shape> ItemShape(const Op& op, const List& list, int shape_input) {
   PartialShape shape = list.type.element_shape;
-  if (!MergeShapeInput(op, shape_input, shape) || (list.items && !MergeShapes(shape, list.items->At(0, 0).shape)))
+  if (!MergeShapeInput(op, shape_input, shape) ||
+      (list.items && !MergeShapes(shape, list.items->At(0, 0).shape)))
     return std::nullopt;
   return shape && IsReasonable(*shape) ? shape : std::nullopt;
 }
@@ -46,7 +48,8 @@ std::optional<Shape> ItemShape(const Op& op, const List& list, int shape_input) 
 std::optional<View> ItemsOf(const Op& op, const List& list, int shape_input) {
   const std::optional<Shape> shape = ItemShape(op, list, shape_input);
   if (!shape) return std::nullopt;
-  return list.items ? *list.items : op.values.Zeros(list.type.element_type, *shape).Insert(0, list.length);
+  return list.items ? *list.items
+                    : op.values.Zeros(list.type.element_type, *shape).Insert(0, list.length);
 }
 
 std::optional<int64_t> ScalarInput(const Op& op, int index) {
@@ -56,7 +59,8 @@ std::optional<int64_t> ScalarInput(const Op& op, int index) {
 
 std::optional<ListIndex> IndexInput(const Op& op, int index) {
   const Operand& operand = op.inputs[index];
-  const std::optional<Shape> first = operand.view.rank() == 0 ? op.lowering.Position(operand.view) : std::nullopt;
+  const std::optional<Shape> first =
+      operand.view.rank() == 0 ? op.lowering.Position(operand.view) : std::nullopt;
   if (!first) return std::nullopt;
   return ListIndex{(*first)[0], operand.slope.empty() ? 0 : operand.slope[0]};
 }
@@ -82,7 +86,8 @@ bool Create(Op& op) {
   List list{{op.node.Get<DType>("element_dtype")}};
   const std::optional<int64_t> count = ScalarInput(op, 1);
   const bool is_empty = op.node.op == "EmptyTensorList";
-  if (!SizeOf(list.type.element_type) || !count || *count < -is_empty || !MergeShapeInput(op, 0, list.type.element_shape))
+  if (!SizeOf(list.type.element_type) || !count || *count < -is_empty ||
+      !MergeShapeInput(op, 0, list.type.element_shape))
     return false;
   (is_empty ? list.type.most_items : list.length) = *count;
   return ReturnList(op, list);
@@ -91,12 +96,14 @@ bool Create(Op& op) {
 bool FromTensor(Op& op) {
   if (!SizeOf(op.type(0)) || op.in(0).rank() == 0 || !op.in(0).count()) return false;
   List list{{op.type(0)}, op.in(0).shape[0], op.lowering.Plain(op.inputs[0])};
-  return MergeShapeInput(op, 1, list.type.element_shape) && Accepts(list, op.in(0).At(0, 0).shape) && ReturnList(op, list);
+  return MergeShapeInput(op, 1, list.type.element_shape) &&
+         Accepts(list, op.in(0).At(0, 0).shape) && ReturnList(op, list);
 }
 
 bool Stack(Op& op) {
   const List* list = ListInput(op);
-  if (!list || list->variable >= 0 || (op.Int("num_elements") != -1 && op.Int("num_elements") != list->length))
+  if (!list || list->variable >= 0 ||
+      (op.Int("num_elements") != -1 && op.Int("num_elements") != list->length))
     return false;
   const std::optional<View> items = ItemsOf(op, *list, 1);
   return items && IsReasonable(items->shape) && op.Return(*items);
@@ -117,11 +124,13 @@ bool ElementShape(Op& op) {
 }
 
 std::optional<Operand> ItemAt(Op& op, const List& list, const ListIndex& index, int shape_input) {
-  const std::optional<View> items = IsWithin(op, index, list.length) ? ItemsOf(op, list, shape_input) : std::nullopt;
+  const std::optional<View> items =
+      IsWithin(op, index, list.length) ? ItemsOf(op, list, shape_input) : std::nullopt;
   if (!items) return std::nullopt;
   PlannedLoop* const loop = op.lowering.loop;
   if (list.variable >= 0 && !loop->NoteItemRead(list.variable, index)) return std::nullopt;
-  if (index.step) return loop->Element(items->Slice(0, index.first, loop->iterations(), index.step));
+  if (index.step)
+    return loop->Element(items->Slice(0, index.first, loop->iterations(), index.step));
   const View item = items->At(0, index.first);
   return list.variable >= 0 ? loop->CarryItem(list.variable, item) : item;
 }
@@ -160,12 +169,14 @@ bool SetItem(Op& op) {
   const List* list = ListInput(op);
   const std::optional<ListIndex> index = IndexInput(op, 1);
   if (!IsItemFor(list, op.inputs[2]) || !index) return false;
-  const bool may_grow = op.Int("resize_if_index_out_of_bounds") && index->first <= list->length && index->step >= 0;
+  const bool may_grow =
+      op.Int("resize_if_index_out_of_bounds") && index->first <= list->length && index->step >= 0;
   if (!IsWithin(op, *index, may_grow ? INT32_MAX : list->length)) return false;
   if (list->variable >= 0) return WriteInLoop(op, *list, *index, op.inputs[2]);
   const bool is_cheap = !list->items || list->length <= kMostSetOutsideLoops;
   return !index->step && is_cheap && op.in(2).count() &&
-         ReturnList(op, WithItems(op.values, *list, index->first, op.lowering.Plain(op.inputs[2]).Insert(0)));
+         ReturnList(op, WithItems(op.values, *list, index->first,
+                                  op.lowering.Plain(op.inputs[2]).Insert(0)));
 }
 
 bool PushBack(Op& op) {
@@ -218,9 +229,10 @@ std::optional<List> WithItems(Values& values, List list, int64_t begin, const Vi
   } else if (list.type.element_type == DType::kFloat32 && items.count()) {
     const View whole = View::Dense(-1, shape);
     const View old = list.items ? *list.items : values.Zeros(DType::kFloat32, shape);
-    list.items = values.Assemble(shape, {{old.Slice(0, 0, begin), whole.Slice(0, 0, begin)},
-                                         {items, whole.Slice(0, begin, end - begin)},
-                                         {old.Slice(0, end, length - end), whole.Slice(0, end, length - end)}});
+    list.items = values.Assemble(
+        shape, {{old.Slice(0, 0, begin), whole.Slice(0, 0, begin)},
+                {items, whole.Slice(0, begin, end - begin)},
+                {old.Slice(0, end, length - end), whole.Slice(0, end, length - end)}});
   } else {
     return std::nullopt;
   }

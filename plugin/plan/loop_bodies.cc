@@ -17,8 +17,13 @@ constexpr int kLargestSplitBody = 2000;
 }  // namespace
 
 LoopBodies::LoopBodies(Values& values, int scope, int first_value, int64_t iterations,
-                       std::vector<PlannedLoop::Carried>& carried, std::vector<PlannedLoop::Stored>& stored)
-    : values_(values), scope_(scope), first_value_(first_value), iterations_(iterations), stored_(stored) {
+                       std::vector<PlannedLoop::Carried>& carried,
+                       std::vector<PlannedLoop::Stored>& stored)
+    : values_(values),
+      scope_(scope),
+      first_value_(first_value),
+      iterations_(iterations),
+      stored_(stored) {
   for (PlannedLoop::Carried& each : carried) {
     if (!each.is_batched) carried_.push_back(&each);
   }
@@ -41,7 +46,8 @@ bool LoopBodies::IsWorthSplitting(int64_t rows_per_task) const {
     work += ElementCount(value.shape);
     if (value.packed >= 0) weights += value.operands[1].count();
   }
-  return values_.size() - first_value_ <= kLargestSplitBody && work * iterations_ >= 2 * Workers::kFloatsPerTask &&
+  return values_.size() - first_value_ <= kLargestSplitBody &&
+         work * iterations_ >= 2 * Workers::kFloatsPerTask &&
          (weights <= kCachedWeights || rows_per_task >= kAmpleRows);
 }
 
@@ -50,10 +56,12 @@ std::optional<LoopBodies::Outputs> LoopBodies::Split(int scope, int64_t rows) {
   Outputs outputs;
   for (const PlannedLoop::Carried* carried : carried_) {
     const View in = View::Dense(carried->in, carried->initial.shape);
-    std::optional<View> next = carried->is_accumulator ? splitter.Partial(carried->next, carried->in) : std::nullopt;
+    std::optional<View> next =
+        carried->is_accumulator ? splitter.Partial(carried->next, carried->in) : std::nullopt;
     const bool is_partial = next.has_value();
     if (!next) next = splitter.Rows(carried->next);
-    const std::optional<View> own = is_partial ? splitter.Partial(in, carried->in) : splitter.Rows(in);
+    const std::optional<View> own =
+        is_partial ? splitter.Partial(in, carried->in) : splitter.Rows(in);
     if (!next || !own) return std::nullopt;
     outputs.carried.push_back({own->value, -1, carried->initial, -1, is_partial});
     outputs.next.push_back(*next);
@@ -119,12 +127,15 @@ void LoopBodies::AddResults(int loop) {
   const auto add_result = [&](const View& like, int64_t count) {
     Shape shape = like.shape;
     shape.insert(shape.begin(), count);
-    return View::Dense(values_.Add({Value::kResult, values_.Of(like).type, shape, {}, {loop}}), shape);
+    return View::Dense(values_.Add({Value::kResult, values_.Of(like).type, shape, {}, {loop}}),
+                       shape);
   };
   for (size_t i = 0; i < stored_.size(); ++i) {
     PlannedLoop::Stored& stored = stored_[i];
     const View buffer = add_result(stored.item, stored.step ? iterations_ : 1);
-    stored.sequence = stored.step > 0 ? buffer : stored.step < 0 ? buffer.Reversed() : buffer.At(0, 0).Insert(0, iterations_);
+    stored.sequence = stored.step > 0   ? buffer
+                      : stored.step < 0 ? buffer.Reversed()
+                                        : buffer.At(0, 0).Insert(0, iterations_);
     for (const std::vector<Write>& writes : stored_writes_) {
       Value& item = values_[writes[i].item];
       item.base = {buffer.value, {}, {}, stored.sequence->offset};
@@ -135,7 +146,9 @@ void LoopBodies::AddResults(int loop) {
   }
   for (size_t i = 0; i < carried_.size(); ++i) {
     const View& initial = carried_[i]->initial;
-    const int64_t parts = bodies[0].carried[i].is_partial ? bodies[0].tasks + (bodies.size() > 1 ? bodies[1].tasks : 0) : 1;
+    const int64_t parts = bodies[0].carried[i].is_partial
+                              ? bodies[0].tasks + (bodies.size() > 1 ? bodies[1].tasks : 0)
+                              : 1;
     const View buffer = add_result(initial, parts);
     for (size_t b = 0; b < bodies.size(); ++b) {
       bodies[b].carried[i].result = buffer.value;

@@ -46,7 +46,7 @@ class LoopBodies {
   std::vector<PlannedLoop::Carried*> carried_;  // Those that are not batched.
   std::vector<PlannedLoop::Stored>& stored_;
   std::vector<std::vector<Write>> carried_writes_, stored_writes_;  // By body.
-  int64_t batch_ = 0;                                                // 0 unless it is split.
+  int64_t batch_ = 0;                                               // 0 unless it is split.
 };
 
 }  // namespace tenon::plan

@@ -12,6 +12,8 @@ namespace {
 // A longer loop would need large tables of its counters, and gains nothing from the cut.
 constexpr int64_t kMostIterations = 1 << 22;
 constexpr int64_t kForever = INT64_MAX;
+// A counter may be a vector with an index for each dimension, as the bounds of a slice are.
+constexpr int64_t kMostCounterElements = 8;
 
 bool IsCounter(const Operand& operand) { return !operand.slope.empty(); }
 
@@ -20,16 +22,6 @@ Shape ElementsAt(Lowering& lowering, const Operand& counter, int64_t iteration) 
   for (size_t i = 0; i < counter.slope.size(); ++i)
     elements[i] = elements[i] + static_cast<uint64_t>(iteration) * counter.slope[i];
   return elements;
-}
-
-// The op as one iteration sees it.
-Op InIteration(const Op& op, int64_t iteration) {
-  Op copy = op;
-  for (Operand& input : copy.inputs) {
-    if (!IsCounter(input)) continue;
-    input = op.values.Integers(op.values.Of(input.view).type, input.view.shape, ElementsAt(op.lowering, input, iteration));
-  }
-  return copy;
 }
 
 // Whether the op's result is a counter if its inputs are counters or constants.
@@ -44,10 +36,11 @@ bool IsLinear(const Op& op) {
 }
 
 bool LowerLinear(Op& op) {
-  Op first = InIteration(op, 0), second = InIteration(op, 1);
+  Op first = PlannedLoop::InIteration(op, 0), second = PlannedLoop::InIteration(op, 1);
   if (!op.lowering.Fold(first) || !op.lowering.Fold(second)) return false;
   Operand result = first.outputs[0];
-  const Shape before = *op.lowering.Integers(result), after = *op.lowering.Integers(second.outputs[0]);
+  const Shape before = *op.lowering.Integers(result),
+              after = *op.lowering.Integers(second.outputs[0]);
   for (size_t i = 0; i < before.size() && before != after; ++i)
     result.slope.push_back(after[i] - static_cast<uint64_t>(before[i]));
   return op.Return(result);
@@ -64,7 +57,9 @@ bool LowerComparison(Op& op) {
   __int128 start = ir::IsOneOf(op.node, {"GreaterEqual", "LessEqual"}), slope = 0;
   for (int side = 0; side < 2; ++side) {
     const Operand& input = op.inputs[side];
-    const std::optional<Shape> first = input.view.value >= 0 && input.view.rank() == 0 ? op.lowering.Integers(input.view) : std::nullopt;
+    const std::optional<Shape> first = input.view.value >= 0 && input.view.rank() == 0
+                                           ? op.lowering.Integers(input.view)
+                                           : std::nullopt;
     if (!first) return false;
     const __int128 sign = (side == 0) == (op.node.op[0] == 'G') ? 1 : -1;
     start += sign * (*first)[0];
@@ -75,7 +70,8 @@ bool LowerComparison(Op& op) {
   if (count > kMostIterations) return op.Return(Test(kForever));
   for (const Operand& input : op.inputs) {
     // A counter that wraps round would go on.
-    const __int128 last = IsCounter(input) ? ElementsAt(op.lowering, input, 0)[0] + count * input.slope[0] : 0;
+    const __int128 last =
+        IsCounter(input) ? ElementsAt(op.lowering, input, 0)[0] + count * input.slope[0] : 0;
     if (last > INT32_MAX || last < INT32_MIN) return false;
   }
   return op.Return(Test(static_cast<int64_t>(count)));
@@ -83,40 +79,42 @@ bool LowerComparison(Op& op) {
 
 std::optional<int64_t> TrueFor(Lowering& lowering, const Operand& test) {
   if (test.true_for >= 0) return test.true_for;
-  const std::optional<Shape> constant = test.view.rank() == 0 ? lowering.Integers(test) : std::nullopt;
+  const std::optional<Shape> constant =
+      test.view.rank() == 0 ? lowering.Integers(test) : std::nullopt;
   return constant ? std::optional((*constant)[0] ? kForever : 0) : std::nullopt;
 }
 
 bool LowerConnective(Op& op) {
-  const std::optional<int64_t> a = TrueFor(op.lowering, op.inputs[0]), b = TrueFor(op.lowering, op.inputs[1]);
-  return a && b && op.Return(Test(op.node.op == "LogicalAnd" ? std::min(*a, *b) : std::max(*a, *b)));
+  const std::optional<int64_t> a = TrueFor(op.lowering, op.inputs[0]),
+                               b = TrueFor(op.lowering, op.inputs[1]);
+  return a && b &&
+         op.Return(Test(op.node.op == "LogicalAnd" ? std::min(*a, *b) : std::max(*a, *b)));
 }
 
 }  // namespace
 
+Op PlannedLoop::InIteration(const Op& op, int64_t iteration) {
+  Op copy = op;
+  for (Operand& input : copy.inputs) {
+    if (!IsCounter(input)) continue;
+    input = op.values.Integers(op.values.Of(input.view).type, input.view.shape,
+                               ElementsAt(op.lowering, input, iteration));
+  }
+  return copy;
+}
+
 bool PlannedLoop::LowerCounting(Op& op, const Rule* rule) {
-  if (std::any_of(op.inputs.begin(), op.inputs.end(), [](const Operand& in) { return in.true_for >= 0; }))
+  if (std::any_of(op.inputs.begin(), op.inputs.end(),
+                  [](const Operand& in) { return in.true_for >= 0; }))
     return ir::IsOneOf(op.node, {"LogicalAnd", "LogicalOr"}) && LowerConnective(op);
   if (std::none_of(op.inputs.begin(), op.inputs.end(), IsCounter)) return false;
   if (IsLinear(op)) return LowerLinear(op);
   if (iterations_ < 0)
-    return ir::IsOneOf(op.node, {"Greater", "GreaterEqual", "Less", "LessEqual"}) && LowerComparison(op);
-
-  // A slice at a counter, such as x[:, t], is an item of a sequence if it moves evenly.
-  if (!rule || !ir::IsOneOf(op.node, {"GatherV2", "Slice", "StridedSlice"}) || !op.inputs[0].is_plain() ||
-      values_.Of(op.in(0)).scope == scope_ || !op.in(0).count() || (op.node.op == "GatherV2" && op.in(1).rank())) {
-    return false;
-  }
-  std::vector<View> views;
-  for (const int64_t iteration : {int64_t{0}, std::min<int64_t>(1, iterations_ - 1), iterations_ - 1}) {
-    Op one = InIteration(op, iteration);
-    if (!lowering_.ApplyRule(one, *rule) || one.outputs[0].view.value != op.in(0).value) return false;
-    views.push_back(one.outputs[0].view);
-    if (views.back().shape != views[0].shape || views.back().strides != views[0].strides) return false;
-  }
-  const int64_t step = views[1].offset - views[0].offset;
-  return views[2].offset == views[0].offset + (iterations_ - 1) * step &&
-         op.Return(Item(views[0].Insert(0, iterations_, step)));
+    return ir::IsOneOf(op.node, {"Greater", "GreaterEqual", "Less", "LessEqual"}) &&
+           LowerComparison(op);
+  if (!rule) return false;
+  if (op.node.op == "StridedSliceGrad") return LowerSliceGradient(op);
+  return ir::IsOneOf(op.node, {"GatherV2", "Slice", "StridedSlice"}) && LowerSlice(op, *rule);
 }
 
 bool PlannedLoop::TakeTest(Op& op) {
@@ -137,17 +135,24 @@ View PlannedLoop::Table(const Operand& counter) {
 
 Operand PlannedLoop::Element(const View& sequence) {
   const Value& value = values_.Of(sequence);
-  if (value.kind != Value::kConstant || !IsIndexType(value.type) || sequence.rank() != 1 || !sequence.strides[0])
+  const View first = sequence.At(0, 0);
+  if (value.kind != Value::kConstant || !IsIndexType(value.type) || first.rank() > 1 ||
+      first.count() > kMostCounterElements || !sequence.strides[0]) {
     return Item(sequence);
-  const auto at = [&](int64_t k) -> uint64_t {
-    return IntegerAt(value.type, value.constant->data, sequence.offset + k * sequence.strides[0]);
-  };
-  const uint64_t slope = at(1) - at(0);
-  for (int64_t k = 2; k < iterations_; ++k) {
-    if (at(k) - at(k - 1) != slope) return Item(sequence);
   }
-  Operand counter = sequence.At(0, 0);
-  if (slope) counter.slope = {static_cast<int64_t>(slope)};
+  Operand counter = first;
+  for (int64_t i = 0; i < first.count(); ++i) {
+    const View column = first.rank() ? sequence.At(1, i) : sequence;
+    const auto at = [&](int64_t k) -> uint64_t {
+      return IntegerAt(value.type, value.constant->data, column.offset + k * column.strides[0]);
+    };
+    const uint64_t slope = at(1) - at(0);
+    for (int64_t k = 2; k < iterations_; ++k) {
+      if (at(k) - at(k - 1) != slope) return Item(sequence);
+    }
+    counter.slope.push_back(static_cast<int64_t>(slope));
+  }
+  if (counter.slope == Shape(first.count())) counter.slope.clear();
   return counter;
 }
 

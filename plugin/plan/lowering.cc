@@ -23,8 +23,9 @@ Operand DeadOperand() {
 
 bool PassesInputsOn(const Node& node) {
   return node.op == ir::kResultOp ||
-         (node.may_be_tuned && ir::IsOneOf(node, {"Identity", "IdentityN", "NoOp", "PlaceholderWithDefault",
-                                                  "PreventGradient", "StopGradient"}));
+         (node.may_be_tuned &&
+          ir::IsOneOf(node, {"Identity", "IdentityN", "NoOp", "PlaceholderWithDefault",
+                             "PreventGradient", "StopGradient"}));
 }
 
 bool MakesList(const Node& node) {
@@ -46,11 +47,13 @@ void Lowering::Run(int start) {
   Export();
 }
 
-std::optional<std::vector<Operand>> Lowering::Inline(const Function& inner, const std::vector<Operand>& arguments) {
+std::optional<std::vector<Operand>> Lowering::Inline(const Function& inner,
+                                                     const std::vector<Operand>& arguments) {
   Walk walk{&inner, 0, 0};
   walk.of_arguments = ancestors_;
   walk.operands.resize(inner.first_slots[inner.order[0]->id]);
-  for (size_t i = 0; i < inner.arguments.size(); ++i) walk.operands[inner.arguments[i]] = arguments[i];
+  for (size_t i = 0; i < inner.arguments.size(); ++i)
+    walk.operands[inner.arguments[i]] = arguments[i];
   Walk* const outer = std::exchange(walk_, &walk);
   const Node* const outer_node = values.node;
   for (size_t i = 0; i < inner.order.size() && !gave_up_; ++i) {
@@ -61,7 +64,8 @@ std::optional<std::vector<Operand>> Lowering::Inline(const Function& inner, cons
   ancestors_ = {has_effects(0) ? LastEffect(0) : -1, walk.of_arguments.write};
   if (gave_up_) return std::nullopt;
   std::vector<Operand> results;
-  for (const int slot : inner.results) results.push_back(slot < 0 ? DeadOperand() : walk.operands[slot]);
+  for (const int slot : inner.results)
+    results.push_back(slot < 0 ? DeadOperand() : walk.operands[slot]);
   return results;
 }
 
@@ -77,13 +81,16 @@ Lowering::Outcome Lowering::LowerNode(const Node& node) {
     if (!input.is_control()) op.inputs.push_back(std::move(operand));
     if (const int position = function().positions[input.node->id]; position >= walk_->start) {
       const Ancestors& theirs = walk_->ancestors[position - walk_->start];
-      ancestors_ = {std::max(ancestors_.effect, theirs.effect), std::max(ancestors_.write, theirs.write)};
+      ancestors_ = {std::max(ancestors_.effect, theirs.effect),
+                    std::max(ancestors_.write, theirs.write)};
     }
   }
   if (node.op == "Merge") {
-    const auto live = std::find_if(op.inputs.begin(), op.inputs.end(), [](auto& in) { return !in.is_dead; });
+    const auto live =
+        std::find_if(op.inputs.begin(), op.inputs.end(), [](auto& in) { return !in.is_dead; });
     is_dead = live == op.inputs.end();
-    if (!is_dead) op.outputs = {*live, values.Integers(DType::kInt32, {}, {live - op.inputs.begin()})};
+    if (!is_dead)
+      op.outputs = {*live, values.Integers(DType::kInt32, {}, {live - op.inputs.begin()})};
   } else if (!is_dead && LowerLive(op) == Outcome::kEndsPlan) {
     return Outcome::kEndsPlan;
   }
@@ -137,7 +144,8 @@ bool Lowering::MustWaitForShapes(const Op& op, const Rule* rule) {
     const Value& value = values.Of(input.view);
     if (!value.has_shape && SizeOf(value.type)) return true;
     if (!rule || rule->kind != Rule::kVariable || value.type != DType::kResource) continue;
-    if (const VariableState* variable = FindVariable(input); variable && (variable->is_lost || (variable->is_sparse && has_unknown_shapes_)))
+    if (const VariableState* variable = FindVariable(input);
+        variable && (variable->is_lost || (variable->is_sparse && has_unknown_shapes_)))
       return true;
   }
   return false;
@@ -150,7 +158,8 @@ bool Lowering::ApplyRule(Op& op, const Rule& rule) {
     Value& value = values.Of(input.view);
     if (!value.has_shape) return false;
     value.is_relied_on = true;
-    const bool is_empty = !input.view.count() && !(IsIndexType(value.type) && input.view.rank() == 1);
+    const bool is_empty =
+        !input.view.count() && !(IsIndexType(value.type) && input.view.rank() == 1);
     if (rule.kind == Rule::kArithmetic && is_empty) return false;
   }
   if (gave_up_ || !rule.lower(op)) {
@@ -165,7 +174,8 @@ Lowering::Outcome Lowering::LowerSwitch(Op& op) {
   const Operand& choice = op.inputs[1];
   if (!choice.is_plain()) return Outcome::kEndsPlan;
   const Value& value = values.Of(choice.view);
-  if (value.kind != Value::kConstant && (value.kind != Value::kInput || loop)) return Outcome::kEndsPlan;
+  if (value.kind != Value::kConstant && (value.kind != Value::kInput || loop))
+    return Outcome::kEndsPlan;
   if (choice.view.rank() != 0) {
     op.outputs = AddHostStep(op.node, op.inputs);  // It raises the error.
     return Outcome::kLowered;

@@ -29,7 +29,7 @@ struct VariableState {
   bool is_sparse;
   // Its value, unless a host step may have written it. TensorFlow's kernel must then read it.
   std::optional<View> current;
-  int last_value;         // The snapshot, or the latest write.
+  int last_value;        // The snapshot, or the latest write.
   bool is_lost = false;  // Whether not even its shape is known any more.
 };
 
@@ -57,7 +57,8 @@ class Lowering {
   std::vector<Operand> AddHostStep(const ir::Node& node, const std::vector<Operand>& inputs,
                                    const std::optional<Shape>& known_shape = {});
   // Lowers the nodes of a loop or a fused op. Returns its results, or nothing after GiveUpLoop.
-  std::optional<std::vector<Operand>> Inline(const Function& inner, const std::vector<Operand>& arguments);
+  std::optional<std::vector<Operand>> Inline(const Function& inner,
+                                             const std::vector<Operand>& arguments);
   // The innermost loop turns out to need planning iteration by iteration.
   void GiveUpLoop() { gave_up_ = true; }
 
@@ -74,7 +75,7 @@ class Lowering {
   int end = 0;
   Guards guards;
   std::vector<std::pair<int, std::optional<View>>> exports;  // By slot; nothing for a dead one.
-  std::vector<int> dropped_slots;                             // That no later plan needs.
+  std::vector<int> dropped_slots;                            // That no later plan needs.
 
  private:
   // The latest host step and the latest write among a node's ancestors.
@@ -86,8 +87,8 @@ class Lowering {
   struct Walk {
     const Function* function;
     int start, first_slot;
-    std::vector<Operand> operands = {};  // By slot, from first_slot on.
-    std::vector<Ancestors> ancestors = {};  // By position, from start on.
+    std::vector<Operand> operands = {};             // By slot, from first_slot on.
+    std::vector<Ancestors> ancestors = {};          // By position, from start on.
     std::unordered_map<int, Operand> earlier = {};  // By slot.
     Ancestors of_arguments = {};
   };
@@ -118,7 +119,8 @@ class Lowering {
   void GuardValue(int slot);
 
   // effects.cc
-  std::vector<std::optional<Shape>> InferShapes(const ir::Node& node, const std::vector<View>& inputs);
+  std::vector<std::optional<Shape>> InferShapes(const ir::Node& node,
+                                                const std::vector<View>& inputs);
   void NoteHostWrites(const ir::Node& node, Value& step);
 
   const std::vector<TensorPtr>& slots_;
@@ -126,9 +128,9 @@ class Lowering {
   Walk* walk_ = &outermost_;
   Ancestors ancestors_;  // Of the present node.
   EffectOrder order_;
-  std::map<const void*, int> variable_indices_;      // By identity.
-  std::unordered_map<int, int> handles_;             // By slot: a variable's index, or -1.
-  std::unordered_map<int, size_t> slot_guards_;      // By slot: an index into guards.slots.
+  std::map<const void*, int> variable_indices_;  // By identity.
+  std::unordered_map<int, int> handles_;         // By slot: a variable's index, or -1.
+  std::unordered_map<int, size_t> slot_guards_;  // By slot: an index into guards.slots.
   bool gave_up_ = false, has_unknown_shapes_ = false, has_lists_ = false, lost_variables_ = false;
 };
 

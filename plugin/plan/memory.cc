@@ -14,7 +14,8 @@ bool MayShare(const Step& step, int written, int read) {
 
 class Placer {
  public:
-  Placer(Block& block, int scope, std::vector<Buffer>& buffers) : block_(block), scope_(scope), buffers_(buffers) {
+  Placer(Block& block, int scope, std::vector<Buffer>& buffers)
+      : block_(block), scope_(scope), buffers_(buffers) {
     for (size_t i = 0; i < block.steps.size(); ++i) {
       for (const auto* used : {&block.steps[i].reads, &block.steps[i].writes}) {
         for (const int buffer : *used) lives_[buffer].last = static_cast<int>(i);
@@ -35,10 +36,12 @@ class Placer {
     for (int i = 0; i < static_cast<int>(block_.steps.size()); ++i) {
       Step& step = block_.steps[i];
       for (const int buffer : step.writes) {
-        if (buffers_[buffer].scope == scope_ && !std::exchange(lives_[buffer].has_begun, true)) Begin(step, i, buffer);
+        if (buffers_[buffer].scope == scope_ && !std::exchange(lives_[buffer].has_begun, true))
+          Begin(step, i, buffer);
       }
       if (HostStep* host = std::get_if<HostStep>(&step.work)) MarkLastUses(*host, i);
-      if (FusedStep* fused = std::get_if<FusedStep>(&step.work)) AllowUpdatesInPlace(step, *fused, i);
+      if (FusedStep* fused = std::get_if<FusedStep>(&step.work))
+        AllowUpdatesInPlace(step, *fused, i);
       for (const auto* used : {&step.reads, &step.writes}) {
         for (const int buffer : *used) {
           if (Ends(buffer, i) && !std::exchange(lives_[buffer].has_ended, true)) End(step, buffer);
@@ -55,10 +58,13 @@ class Placer {
     bool has_heir = false;  // Whether another buffer has taken its memory over.
   };
 
-  bool Ends(int buffer, int step) { return buffers_[buffer].scope == scope_ && lives_[buffer].last == step; }
+  bool Ends(int buffer, int step) {
+    return buffers_[buffer].scope == scope_ && lives_[buffer].last == step;
+  }
 
   static bool IsTensor(const Buffer& buffer) {
-    return buffer.kind != Buffer::kWorkspace && buffer.kind != Buffer::kMoving && buffer.kind != Buffer::kConstant;
+    return buffer.kind != Buffer::kWorkspace && buffer.kind != Buffer::kMoving &&
+           buffer.kind != Buffer::kConstant;
   }
 
   void Begin(Step& step, int i, int number) {
@@ -66,8 +72,11 @@ class Placer {
     std::vector<int> reusable;
     for (const auto& [written, read] : step.may_share) {
       const Buffer& old = buffers_[read];
-      if (written != number || !Ends(read, i) || lives_[read].has_heir || old.bytes() != buffer.bytes()) continue;
-      if (buffer.kind == Buffer::kWorkspace && old.kind == Buffer::kWorkspace && lives_[read].has_begun) {
+      if (written != number || !Ends(read, i) || lives_[read].has_heir ||
+          old.bytes() != buffer.bytes())
+        continue;
+      if (buffer.kind == Buffer::kWorkspace && old.kind == Buffer::kWorkspace &&
+          lives_[read].has_begun) {
         lives_[read].has_heir = true;
         buffer.index = old.index;
         return block_.placed.push_back(number);
@@ -75,12 +84,14 @@ class Placer {
       if (IsTensor(old) && old.kind != Buffer::kSnapshot) reusable.push_back(read);
     }
     if (buffer.kind == Buffer::kWorkspace) Reserve(number);
-    if (buffer.kind == Buffer::kNewTensor) step.allocations.push_back({number, std::move(reusable)});
+    if (buffer.kind == Buffer::kNewTensor)
+      step.allocations.push_back({number, std::move(reusable)});
   }
 
   void End(Step& step, int number) {
     const Buffer& buffer = buffers_[number];
-    if (buffer.kind == Buffer::kWorkspace && !lives_[number].has_heir) offsets_.Free(buffer.index, buffer.bytes());
+    if (buffer.kind == Buffer::kWorkspace && !lives_[number].has_heir)
+      offsets_.Free(buffer.index, buffer.bytes());
     if (IsTensor(buffer)) step.releases.push_back(number);
   }
 
@@ -95,7 +106,8 @@ class Placer {
       update.is_read_later = !Ends(update.next, i);
       update.may_overwrite = update.current < 0 || MayShare(step, update.next, update.current);
       for (const auto& [written, read] : step.may_share) {
-        if (written == update.next && Ends(read, i) && IsTensor(buffers_[read])) update.earlier_values.push_back(read);
+        if (written == update.next && Ends(read, i) && IsTensor(buffers_[read]))
+          update.earlier_values.push_back(read);
       }
     }
   }
@@ -142,7 +154,8 @@ void OffsetAllocator::Free(int64_t offset, int64_t bytes) {
     end += next->second;
     RemoveGap(next);
   }
-  if (auto before = gaps_.lower_bound(offset); before != gaps_.begin() && (--before)->first + before->second == offset) {
+  if (auto before = gaps_.lower_bound(offset);
+      before != gaps_.begin() && (--before)->first + before->second == offset) {
     offset = before->first;
     RemoveGap(before);
   }
@@ -164,8 +177,11 @@ void PlaceLoopBody(LoopStep::Body& body, int scope, std::vector<Buffer>& buffers
     const auto writer = std::find_if(steps.begin(), steps.end(), [&](const Step& step) {
       return std::count(step.writes.begin(), step.writes.end(), variable.out);
     });
-    const int written = static_cast<int>(writer - steps.begin()), last_read = placer.LastUse(variable.in);
-    if (last_read < written || (last_read == written && MayShare(*writer, variable.out, variable.in))) continue;
+    const int written = static_cast<int>(writer - steps.begin()),
+              last_read = placer.LastUse(variable.in);
+    if (last_read < written ||
+        (last_read == written && MayShare(*writer, variable.out, variable.in)))
+      continue;
     variable.spare = static_cast<int>(buffers.size());
     buffers.push_back({Buffer::kWorkspace, DType::kUint8, {variable.bytes}, 0, scope});
     placer.Reserve(variable.spare);

@@ -25,7 +25,7 @@ class OffsetAllocator {
   void AddGap(int64_t offset, int64_t bytes);
   void RemoveGap(std::map<int64_t, int64_t>::iterator gap);
 
-  std::map<int64_t, int64_t> gaps_;               // The bytes at each offset.
+  std::map<int64_t, int64_t> gaps_;                // The bytes at each offset.
   std::set<std::pair<int64_t, int64_t>> by_size_;  // The same, as bytes and offset.
   int64_t size_ = 0;
 };

@@ -21,7 +21,8 @@ TEST_CASE("live blocks never overlap, and freed ones are used again") {
     }
     const int64_t bytes = random() % 1000, offset = allocator.Allocate(bytes);
     REQUIRE((offset % Backend::kAlignment == 0 && offset + bytes <= allocator.size()));
-    for (const auto& [start, size] : live) REQUIRE((offset >= start + size || start >= offset + bytes));
+    for (const auto& [start, size] : live)
+      REQUIRE((offset >= start + size || start >= offset + bytes));
     live.emplace_back(offset, bytes);
   }
   CHECK(allocator.size() < 30000);

@@ -30,7 +30,9 @@ struct Operand {
 
 // The place in a list that iteration k means: first + k * step.
 struct ListIndex {
-  bool operator==(const ListIndex& other) const { return first == other.first && step == other.step; }
+  bool operator==(const ListIndex& other) const {
+    return first == other.first && step == other.step;
+  }
 
   int64_t first, step;
 };

@@ -9,7 +9,8 @@
 
 namespace tenon::plan {
 
-Plan MakePlan(const Function& function, int start, const std::vector<TensorPtr>& slots, Backend& backend) {
+Plan MakePlan(const Function& function, int start, const std::vector<TensorPtr>& slots,
+              Backend& backend) {
   Lowering lowering(function, slots, backend);
   lowering.Run(start);
   Values& values = lowering.values;

@@ -121,7 +121,7 @@ struct PackStep {
 
 struct HostStep {
   struct Output {
-    int buffer = -1;         // -1 if nothing uses it.
+    int buffer = -1;          // -1 if nothing uses it.
     bool is_checked = false;  // Whether it must have its buffer's shape.
   };
 
@@ -206,7 +206,8 @@ struct Plan {
 };
 
 // Plans from `start` on, for what the slots hold now.
-Plan MakePlan(const Function& function, int start, const std::vector<TensorPtr>& slots, Backend& backend);
+Plan MakePlan(const Function& function, int start, const std::vector<TensorPtr>& slots,
+              Backend& backend);
 
 }  // namespace tenon::plan
 

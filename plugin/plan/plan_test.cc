@@ -16,7 +16,8 @@ Plan PlanOf(GraphWriter& g, const std::vector<Shape>& shapes, int threads = 3) {
   passes::GatherLoops(g.graph, g.graph.Index());
   const plan::Function function(g.graph);
   std::vector<TensorPtr> slots(function.last_uses.size());
-  for (size_t i = 0; i < shapes.size(); ++i) slots[function.arguments[i]] = std::make_shared<TestTensor>(DType::kFloat32, shapes[i]);
+  for (size_t i = 0; i < shapes.size(); ++i)
+    slots[function.arguments[i]] = std::make_shared<TestTensor>(DType::kFloat32, shapes[i]);
   TestBackend backend(threads);
   return plan::MakePlan(function, 0, slots, backend);
 }
@@ -70,7 +71,9 @@ TEST_CASE("a bias and any activation are a matmul's epilogue") {
 
 TEST_CASE("a norm goes through the cache once") {
   GraphWriter g;
-  const auto mean = [&](Edge x) { return g.Op("Mean", {x, g.Integers({1})}, {DType::kFloat32}, {{"keep_dims", int64_t{1}}}); };
+  const auto mean = [&](Edge x) {
+    return g.Op("Mean", {x, g.Integers({1})}, {DType::kFloat32}, {{"keep_dims", int64_t{1}}});
+  };
   const Edge x = g.Argument(), centred = g.Op("Sub", {x, mean(x)});
   g.Result(g.Op("Mul", {centred, g.Op("Rsqrt", {mean(g.Op("Square", {centred}))})}));
   const Plan plan = PlanOf(g, {{1000, 384}});
@@ -94,7 +97,8 @@ TEST_CASE("a recurrence has its input's matmul before the loop, and a task for e
     const Edge list = g.Op("TensorListFromTensor", {xs, g.Integer(-1)}, {DType::kVariant});
     g.Result(g.Loop(g.Integer(50), {h}, {list, w}, [&](Edge t, auto& state, auto& read) {
       const Edge x = g.Op("TensorListGetItem", {read[0], t, g.Integer(-1)});
-      return std::vector{g.Op("Tanh", {g.Op("AddV2", {g.Op("MatMul", {x, read[1]}), g.Op("MatMul", {state[0], read[1]})})})};
+      return std::vector{g.Op("Tanh", {g.Op("AddV2", {g.Op("MatMul", {x, read[1]}),
+                                                      g.Op("MatMul", {state[0], read[1]})})})};
     })[0]);
     const Plan plan = PlanOf(g, {{50, 64, 32}, {64, 32}, {32, 32}}, threads);
     REQUIRE(StepsOf<plan::LoopStep>(plan.block).size() == 1);

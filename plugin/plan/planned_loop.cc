@@ -79,12 +79,14 @@ std::optional<int64_t> PlannedLoop::Increment(int variable) {
     if (other->constant) {
       term = values_.Constant(other->constant);
     } else if (const int index = other->Get<int64_t>("index");
-               other->op == ir::kArgumentOp && (index >= loop_.variables || loop_.IsInvariant(index))) {
+               other->op == ir::kArgumentOp &&
+               (index >= loop_.variables || loop_.IsInvariant(index))) {
       term = op_.inputs[index];
     } else {
       break;
     }
-    const std::optional<Shape> amount = term.view.rank() == 0 ? lowering_.Integers(term) : std::nullopt;
+    const std::optional<Shape> amount =
+        term.view.rank() == 0 ? lowering_.Integers(term) : std::nullopt;
     if (amount && (*amount)[0] && (*amount)[0] > -INT32_MAX && (*amount)[0] < INT32_MAX)
       return sum.op == "Sub" ? -(*amount)[0] : (*amount)[0];
   }
@@ -166,19 +168,24 @@ std::optional<View> PlannedLoop::SequenceOf(const View& item) const {
 PlannedLoop::Later<View> PlannedLoop::Collect(const Operand& item, int64_t step) {
   const std::optional<View> known = item.slope.empty() ? SequenceOf(item.view) : Table(item);
   if (known) return [known] { return *known; };
-  const auto is_same = [&](const Stored& other) { return other.item == item.view && other.step == step; };
+  const auto is_same = [&](const Stored& other) {
+    return other.item == item.view && other.step == step;
+  };
   const size_t index = std::find_if(stored_.begin(), stored_.end(), is_same) - stored_.begin();
   if (index == stored_.size()) stored_.push_back({item.view, step});
   return [this, index] { return *stored_[index].sequence; };
 }
 
 // Returns null if the variable changes in a way that a planned loop cannot follow.
-PlannedLoop::Later<std::optional<Operand>> PlannedLoop::Leave(int variable, const Operand& first, const Operand& next) {
+PlannedLoop::Later<std::optional<Operand>> PlannedLoop::Leave(int variable, const Operand& first,
+                                                              const Operand& next) {
   if (loop_.IsInvariant(variable)) return [first] { return first; };
   if (first.list) return LeaveList(variable, next);
   if (!first.slope.empty()) {
-    const uint64_t last = (*lowering_.Integers(first.view))[0] + static_cast<uint64_t>(iterations_ * first.slope[0]);
-    const View final = values_.Integers(values_.Of(first.view).type, {}, {static_cast<int64_t>(last)});
+    const uint64_t last =
+        (*lowering_.Integers(first.view))[0] + static_cast<uint64_t>(iterations_ * first.slope[0]);
+    const View final =
+        values_.Integers(values_.Of(first.view).type, {}, {static_cast<int64_t>(last)});
     return [final] { return Operand(final); };
   }
   const int index = carried_index_.at(variable);
@@ -189,7 +196,8 @@ PlannedLoop::Later<std::optional<Operand>> PlannedLoop::Leave(int variable, cons
   return [this, index] { return Operand(*carried_[index].final); };
 }
 
-PlannedLoop::Later<std::optional<Operand>> PlannedLoop::LeaveList(int variable, const Operand& next) {
+PlannedLoop::Later<std::optional<Operand>> PlannedLoop::LeaveList(int variable,
+                                                                  const Operand& next) {
   if (!next.list || next.list->variable != variable) return nullptr;
   const List &change = *next.list, &entered = *op_.inputs[variable].list;
   const ListUse use = lists_[variable];
@@ -198,16 +206,20 @@ PlannedLoop::Later<std::optional<Operand>> PlannedLoop::LeaveList(int variable, 
   };
   if (!change.written_at) {
     if (change.has_popped && use.is_length_read) return nullptr;
-    if (use.carried >= 0) carried_[use.carried].next = View::Dense(carried_[use.carried].in, carried_[use.carried].initial.shape);
+    if (use.carried >= 0)
+      carried_[use.carried].next =
+          View::Dense(carried_[use.carried].in, carried_[use.carried].initial.shape);
     List list = entered;
     if (change.has_popped) list.length -= iterations_;
-    if (list.items) list.items = list.length ? std::optional(list.items->Slice(0, 0, list.length)) : std::nullopt;
+    if (list.items)
+      list.items = list.length ? std::optional(list.items->Slice(0, 0, list.length)) : std::nullopt;
     return [=] { return as_operand(list); };
   }
   const ListIndex at = *change.written_at;
   const int64_t last = at.first + (iterations_ - 1) * at.step;
   // An iteration must not read what an earlier one wrote, but for one item that all of them write.
-  if ((use.read_at && !(*use.read_at == at)) || (use.is_length_read && std::max(at.first, last) >= entered.length))
+  if ((use.read_at && !(*use.read_at == at)) ||
+      (use.is_length_read && std::max(at.first, last) >= entered.length))
     return nullptr;
   Later<View> items;
   if (use.carried >= 0) {
@@ -216,9 +228,15 @@ PlannedLoop::Later<std::optional<Operand>> PlannedLoop::LeaveList(int variable, 
     if (carried.next.shape != carried.initial.shape) return nullptr;
     items = [this, use] { return carried_[use.carried].final->Insert(0); };
   } else {
-    Later<View> sequence = change.written.slope.empty() && at.step ? BatchItems(change.written.view, at.step) : nullptr;
+    Later<View> sequence = change.written.slope.empty() && at.step
+                               ? BatchItems(change.written.view, at.step)
+                               : nullptr;
     if (!sequence) sequence = Collect(change.written, at.step);
-    items = [=] { return at.step > 0 ? sequence() : at.step < 0 ? sequence().Reversed() : sequence().Slice(0, iterations_ - 1, 1); };
+    items = [=] {
+      return at.step > 0   ? sequence()
+             : at.step < 0 ? sequence().Reversed()
+                           : sequence().Slice(0, iterations_ - 1, 1);
+    };
   }
   return [=] { return as_operand(WithItems(values_, entered, std::min(at.first, last), items())); };
 }
@@ -240,13 +258,17 @@ void PlannedLoop::FindAccumulators() {
     int term = carried.in;
     for (int id = term; id < values_.size() && term != carried.next.value; ++id) {
       const Value& sum = values_[id];
-      const auto takes_term = [&](const View& operand) { return operand == View::Dense(term, sum.domain); };
-      if (sum.kind == Value::kMap && std::any_of(sum.operands.begin(), sum.operands.end(), takes_term) &&
+      const auto takes_term = [&](const View& operand) {
+        return operand == View::Dense(term, sum.domain);
+      };
+      if (sum.kind == Value::kMap &&
+          std::any_of(sum.operands.begin(), sum.operands.end(), takes_term) &&
           sum.function->name == "AddV2" && UsesInBody(term) == 1) {
         term = id;
       }
     }
-    carried.is_accumulator = term == carried.next.value && term != carried.in && UsesInBody(term) == 1 &&
+    carried.is_accumulator = term == carried.next.value && term != carried.in &&
+                             UsesInBody(term) == 1 &&
                              carried.next == View::Dense(term, carried.initial.shape) &&
                              values_[term].bytes() == values_[carried.in].bytes();
   }
@@ -262,7 +284,8 @@ void PlannedLoop::AddLoop() {
   LoopBodies bodies(values_, scope_, first_value_, iterations_, carried_, stored_);
   const bool may_split = !has_effects && !outer_ && !lowering_.backend.is_checked();
   loop.bodies = bodies.Build(may_split ? lowering_.backend.threads() : 1);
-  bodies.AddResults(has_effects ? lowering_.AddEffect(std::move(loop), true) : values_.Add(std::move(loop)));
+  bodies.AddResults(has_effects ? lowering_.AddEffect(std::move(loop), true)
+                                : values_.Add(std::move(loop)));
 }
 
 }  // namespace tenon::plan

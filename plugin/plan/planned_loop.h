@@ -30,7 +30,8 @@ class PlannedLoop {
   // loop_counters.cc. Lowers an op on counters, if that gives a counter, a test or a moving view.
   bool LowerCounting(Op& op, const Rule* rule);
   bool TakeTest(Op& loop_cond);
-  View Table(const Operand& counter);  // Its values in all iterations.
+  static Op InIteration(const Op& op, int64_t iteration);  // With its counters as constants.
+  View Table(const Operand& counter);                      // Its values in all iterations.
 
   // A sequence is a view from outside the loop, with a first dimension of iterations().
   View Item(const View& sequence);
@@ -57,7 +58,7 @@ class PlannedLoop {
   // What each iteration leaves behind in a buffer.
   struct Stored {
     View item;
-    int64_t step;  // Through the buffer: 1, -1, or 0 to keep only the last.
+    int64_t step;                       // Through the buffer: 1, -1, or 0 to keep only the last.
     std::optional<View> sequence = {};  // Set once the loop is there.
   };
 
@@ -66,6 +67,14 @@ class PlannedLoop {
     bool is_length_read = false;
     std::optional<ListIndex> read_at;
     int carried = -1;
+  };
+
+  // What a StridedSliceGrad puts at one index of one dimension.
+  struct SliceGradient {
+    View slice;
+    Shape shape;
+    int axis;
+    ListIndex index;
   };
 
   // Gives a result, once the loop is there.
@@ -87,9 +96,17 @@ class PlannedLoop {
   bool IsWorthBatching(int64_t rows, const View& weights) const;
   bool IsWorthStoring(const View& rows, const View& weights) const;
   Later<View> CollectOperand(const View& matrix, int64_t step);
-  Later<View> BatchItems(const View& item, int64_t step);
-  std::vector<const Value*> MatMulTerms(const Carried& carried) const;
+  Later<View> BatchItems(const View& item, int64_t step, int uses = 0);
+  std::vector<int> TermsToBatch(const Carried& carried) const;
+  Later<View> SumOfMatMuls(const Value& matmul);
   void BatchAccumulators();
+
+  // loop_slices.cc
+  // The sequence of the views that `cut` gives, if they move evenly.
+  std::optional<View> MovingView(const Op& op, const std::function<std::optional<View>(Op&)>& cut);
+  bool LowerSlice(Op& op, const Rule& rule);
+  bool LowerSliceGradient(Op& op);
+  Later<View> SumOfSlices(const SliceGradient& gradient);
 
   Op& op_;
   Lowering& lowering_;
@@ -99,8 +116,9 @@ class PlannedLoop {
   PlannedLoop* const outer_;
   const int scope_, first_value_;
   int64_t iterations_ = -1;
-  std::map<int, ListUse> lists_;      // By variable.
-  std::map<int, int> carried_index_;  // By variable.
+  std::map<int, ListUse> lists_;                  // By variable.
+  std::map<int, int> carried_index_;              // By variable.
+  std::map<int, SliceGradient> slice_gradients_;  // By value.
   std::vector<Carried> carried_;
   std::vector<Stored> stored_;
   std::vector<Later<void>> after_loop_;

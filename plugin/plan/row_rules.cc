@@ -17,10 +17,13 @@ constexpr int64_t kLeastLookedUp = 8;
 // declines, TensorFlow's kernel raises the error. Input 1 has them, and input 2 is `third`.
 int CheckIndices(Op& op, const View& indices, int64_t begin, int64_t end, int64_t third) {
   Value check{Value::kCall, DType::kBool, {}, {indices}};
-  check.step = std::make_shared<const kernels::Step>(kernels::CheckIndicesStep({op.type(1), indices.count()}, begin, end));
+  check.step = std::make_shared<const kernels::Step>(
+      kernels::CheckIndicesStep({op.type(1), indices.count()}, begin, end));
   check.index = Value::kCheckCall;
   const TensorPtr constant = op.values.Of(op.values.Integers(op.type(2), {}, {third})).constant;
-  check.fallback = {{-1, op.type(0), op.in(0).shape}, {0, op.type(1), op.in(1).shape}, {-1, op.type(2), {}, constant}};
+  check.fallback = {{-1, op.type(0), op.in(0).shape},
+                    {0, op.type(1), op.in(1).shape},
+                    {-1, op.type(2), {}, constant}};
   return op.lowering.AddEffect(std::move(check), false);
 }
 
@@ -30,19 +33,23 @@ bool Gather(Op& op) {
   if (!axis || op.Int("batch_dims") || !IsIndexType(op.type(1)) || !op.in(1).count()) return false;
   const bool is_volatile = op.values.Of(table).is_volatile;
   if (const auto index = op.in(1).rank() == 0 && !is_volatile ? op.Position(1) : std::nullopt)
-    return (*index)[0] >= 0 && (*index)[0] < table.shape[*axis] && op.Return(table.At(*axis, (*index)[0]));
+    return (*index)[0] >= 0 && (*index)[0] < table.shape[*axis] &&
+           op.Return(table.At(*axis, (*index)[0]));
   const int64_t rows = table.shape[0], width = table.count() / rows;
   Shape shape = op.in(1).shape;
   shape.insert(shape.end(), table.shape.begin() + 1, table.shape.end());
   if (*axis != 0 || !IsReasonable(shape)) return false;
 
   const View indices = op.values.Reshape(op.values.Dense(op.in(1)), {op.in(1).count()});
-  Value call{Value::kCall, {}, {}, {op.values.Reshape(op.values.Dense(table), {rows, width}), indices}};
+  Value call{
+      Value::kCall, {}, {}, {op.values.Reshape(op.values.Dense(table), {rows, width}), indices}};
   call.after = {CheckIndices(op, indices, 0, rows, 0)};
   call.is_gather = !is_volatile;
-  const View result = op.values.Call(kernels::GatherStep({op.type(1), indices.count()}, width), std::move(call));
+  const View result =
+      op.values.Call(kernels::GatherStep({op.type(1), indices.count()}, width), std::move(call));
   // Nothing else keeps a scatter from running first.
-  if (is_volatile) op.lowering.AddEffect({Value::kNothing, DType::kOther, {}, {}, {result.value}}, true);
+  if (is_volatile)
+    op.lowering.AddEffect({Value::kNothing, DType::kOther, {}, {}, {result.value}}, true);
   return op.Return(*result.Reshape(shape));
 }
 
@@ -52,7 +59,8 @@ class RowSource {
   RowSource(Values& values, const View& rows) : values_(values), shape_(rows.shape), rows_(rows) {
     while (PeelMap()) {
     }
-    if (const Value& value = values.Of(rows_); value.is_gather && IsAllOf(rows_) && value.shape == shape_) {
+    if (const Value& value = values.Of(rows_);
+        value.is_gather && IsAllOf(rows_) && value.shape == shape_) {
       gather_ = &value;
       rows_ = value.operands[0];
     }
@@ -76,22 +84,26 @@ class RowSource {
 
  private:
   bool IsAllOf(const View& view) const {
-    return view.offset == 0 && view.is_dense() && view.count() == ElementCount(values_.Of(view).shape);
+    return view.offset == 0 && view.is_dense() &&
+           view.count() == ElementCount(values_.Of(view).shape);
   }
 
   // Takes off a mask and then a weight that are the same along each row.
   bool PeelMap() {
     const Value& value = values_.Of(rows_);
-    if (weights_ || value.kind != Value::kMap || value.variable >= 0 || !IsAllOf(rows_) || value.domain != shape_)
+    if (weights_ || value.kind != Value::kMap || value.variable >= 0 || !IsAllOf(rows_) ||
+        value.domain != shape_)
       return false;
     const std::vector<View>& operands = value.operands;
     const auto is_per_row = [](const View& view) { return view.strides[1] == 0; };
-    if (value.function->name == "SelectV2" && !mask_ && is_per_row(operands[0]) && values_.IsZero(operands[2])) {
+    if (value.function->name == "SelectV2" && !mask_ && is_per_row(operands[0]) &&
+        values_.IsZero(operands[2])) {
       mask_ = operands[0].At(1, 0);
       rows_ = operands[1];
       return true;
     }
-    if (value.function->name != "Mul" || is_per_row(operands[0]) == is_per_row(operands[1])) return false;
+    if (value.function->name != "Mul" || is_per_row(operands[0]) == is_per_row(operands[1]))
+      return false;
     const int factor = is_per_row(operands[1]);
     weights_ = operands[factor].At(1, 0);
     rows_ = operands[1 - factor];
@@ -119,19 +131,23 @@ bool SegmentSum(Op& op) {
   if (!IsReasonable(shape)) return false;
 
   Values& values = op.values;
-  const View ids = values.Reshape(values.Dense(op.in(1)), {rows}), matrix = values.Reshape(data, {rows, width});
+  const View ids = values.Reshape(values.Dense(op.in(1)), {rows}),
+             matrix = values.Reshape(data, {rows, width});
   const kernels::Indices indices{op.type(1), rows};
   Value call{Value::kCall};
   call.after = {CheckIndices(op, ids, INT64_MIN, segments, segments)};
-  if (segments < kSparseRatio * rows || width < kLeastLookedUp || rows >= INT32_MAX || op.lowering.function().is_single_op) {
-    const View sums = RowSource(values, matrix).Sum({indices, segments, width}, ids, std::move(call));
+  if (segments < kSparseRatio * rows || width < kLeastLookedUp || rows >= INT32_MAX ||
+      op.lowering.function().is_single_op) {
+    const View sums =
+        RowSource(values, matrix).Sum({indices, segments, width}, ids, std::move(call));
     return op.Return(*sums.Reshape(shape));
   }
   // Whatever reads the result, such as an optimizer's update, looks its rows up.
   call.operands = {ids};
   call.index = Value::kNumberingCall;
   const View numbers = values.Call(kernels::NumberSegmentsStep(indices, segments), std::move(call));
-  const View sums = values.Call(kernels::NumberedSumStep(indices, width), {values.Dense(matrix), ids, numbers});
+  const View sums =
+      values.Call(kernels::NumberedSumStep(indices, width), {values.Dense(matrix), ids, numbers});
   return op.Return(*values.Lookup(sums, numbers).Reshape(shape));
 }
 

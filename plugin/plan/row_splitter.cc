@@ -51,8 +51,10 @@ int RowSplitter::SplitAssembly(Value assembly, const Split& split) {
 
 bool RowSplitter::StaysInRow(const View& view, int64_t row_size) const {
   int64_t low = view.offset, high = view.offset;
-  for (int i = 1; i < view.rank(); ++i) (view.strides[i] < 0 ? low : high) += (view.shape[i] - 1) * view.strides[i];
-  return view.rank() > 0 && view.shape[0] == batch_ && view.strides[0] == row_size && low >= 0 && high < row_size;
+  for (int i = 1; i < view.rank(); ++i)
+    (view.strides[i] < 0 ? low : high) += (view.shape[i] - 1) * view.strides[i];
+  return view.rank() > 0 && view.shape[0] == batch_ && view.strides[0] == row_size && low >= 0 &&
+         high < row_size;
 }
 
 std::optional<View> RowSplitter::Rows(const View& view) {
@@ -62,7 +64,9 @@ std::optional<View> RowSplitter::Rows(const View& view) {
   const Value& value = values_.Of(view);
   if (value.scope != from_ || (value.kind == Value::kItem && !IsCarried(value))) {
     // What lies outside the loop can be cut along any dimension.
-    Value item = value.scope == from_ ? value : Value{Value::kItem, value.type, value.shape, {}, {view.value}};
+    Value item = value.scope == from_
+                     ? value
+                     : Value{Value::kItem, value.type, value.shape, {}, {view.value}};
     if (value.scope != from_) item.base = {view.value};
     item.row_step = view.strides[0];
     item.scope = to_;
@@ -86,10 +90,13 @@ int RowSplitter::RowsOfValue(int id) {
   if (IsCarried(value)) return Add(std::move(value));
   if (value.kind == Value::kAssembly) {
     return SplitAssembly(std::move(value), [&](int part) {
-      return values_[part].kind == Value::kMap && StaysInRow(*values_[part].home, row_size) ? RowsOfValue(part) : -1;
+      return values_[part].kind == Value::kMap && StaysInRow(*values_[part].home, row_size)
+                 ? RowsOfValue(part)
+                 : -1;
     });
   }
-  const bool keeps_rows = value.kind == Value::kMap || (value.kind == Value::kReduce && value.kept_strides[0]);
+  const bool keeps_rows =
+      value.kind == Value::kMap || (value.kind == Value::kReduce && value.kept_strides[0]);
   if (!keeps_rows || value.domain.empty() || value.domain[0] != batch_) return -1;
   value.domain[0] = rows_;
   if (value.home) value.home = value.home->Slice(0, 0, rows_);
@@ -104,7 +111,8 @@ std::optional<View> RowSplitter::Whole(const View& view) {
 // What does not depend on the rows, each task computes for itself.
 int RowSplitter::WholeOfValue(int id) {
   const Value& value = values_[id];
-  if (IsCarried(value) || (value.kind != Value::kItem && value.kind != Value::kMap && value.kind != Value::kReduce))
+  if (IsCarried(value) ||
+      (value.kind != Value::kItem && value.kind != Value::kMap && value.kind != Value::kReduce))
     return -1;
   return SplitOperands(value, [&](const View& operand) { return Whole(operand); });
 }
@@ -125,15 +133,18 @@ int RowSplitter::PartialOfValue(int id, int accumulator) {
     return a && b ? values_.MatMul(a->Transposed(), *b, 1, false).value : -1;
   }
   if (value.kind == Value::kAssembly)
-    return SplitAssembly(std::move(value), [&](int part) { return PartialOfValue(part, accumulator); });
-  if (value.kind == Value::kReduce && value.reduction == FusedLoop::Reduction::kSum && value.domain[0] == batch_ &&
-      !value.kept_strides[0]) {
+    return SplitAssembly(std::move(value),
+                         [&](int part) { return PartialOfValue(part, accumulator); });
+  if (value.kind == Value::kReduce && value.reduction == FusedLoop::Reduction::kSum &&
+      value.domain[0] == batch_ && !value.kept_strides[0]) {
     value.domain[0] = rows_;
     return SplitOperands(std::move(value), [&](const View& operand) { return Rows(operand); });
   }
-  const std::string_view name = value.kind == Value::kMap && value.type == DType::kFloat32 ? value.function->name : "";
+  const std::string_view name =
+      value.kind == Value::kMap && value.type == DType::kFloat32 ? value.function->name : "";
   if (name != "AddV2" && name != "Move" && name != "Neg" && name != "Sub") return -1;
-  return SplitOperands(std::move(value), [&](const View& operand) { return Partial(operand, accumulator); });
+  return SplitOperands(std::move(value),
+                       [&](const View& operand) { return Partial(operand, accumulator); });
 }
 
 }  // namespace tenon::plan

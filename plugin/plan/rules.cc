@@ -31,7 +31,8 @@ bool HasArithmeticTypes(const ir::Node& node, const Rule& rule) {
   };
   if (node.output_types.empty() || !all_inputs(SizeOf)) return false;
   const DType result = node.output_types[0];
-  if (node.op == "Cast") return result == DType::kFloat32 || node.inputs[0].type() == DType::kFloat32;
+  if (node.op == "Cast")
+    return result == DType::kFloat32 || node.inputs[0].type() == DType::kFloat32;
   if (rule.lower == LowerElementwise) return all_inputs(IsFloatOrBool);
   return result == DType::kFloat32;
 }

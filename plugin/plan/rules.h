@@ -43,7 +43,8 @@ struct Rule {
   enum Kind {
     kView,        // Moves nothing, for any type with a size. Inputs may be empty.
     kShape,       // Needs only its inputs' shapes.
-    kArithmetic,  // For float32 and booleans, with no empty input unless it is a vector of integers.
+    kArithmetic,  // For float32 and booleans, with no empty input unless it is a vector of
+                  // integers.
     kList,
     kVariable,
   };
@@ -65,6 +66,9 @@ std::vector<std::string> SingleOps();
 // Rules that serve a whole table.
 bool LowerElementwise(Op& op);
 bool LowerKernel(Op& op);
+
+// Where in its dense result a StridedSliceGrad puts its last input, with the result's dimensions.
+std::optional<View> BoxOfSliceGradient(const Op& op);
 
 bool RegisterRules(std::initializer_list<std::pair<const char*, Rule>> rules);
 

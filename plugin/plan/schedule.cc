@@ -28,11 +28,13 @@ Schedule::Schedule(const Values& values, const std::vector<bool>& is_live)
   ChooseStoredValues();
   FormUnits();
   PutReadsBeforeWrites();
-  for (const int unit : OrderUnits(units, Sinks())) orders[values[units[unit].values[0]].scope].push_back(unit);
+  for (const int unit : OrderUnits(units, Sinks()))
+    orders[values[units[unit].values[0]].scope].push_back(unit);
 }
 
 bool Schedule::Computes(int unit, const Value& user, const View& operand) const {
-  return (!is_stored_[operand.value] || unit_of_[operand.value] == unit) && MayInline(user, operand);
+  return (!is_stored_[operand.value] || unit_of_[operand.value] == unit) &&
+         MayInline(user, operand);
 }
 
 void Schedule::FormUnits() {
@@ -44,11 +46,13 @@ void Schedule::FormUnits() {
       const Value& user = values_[use.user];
       if (use.may_inline && stage_[use.user] == stage_[id]) sets.Unite(id, use.user);
       if ((user.kind != Value::kMap && user.kind != Value::kReduce) || user.domain.empty() ||
-          ElementCount(user.domain) != ElementCount(values_[id].shape) || values_[id].kind == Value::kConstant) {
+          ElementCount(user.domain) != ElementCount(values_[id].shape) ||
+          values_[id].kind == Value::kConstant) {
         continue;
       }
-      if (previous >= 0 && stage_[previous] == stage_[use.user] && values_[previous].domain == user.domain &&
-          (user.variable < 0 || use.may_inline) && (values_[previous].variable < 0 || use.may_inline)) {
+      if (previous >= 0 && stage_[previous] == stage_[use.user] &&
+          values_[previous].domain == user.domain && (user.variable < 0 || use.may_inline) &&
+          (values_[previous].variable < 0 || use.may_inline)) {
         sets.Unite(previous, use.user);
       }
       previous = use.user;
@@ -65,9 +69,12 @@ void Schedule::FormUnits() {
     unit_of_[id] = unit;
     units[unit].values.push_back(id);
     const Value& value = values_[id];
-    if (value.kind > Value::kCurrent && value.kind != Value::kItem && value.variable < 0) units[unit].bytes += value.bytes();
-    units[unit].is_late |= value.kind == Value::kHost || value.kind == Value::kLoop || value.kind == Value::kPack;
-    units[unit].is_step = value.is_fusible() || (value.kind >= Value::kCall && value.kind <= Value::kLoop);
+    if (value.kind > Value::kCurrent && value.kind != Value::kItem && value.variable < 0)
+      units[unit].bytes += value.bytes();
+    units[unit].is_late |=
+        value.kind == Value::kHost || value.kind == Value::kLoop || value.kind == Value::kPack;
+    units[unit].is_step =
+        value.is_fusible() || (value.kind >= Value::kCall && value.kind <= Value::kLoop);
   }
   marks_.assign(values_.size(), -1);
   for (int unit = 0; unit < static_cast<int>(units.size()); ++unit) {
@@ -81,7 +88,8 @@ void Schedule::FillLoop(int unit) {
   std::vector<int>& members = units[unit].values;
   for (size_t i = 0; i < members.size(); ++i) {
     for (const View& operand : values_[members[i]].operands) {
-      if (!is_stored_[operand.value] && std::exchange(marks_[operand.value], unit) != unit) members.push_back(operand.value);
+      if (!is_stored_[operand.value] && std::exchange(marks_[operand.value], unit) != unit)
+        members.push_back(operand.value);
     }
   }
   std::sort(members.begin(), members.end());

@@ -84,13 +84,15 @@ void FoldEpilogues(Values& values, std::vector<bool>& is_live) {
   }
   // Of two calls, as at the end of a residual block, the later one takes the sum.
   for (int first = values.size(); first-- > 0;) {
-    if (!is_live[first] || values[first].kind != Value::kCall || !values[first].step->epilogue_columns) continue;
+    if (!is_live[first] || values[first].kind != Value::kCall ||
+        !values[first].step->epilogue_columns)
+      continue;
     int next = values[first].step->takes_addend ? kAddend : kBias;
     // The call takes the place of each value that it absorbs.
     for (int id = first; next <= kTermCount && uses[id] == 1; id = user[id]) {
       Value &call = values[id], &map = values[user[id]];
-      if (map.kind != Value::kMap || map.type != DType::kFloat32 || map.scope != call.scope || map.variable >= 0 ||
-          map.home || !Absorb(call, id, map, next)) {
+      if (map.kind != Value::kMap || map.type != DType::kFloat32 || map.scope != call.scope ||
+          map.variable >= 0 || map.home || !Absorb(call, id, map, next)) {
         break;
       }
       call.absorbed.push_back(map.node);
@@ -106,14 +108,19 @@ void FoldEpilogues(Values& values, std::vector<bool>& is_live) {
 void ForwardHomes(Values& values, const std::vector<bool>& is_live) {
   for (int id = 0; id < values.size(); ++id) {
     Value& copy = values[id];
-    const bool is_copy = copy.kind == Value::kMap ? copy.function->name == "Move" : copy.index == Value::kCopyCall;
-    if (!is_live[id] || !copy.home || !is_copy || !copy.home->is_dense() || copy.operands.size() != 1) continue;
+    const bool is_copy =
+        copy.kind == Value::kMap ? copy.function->name == "Move" : copy.index == Value::kCopyCall;
+    if (!is_live[id] || !copy.home || !is_copy || !copy.home->is_dense() ||
+        copy.operands.size() != 1)
+      continue;
     Value& source = values.Of(copy.operands[0]);
-    if ((!source.is_fusible() && source.kind != Value::kCall && source.kind != Value::kAssembly) || source.home || source.is_tensor || source.is_sink ||
-        source.scope != copy.scope || source.type != copy.type || !IsAllOf(copy.operands[0], source)) {
+    if ((!source.is_fusible() && source.kind != Value::kCall && source.kind != Value::kAssembly) ||
+        source.home || source.is_tensor || source.is_sink || source.scope != copy.scope ||
+        source.type != copy.type || !IsAllOf(copy.operands[0], source)) {
       continue;
     }
-    source.home = copy.home->Reshape(source.is_fusible() && source.kind != Value::kReduce ? source.domain : source.shape);
+    source.home = copy.home->Reshape(
+        source.is_fusible() && source.kind != Value::kReduce ? source.domain : source.shape);
     source.absorbed.push_back(copy.node);
     copy.kind = Value::kNothing;
     copy.after = {copy.operands[0].value};

@@ -36,8 +36,10 @@ std::optional<Cut> CutStrided(const Op& op, const View& whole) {
   if (vector.size() != 1 || vector[0] > 31 || op.in(2).shape != vector || op.in(3).shape != vector)
     return std::nullopt;
   const std::optional<Shape> begins = op.Position(1), ends = op.Position(2), steps = op.Position(3);
-  const int64_t count = vector[0], ellipsis = op.Int("ellipsis_mask"), shrinks = op.Int("shrink_axis_mask");
-  const int64_t new_axes = op.Int("new_axis_mask"), from_start = op.Int("begin_mask"), to_end = op.Int("end_mask");
+  const int64_t count = vector[0], ellipsis = op.Int("ellipsis_mask"),
+                shrinks = op.Int("shrink_axis_mask");
+  const int64_t new_axes = op.Int("new_axis_mask"), from_start = op.Int("begin_mask"),
+                to_end = op.Int("end_mask");
   if (!begins || !ends || !steps || ellipsis & (ellipsis - 1) || ellipsis & new_axes ||
       (ellipsis | shrinks | new_axes) >> count) {
     return std::nullopt;
@@ -67,8 +69,10 @@ std::optional<Cut> CutStrided(const Op& op, const View& whole) {
       continue;
     }
     const int64_t low = step > 0 ? 0 : -1, high = size + low;
-    const int64_t begin = from_start >> i & 1 ? (step > 0 ? low : high) : std::clamp(place((*begins)[i]), low, high);
-    const int64_t end = to_end >> i & 1 ? (step > 0 ? high : low) : std::clamp(place((*ends)[i]), low, high);
+    const int64_t begin =
+        from_start >> i & 1 ? (step > 0 ? low : high) : std::clamp(place((*begins)[i]), low, high);
+    const int64_t end =
+        to_end >> i & 1 ? (step > 0 ? high : low) : std::clamp(place((*ends)[i]), low, high);
     const int64_t distance = std::max<int64_t>(0, step > 0 ? end - begin : begin - end);
     const int64_t length = CeilDiv(distance, std::abs(step));
     cut.view = cut.view.Slice(axis++, length ? begin : 0, length, step);
@@ -164,7 +168,8 @@ bool Pack(Op& op) {
 }
 
 // Puts `source` at `corner` of a tensor that is otherwise `filler`.
-View Surround(Values& values, const View& source, const Shape& corner, const Shape& shape, const View& filler) {
+View Surround(Values& values, const View& source, const Shape& corner, const Shape& shape,
+              const View& filler) {
   Parts parts;
   View rest = View::Dense(-1, shape);
   for (int i = 0; i < source.rank(); ++i) {
@@ -180,31 +185,32 @@ View Surround(Values& values, const View& source, const Shape& corner, const Sha
 bool Pad(Op& op) {
   constexpr int kMostPadded = 6;  // Dimensions, as on stock.
   const View& input = op.in(0);
-  const std::optional<Shape> pads = op.in(1).shape == Shape{input.rank(), 2} ? op.Sizes(1) : std::nullopt;
+  const std::optional<Shape> pads =
+      op.in(1).shape == Shape{input.rank(), 2} ? op.Sizes(1) : std::nullopt;
   const auto is_usual = [](int64_t pad) { return pad >= 0 && pad < 1 << 24; };
-  if (!pads || input.rank() > kMostPadded || !std::all_of(pads->begin(), pads->end(), is_usual)) return false;
+  if (!pads || input.rank() > kMostPadded || !std::all_of(pads->begin(), pads->end(), is_usual))
+    return false;
   const View filler = op.inputs.size() > 2 ? op.in(2) : op.values.Scalar(0);
   Shape shape = input.shape, corner;
   for (int i = 0; i < input.rank(); ++i) {
     shape[i] += (*pads)[2 * i] + (*pads)[2 * i + 1];
     corner.push_back((*pads)[2 * i]);
   }
-  return filler.rank() == 0 && IsReasonable(shape) && op.Return(Surround(op.values, input, corner, shape, filler));
+  return filler.rank() == 0 && IsReasonable(shape) &&
+         op.Return(Surround(op.values, input, corner, shape, filler));
 }
 
 bool StridedSliceGrad(Op& op) {
-  const std::optional<Shape> shape = op.in(0).rank() == 1 ? op.Sizes(0) : std::nullopt;
-  if (!shape || !IsReasonable(*shape) || !ElementCount(*shape)) return false;
-  const View whole = View::Dense(-1, *shape);
-  const std::optional<Cut> cut = CutStrided(op, whole);
-  if (!cut || cut->view.shape != op.in(4).shape) return false;
+  const std::optional<View> box = BoxOfSliceGradient(op);
+  if (!box) return false;
+  const View whole = View::Dense(-1, *op.Sizes(0));
   Shape corner;
   for (int i = 0; i < whole.rank(); ++i) {
-    if (cut->box.shape[i] > 1 && cut->box.strides[i] != whole.strides[i]) return false;
-    corner.push_back(whole.strides[i] ? cut->box.offset / whole.strides[i] % whole.shape[i] : 0);
+    if (box->shape[i] > 1 && box->strides[i] != whole.strides[i]) return false;
+    corner.push_back(whole.strides[i] ? box->offset / whole.strides[i] % whole.shape[i] : 0);
   }
-  const View source = op.values.Reshape(op.in(4), cut->box.shape);
-  return op.Return(Surround(op.values, source, corner, *shape, op.values.Scalar(0)));
+  const View source = op.values.Reshape(op.in(4), box->shape);
+  return op.Return(Surround(op.values, source, corner, whole.shape, op.values.Scalar(0)));
 }
 
 [[maybe_unused]] const bool kRegistered = RegisterRules({
@@ -221,4 +227,12 @@ bool StridedSliceGrad(Op& op) {
 });
 
 }  // namespace
+
+std::optional<View> BoxOfSliceGradient(const Op& op) {
+  const std::optional<Shape> shape = op.in(0).rank() == 1 ? op.Sizes(0) : std::nullopt;
+  if (!shape || !IsReasonable(*shape) || !ElementCount(*shape)) return std::nullopt;
+  const std::optional<Cut> cut = CutStrided(op, View::Dense(-1, *shape));
+  return cut && cut->view.shape == op.in(4).shape ? std::optional(cut->box) : std::nullopt;
+}
+
 }  // namespace tenon::plan

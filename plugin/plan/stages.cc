@@ -16,8 +16,9 @@ constexpr int kMostRecomputed = 4;
 constexpr int kShortMove = 2;
 
 bool IsHeldAnyway(const Value& value) {
-  return value.kind == Value::kInput || value.kind == Value::kSnapshot || value.kind == Value::kConstant ||
-         value.kind == Value::kItem || value.kind == Value::kCurrent;
+  return value.kind == Value::kInput || value.kind == Value::kSnapshot ||
+         value.kind == Value::kConstant || value.kind == Value::kItem ||
+         value.kind == Value::kCurrent;
 }
 
 // What computing a value again would take.
@@ -37,12 +38,15 @@ bool Schedule::MayInline(const Value& user, const View& operand) const {
          (value.kind != Value::kLookup || user.kind == Value::kMap);
 }
 
-// How many stages must lie between a stored value and its user. A smaller loop can come first within
-// one stage, so factors for each channel do not cut a large loop in two.
+// How many stages must lie between a stored value and its user. A smaller loop can come first
+// within one stage, so factors for each channel do not cut a large loop in two.
 int Schedule::Gap(int from, int to) const {
   const Value &source = values_[from], &user = values_[to];
   if (IsHeldAnyway(source)) return 0;
-  return source.is_fusible() && user.is_fusible() && ElementCount(source.domain) < ElementCount(user.domain) ? 0 : 1;
+  return source.is_fusible() && user.is_fusible() &&
+                 ElementCount(source.domain) < ElementCount(user.domain)
+             ? 0
+             : 1;
 }
 
 void Schedule::FindUses() {
@@ -69,7 +73,8 @@ void Schedule::FindUses() {
 void Schedule::PlaceEarly() {
   for (const int id : live_) {
     for (const Use& use : uses_[id]) {
-      stage_[use.user] = std::max(stage_[use.user], stage_[id] + (use.may_inline ? 0 : Gap(id, use.user)));
+      stage_[use.user] =
+          std::max(stage_[use.user], stage_[id] + (use.may_inline ? 0 : Gap(id, use.user)));
     }
   }
 }
@@ -92,7 +97,8 @@ void Schedule::MoveToUsers() {
     for (const int input : inputs_[id]) {
       const Value& value = values_[input];
       const bool is_large = value.kind != Value::kLookup && 8 * value.bytes() > values_[id].bytes();
-      if (is_large && !IsHeldAnyway(value) && last_use_[input] < latest && marks_[input] != id) prolonged += value.bytes();
+      if (is_large && !IsHeldAnyway(value) && last_use_[input] < latest && marks_[input] != id)
+        prolonged += value.bytes();
       marks_[input] = id;
     }
     if (latest > stage_[id] + kShortMove && prolonged > values_[id].bytes()) continue;
@@ -111,7 +117,9 @@ void Schedule::ChooseStoredValues() {
     Recipe& recipe = recipes[id];
     recipe.cost = value.kind == Value::kMap ? value.function->cost : 0;
     for (const View& operand : value.operands) {
-      if (value.kind == Value::kLookup || 8 * values_[operand.value].bytes() <= ElementCount(value.shape) * 4) continue;
+      if (value.kind == Value::kLookup ||
+          8 * values_[operand.value].bytes() <= ElementCount(value.shape) * 4)
+        continue;
       const Recipe& inner = recipes[operand.value];
       if (MayInline(value, operand) && !is_stored_[operand.value] && inner.cost < kMostRecomputed) {
         recipe.cost += inner.cost;
@@ -121,13 +129,16 @@ void Schedule::ChooseStoredValues() {
       }
     }
     std::sort(recipe.sources.begin(), recipe.sources.end());
-    recipe.sources.erase(std::unique(recipe.sources.begin(), recipe.sources.end()), recipe.sources.end());
+    recipe.sources.erase(std::unique(recipe.sources.begin(), recipe.sources.end()),
+                         recipe.sources.end());
     if (last_use_[id] <= stage_[id]) continue;
     int64_t prolonged = 0;
     for (const int source : recipe.sources) {
-      if (last_use_[source] < last_use_[id] && !IsHeldAnyway(values_[source])) prolonged += values_[source].bytes();
+      if (last_use_[source] < last_use_[id] && !IsHeldAnyway(values_[source]))
+        prolonged += values_[source].bytes();
     }
-    if (recipe.cost > kMostRecomputed || recipe.sources.size() > (prolonged ? 1u : 2u) || prolonged > value.bytes()) {
+    if (recipe.cost > kMostRecomputed || recipe.sources.size() > (prolonged ? 1u : 2u) ||
+        prolonged > value.bytes()) {
       is_stored_[id] = true;
       continue;
     }

@@ -15,11 +15,16 @@ constexpr int64_t kStepBytes = 1500, kBufferBytes = 100;
 class StepWriter {
  public:
   StepWriter(const Values& values, const Schedule& schedule, Backend& backend, Plan& plan)
-      : values_(values), schedule_(schedule), threads_(backend.threads()), plan_(plan), buffers(values, plan, backend.is_checked()) {
+      : values_(values),
+        schedule_(schedule),
+        threads_(backend.threads()),
+        plan_(plan),
+        buffers(values, plan, backend.is_checked()) {
     for (int id = 0; id < values.size(); ++id) {
       if (!schedule.is_live(id)) continue;
       if (values[id].kind == Value::kResult) results_[values[id].after[0]].push_back(id);
-      if (values[id].kind == Value::kItem && values[id].base.value >= 0) items_[values[id].scope].push_back(id);
+      if (values[id].kind == Value::kItem && values[id].base.value >= 0)
+        items_[values[id].scope].push_back(id);
     }
   }
 
@@ -51,7 +56,16 @@ class StepWriter {
 
   Step CallOf(int id, const Value& value) {
     Step step;
-    CallStep call{value.step, {}, buffers.AddressOf({id}), -1, {}, value.high, value.node, value.fallback, value.is_tensor, value.index == Value::kCheckCall};
+    CallStep call{value.step,
+                  {},
+                  buffers.AddressOf({id}),
+                  -1,
+                  {},
+                  value.high,
+                  value.node,
+                  value.fallback,
+                  value.is_tensor,
+                  value.index == Value::kCheckCall};
     Write(step, id);
     for (const View& operand : value.operands) call.inputs.push_back(Read(step, operand));
     for (int term = 0; term < kTermCount; ++term) {
@@ -73,7 +87,9 @@ class StepWriter {
 
   Step PackOf(int id, const Value& value) {
     Step step;
-    step.work = PackStep{value.step, Read(step, value.operands[0]), Write(step, id), value.is_steady, value.index != 0, plan_.packs++};
+    step.work = PackStep{value.step,       Read(step, value.operands[0]),
+                         Write(step, id),  value.is_steady,
+                         value.index != 0, plan_.packs++};
     step.nodes = {value.node};
     return step;
   }
@@ -88,9 +104,12 @@ class StepWriter {
       host.outputs[output.index] = {Write(step, result), output.has_shape && output.is_relied_on};
     }
     // A shape that was folded away is still checked.
-    for (int result = id + 1; result < values_.size() && values_[result].kind == Value::kResult && values_[result].after[0] == id; ++result) {
+    for (int result = id + 1; result < values_.size() && values_[result].kind == Value::kResult &&
+                              values_[result].after[0] == id;
+         ++result) {
       const Value& output = values_[result];
-      if (output.is_relied_on && !schedule_.is_live(result)) host.outputs[output.index] = {Write(step, result), true};
+      if (output.is_relied_on && !schedule_.is_live(result))
+        host.outputs[output.index] = {Write(step, result), true};
     }
     step.nodes = {value.node};
     step.work = std::move(host);
@@ -100,7 +119,8 @@ class StepWriter {
   Step ListOf(int id, const Value& value) {
     Step step;
     ListStep list{value.list_type, value.index, {}, Write(step, id)};
-    if (!value.operands.empty()) step.reads.push_back(list.items.emplace(buffers.TensorOf(value.operands[0])).buffer);
+    if (!value.operands.empty())
+      step.reads.push_back(list.items.emplace(buffers.TensorOf(value.operands[0])).buffer);
     step.nodes = {value.node};
     step.work = std::move(list);
     return step;
@@ -117,7 +137,8 @@ class StepWriter {
     for (const int id : items_[body.scope]) {
       const Value& item = values_[id];
       const int64_t size = SizeOf(item.type);
-      result.items.push_back({buffers.Locate(id).first, buffers.AddressOf(item.base), item.iteration_step * size, item.row_step * size});
+      result.items.push_back({buffers.Locate(id).first, buffers.AddressOf(item.base),
+                              item.iteration_step * size, item.row_step * size});
       (item.after.empty() ? step.writes : step.reads).push_back(result.items.back().base.buffer);
     }
     for (const CarriedValue& carried : body.carried) {
@@ -125,9 +146,10 @@ class StepWriter {
       const int64_t bytes = values_[carried.out].bytes();
       const bool is_read = schedule_.is_live(carried.in);
       Write(step, carried.result);
-      result.variables.push_back({is_read ? buffers.Locate(carried.in).first : -1, buffers.Locate(carried.out).first,
-                                  is_read ? Read(step, carried.initial) : Address(), buffers.AddressOf({carried.result}),
-                                  bytes, body.rows && !carried.is_partial ? bytes / body.rows : 0, carried.is_partial});
+      result.variables.push_back(
+          {is_read ? buffers.Locate(carried.in).first : -1, buffers.Locate(carried.out).first,
+           is_read ? Read(step, carried.initial) : Address(), buffers.AddressOf({carried.result}),
+           bytes, body.rows && !carried.is_partial ? bytes / body.rows : 0, carried.is_partial});
     }
     PlaceLoopBody(result, body.scope, plan_.buffers);
     return result;
@@ -168,8 +190,11 @@ Buffer::Kind KindOf(const Value& value, bool keeps_apart) {
     case Value::kItem:
       return Buffer::kMoving;
     default:
-      if (value.kind == Value::kPack || value.kind == Value::kList || value.variable >= 0 || value.is_given) return Buffer::kGiven;
-      return value.is_tensor || (keeps_apart && value.scope == 0) ? Buffer::kNewTensor : Buffer::kWorkspace;
+      if (value.kind == Value::kPack || value.kind == Value::kList || value.variable >= 0 ||
+          value.is_given)
+        return Buffer::kGiven;
+      return value.is_tensor || (keeps_apart && value.scope == 0) ? Buffer::kNewTensor
+                                                                  : Buffer::kWorkspace;
   }
 }
 
@@ -178,7 +203,8 @@ Buffer::Kind KindOf(const Value& value, bool keeps_apart) {
 int BufferTable::Add(Buffer buffer) {
   const int number = static_cast<int>(plan_.buffers.size());
   if (buffer.kind <= Buffer::kConstant) plan_.given.push_back(number);
-  plan_.bytes += kBufferBytes + (buffer.constant && buffer.constant->is_constant ? buffer.bytes() : 0);
+  plan_.bytes +=
+      kBufferBytes + (buffer.constant && buffer.constant->is_constant ? buffer.bytes() : 0);
   plan_.buffers.push_back(std::move(buffer));
   return number;
 }
@@ -187,7 +213,8 @@ std::pair<int, int64_t> BufferTable::Locate(int id, int64_t offset) {
   for (; values_[id].home; id = values_[id].home->value) offset += values_[id].home->offset;
   const Value& value = values_[id];
   if (buffers_[id] < 0)
-    buffers_[id] = Add({KindOf(value, keeps_apart_), value.type, value.shape, value.index, value.scope, value.constant});
+    buffers_[id] = Add({KindOf(value, keeps_apart_), value.type, value.shape, value.index,
+                        value.scope, value.constant});
   return {buffers_[id], offset};
 }
 
@@ -198,15 +225,18 @@ Address BufferTable::AddressOf(const View& view) {
 
 TensorUse BufferTable::TensorOf(const View& view) {
   const bool is_same = view.shape == values_[view.value].shape;
-  return {Locate(view.value).first, is_same ? std::nullopt : std::optional(view.shape), view.offset};
+  return {Locate(view.value).first, is_same ? std::nullopt : std::optional(view.shape),
+          view.offset};
 }
 
 void AddSteps(const Values& values, const Schedule& schedule,
-              const std::vector<std::pair<int, std::optional<View>>>& exports, Backend& backend, Plan& plan) {
+              const std::vector<std::pair<int, std::optional<View>>>& exports, Backend& backend,
+              Plan& plan) {
   StepWriter writer(values, schedule, backend, plan);
   plan.block.steps = writer.StepsOf(0);
   for (const auto& [slot, view] : exports)
-    plan.exports.emplace_back(slot, view ? std::optional(writer.buffers.TensorOf(*view)) : std::nullopt);
+    plan.exports.emplace_back(slot,
+                              view ? std::optional(writer.buffers.TensorOf(*view)) : std::nullopt);
   PlaceBuffers(plan);
 }
 

@@ -39,7 +39,8 @@ Step FusedStepOf(const Values& values, const Schedule& schedule, int unit, Buffe
 
 // Sets everything in the plan from `buffers` on.
 void AddSteps(const Values& values, const Schedule& schedule,
-              const std::vector<std::pair<int, std::optional<View>>>& exports, Backend& backend, Plan& plan);
+              const std::vector<std::pair<int, std::optional<View>>>& exports, Backend& backend,
+              Plan& plan);
 
 }  // namespace tenon::plan
 

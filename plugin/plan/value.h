@@ -76,7 +76,8 @@ struct Value {
   DType type;
   Shape shape = {};
   std::vector<View> operands = {};
-  std::vector<int> after = {};  // What else must be computed first. These and operands come earlier.
+  std::vector<int> after =
+      {};  // What else must be computed first. These and operands come earlier.
   std::vector<int> keeps = {};  // What else must be computed if this is, in no particular order.
   int64_t index = 0;
   int scope = 0;  // The loop body that it belongs to, or 0.

@@ -17,13 +17,16 @@ constexpr int64_t kSmallConstant = 1024;
 
 size_t Hash(const Value& value) {
   size_t hash = value.kind * 31 + reinterpret_cast<uintptr_t>(value.function) + value.index;
-  for (const View& operand : value.operands) hash = (hash * 31 + operand.value) * 31 + operand.offset;
+  for (const View& operand : value.operands)
+    hash = (hash * 31 + operand.value) * 31 + operand.offset;
   return hash * 31 + value.base.value + value.base.offset;
 }
 
 // Steps cannot be compared, so each kind of call that is interned has an `index` of its own.
 bool AreEqual(const Value& a, const Value& b) {
-  const auto packing = [](const Value& v) { return v.kind == Value::kPack ? v.step->packing->name : ""; };
+  const auto packing = [](const Value& v) {
+    return v.kind == Value::kPack ? v.step->packing->name : "";
+  };
   return a.kind == b.kind && a.type == b.type && a.function == b.function && a.index == b.index &&
          a.operands == b.operands && a.shape == b.shape && a.scope == b.scope && a.base == b.base &&
          a.iteration_step == b.iteration_step && a.row_step == b.row_step &&
@@ -42,7 +45,8 @@ bool HasOwnTensor(const Value& value) {
 
 // Whether neighbours in the last dimension lie apart, while those in another lie together.
 bool IsTransposed(const View& view) {
-  const auto last = std::find_if(view.strides.rbegin(), view.strides.rend(), [](int64_t s) { return s; });
+  const auto last =
+      std::find_if(view.strides.rbegin(), view.strides.rend(), [](int64_t s) { return s; });
   return last != view.strides.rend() && *last != 1 && std::count(last, view.strides.rend(), 1);
 }
 
@@ -123,7 +127,8 @@ TensorPtr Values::Extract(const TensorPtr& whole, const View& view) {
     int64_t offset = view.offset;
     for (int64_t axis = view.rank(), rest = i; axis-- > 0; rest /= view.shape[axis])
       offset += rest % view.shape[axis] * view.strides[axis];
-    std::memcpy(static_cast<char*>(tensor->data) + i * size, static_cast<char*>(whole->data) + offset * size, size);
+    std::memcpy(static_cast<char*>(tensor->data) + i * size,
+                static_cast<char*>(whole->data) + offset * size, size);
   }
   return tensor;
 }
@@ -157,7 +162,8 @@ View Values::Map(std::string_view function, std::vector<View> operands, DType ty
   return result;
 }
 
-View Values::Reduce(FusedLoop::Reduction::Kind kind, const View& operand, const Shape& kept, double divisor) {
+View Values::Reduce(FusedLoop::Reduction::Kind kind, const View& operand, const Shape& kept,
+                    double divisor) {
   if (kept == operand.shape) return operand;
   Value value{Value::kReduce, DType::kFloat32, kept, {ForLoop(operand).Squeezed()}};
   value.domain = value.operands[0].shape;
@@ -217,7 +223,8 @@ Value Values::CopyValue(const View& source) {
     return value;
   }
   Value call{Value::kCall, type, source.shape, {source}};
-  call.step = std::make_shared<const kernels::Step>(kernels::CopyStep({type, source.shape, source.strides}));
+  call.step = std::make_shared<const kernels::Step>(
+      kernels::CopyStep({type, source.shape, source.strides}));
   call.index = Value::kCopyCall;
   return call;
 }
@@ -238,7 +245,8 @@ View Values::Assemble(const Shape& shape, const std::vector<Part>& parts) {
     if (part.source.count()) assembly.scope = std::max(assembly.scope, Of(part.source).scope);
   }
   for (const Part& part : parts) {
-    if (part.source.count()) assembly.after.push_back(Place(part.source, part.place, assembly.scope));
+    if (part.source.count())
+      assembly.after.push_back(Place(part.source, part.place, assembly.scope));
   }
   const int id = Add(std::move(assembly));
   for (const int part : list_[id].after) list_[part].home->value = id;
@@ -255,8 +263,9 @@ View Values::Reshape(const View& view, const Shape& shape) {
 View Values::ForMatMul(const View& view) {
   const View sizes = view.Squeezed();
   const auto& strides = sizes.strides;
-  const bool reads_well = std::all_of(strides.begin(), strides.end(), [](int64_t s) { return s > 0; }) &&
-                          std::count(strides.end() - std::min(2, sizes.rank()), strides.end(), 1);
+  const bool reads_well =
+      std::all_of(strides.begin(), strides.end(), [](int64_t s) { return s > 0; }) &&
+      std::count(strides.end() - std::min(2, sizes.rank()), strides.end(), 1);
   return reads_well ? view : Dense(view);
 }
 
@@ -264,8 +273,10 @@ View Values::Escape(const View& view) {
   const Value& value = Of(view);
   if (!SizeOf(value.type) || !value.has_shape) return view;
   if (view.count() == 0) return Constant(backend_.NewConstant(value.type, view.shape));
-  if (value.is_uniform && view.count() == ElementCount(value.shape)) return View::Dense(view.value, view.shape);
-  const bool is_aligned = view.is_dense() && view.offset * SizeOf(value.type) % Backend::kAlignment == 0;
+  if (value.is_uniform && view.count() == ElementCount(value.shape))
+    return View::Dense(view.value, view.shape);
+  const bool is_aligned =
+      view.is_dense() && view.offset * SizeOf(value.type) % Backend::kAlignment == 0;
   if (value.kind == Value::kConstant && view.count() <= kSmallConstant)
     return Constant(Extract(value.constant, view));
   if (HasOwnTensor(value) && is_aligned) return view;

@@ -47,7 +47,8 @@ class Values {
   // The operands have one shape. `function` names a row of the element-wise table.
   View Map(std::string_view function, std::vector<View> operands, DType type = DType::kFloat32);
   // `kept` is the operand's shape with a 1 for each dimension that is reduced, and the result's.
-  View Reduce(FusedLoop::Reduction::Kind kind, const View& operand, const Shape& kept, double divisor);
+  View Reduce(FusedLoop::Reduction::Kind kind, const View& operand, const Shape& kept,
+              double divisor);
   View Lookup(const View& table, const View& row_numbers);
 
   // `call` has its operands. Adds the packing, if that is steady or can leave a loop.

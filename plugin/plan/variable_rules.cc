@@ -14,22 +14,25 @@ bool IsOnlyGatheredFrom(const ir::Node& read, const Function& function) {
   const int position = function.positions[read.id];
   int last = position;
   for (const ir::Node* user : read.users) {
-    const bool takes_value = std::any_of(user->inputs.begin(), user->inputs.end(), [&](const ir::Edge& e) {
-      return e.node == &read && !e.is_control();
-    });
+    const bool takes_value =
+        std::any_of(user->inputs.begin(), user->inputs.end(),
+                    [&](const ir::Edge& e) { return e.node == &read && !e.is_control(); });
     if (takes_value && user->op != "GatherV2") return false;
     if (takes_value) last = std::max(last, function.positions[user->id]);
   }
   // The read waits for its first user, so they are neighbours unless there are several.
-  return std::all_of(function.order.begin() + position + 1, function.order.begin() + last + 1,
-                     [](const ir::Node* node) { return ir::IsOneOf(*node, {"Const", "GatherV2"}); });
+  return std::all_of(
+      function.order.begin() + position + 1, function.order.begin() + last + 1,
+      [](const ir::Node* node) { return ir::IsOneOf(*node, {"Const", "GatherV2"}); });
 }
 
 bool Read(Op& op) {
   VariableState* variable = op.lowering.FindVariable(op.inputs[0]);
-  if (!variable || variable->is_lost || variable->type != op.node.output_types[0] || !SizeOf(variable->type))
+  if (!variable || variable->is_lost || variable->type != op.node.output_types[0] ||
+      !SizeOf(variable->type))
     return false;
-  if (variable->current && (!variable->is_sparse || IsOnlyGatheredFrom(op.node, op.lowering.function()))) {
+  if (variable->current &&
+      (!variable->is_sparse || IsOnlyGatheredFrom(op.node, op.lowering.function()))) {
     op.values.Of(*variable->current).is_volatile = variable->is_sparse;
     return op.Return(*variable->current);
   }
@@ -39,7 +42,8 @@ bool Read(Op& op) {
 
 bool ShapeOfVariable(Op& op) {
   const VariableState* variable = op.lowering.FindVariable(op.inputs[0]);
-  if (!variable || variable->is_lost || ElementCount(variable->shape) > INT32_MAX || !ElementCount(variable->shape))
+  if (!variable || variable->is_lost || ElementCount(variable->shape) > INT32_MAX ||
+      !ElementCount(variable->shape))
     return false;
   const int64_t rank = variable->shape.size();
   return op.Return(op.values.Integers(op.node.output_types[0], {rank}, variable->shape));
@@ -57,7 +61,9 @@ bool Write(Op& op) {
   if (assigns && !op.values.Of(given).is_fusible()) return false;
   Value write{Value::kMap, DType::kFloat32, variable->shape, {op.values.ForLoop(given).Squeezed()}};
   write.domain = write.operands[0].shape;
-  write.function = Elementwise::Find(assigns ? "Move" : op.node.op == "AssignAddVariableOp" ? "AddV2" : "Sub");
+  write.function = Elementwise::Find(assigns                               ? "Move"
+                                     : op.node.op == "AssignAddVariableOp" ? "AddV2"
+                                                                           : "Sub");
   if (!assigns) {
     // Not the snapshot, or an update by another thread since then would be lost.
     const int current = op.values.Add({Value::kCurrent, DType::kFloat32, variable->shape});

@@ -20,7 +20,8 @@ struct View {
   bool is_dense() const;    // Row-major, from its offset on.
   bool is_uniform() const;  // Whether every index leads to the same element.
   bool operator==(const View& other) const {
-    return value == other.value && offset == other.offset && shape == other.shape && strides == other.strides;
+    return value == other.value && offset == other.offset && shape == other.shape &&
+           strides == other.strides;
   }
 
   // The arguments of these must be valid.

@@ -44,14 +44,16 @@ bool EnsureShape(Op& op) {
   if (!op.node.attributes.count("shape")) return op.Return(op.in(0));
   const Shape wanted = op.node.Get<Shape>("shape"), &shape = op.in(0).shape;
   const auto fits = [](int64_t wanted, int64_t size) { return wanted < 0 || wanted == size; };
-  return std::equal(wanted.begin(), wanted.end(), shape.begin(), shape.end(), fits) && op.Return(op.in(0));
+  return std::equal(wanted.begin(), wanted.end(), shape.begin(), shape.end(), fits) &&
+         op.Return(op.in(0));
 }
 
 bool Transpose(Op& op) {
   const std::optional<Shape> order = op.in(1).rank() == 1 ? op.Sizes(1) : std::nullopt;
   Shape identity(op.in(0).rank());
   std::iota(identity.begin(), identity.end(), 0);
-  return order && std::is_permutation(order->begin(), order->end(), identity.begin(), identity.end()) &&
+  return order &&
+         std::is_permutation(order->begin(), order->end(), identity.begin(), identity.end()) &&
          op.Return(op.in(0).Permute(*order));
 }
 
@@ -79,7 +81,8 @@ bool BroadcastTo(Op& op) {
 
 bool Fill(Op& op) {
   const std::optional<Shape> shape = op.in(0).rank() == 1 ? op.Sizes(0) : std::nullopt;
-  return shape && IsReasonable(*shape) && op.in(1).rank() == 0 && op.Return(op.in(1).Broadcast(*shape));
+  return shape && IsReasonable(*shape) && op.in(1).rank() == 0 &&
+         op.Return(op.in(1).Broadcast(*shape));
 }
 
 // Each dimension is split in two, the copies and the original, and the first is broadcast.
@@ -112,7 +115,8 @@ bool HasShapes(const Op& op) {
 }
 
 bool Shapes(Op& op) {
-  return HasShapes(op) && std::all_of(op.inputs.begin(), op.inputs.end(), [&](const Operand& input) {
+  return HasShapes(op) &&
+         std::all_of(op.inputs.begin(), op.inputs.end(), [&](const Operand& input) {
            return ReturnIntegers(op, {input.view.rank()}, input.view.shape);
          });
 }

@@ -28,7 +28,9 @@ TEST_CASE("a reshaped view visits the same elements in the same order") {
     if (random() % 3 == 0) std::shuffle(order.begin(), order.end(), random);
     View view = View::Dense(0, shape).Permute(order);
     const int axis = random() % view.rank();
-    if (random() % 2) view = view.Slice(axis, view.shape[axis] - 1, (view.shape[axis] + 1) / 2, random() % 2 ? -1 : -2);
+    if (random() % 2)
+      view = view.Slice(axis, view.shape[axis] - 1, (view.shape[axis] + 1) / 2,
+                        random() % 2 ? -1 : -2);
     if (random() % 3 == 0) view = view.Insert(axis, 1 + random() % 3);
     Shape wanted;
     for (int64_t left = view.count(); left > 1;) {

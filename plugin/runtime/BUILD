@@ -63,6 +63,16 @@ cc_test(
 cc_test(
     name = "runtime_test",
     size = "medium",
-    srcs = ["executable_test.cc", "random_graphs_test.cc", "thread_team_test.cc"],
-    deps = [":runtime", ":threads", "//plugin/passes", "//plugin/ir:testing", "@toolchain//:doctest"],
+    srcs = [
+        "executable_test.cc",
+        "random_graphs_test.cc",
+        "thread_team_test.cc",
+    ],
+    deps = [
+        ":runtime",
+        ":threads",
+        "//plugin/ir:testing",
+        "//plugin/passes",
+        "@toolchain//:doctest",
+    ],
 )

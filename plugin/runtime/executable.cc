@@ -18,16 +18,19 @@ constexpr int kWarmRun = 10;
 Executable::Executable(const plan::Function& function, const std::string& dump_name)
     : function_(function), dump_name_(dump_name) {
   for (const auto& [node, inner] : function.inner) {
-    if (node->loop) loops_[node] = std::make_unique<Executable>(*inner, dump_name.empty() ? "" : node->name);
+    if (node->loop)
+      loops_[node] = std::make_unique<Executable>(*inner, dump_name.empty() ? "" : node->name);
   }
 }
 
-std::shared_ptr<CachedPlan> Executable::PlanFrom(int start, const std::vector<TensorPtr>& slots, Backend& backend,
+std::shared_ptr<CachedPlan> Executable::PlanFrom(int start, const std::vector<TensorPtr>& slots,
+                                                 Backend& backend,
                                                  std::vector<BoundVariable>& variables) {
   std::shared_ptr<CachedPlan> found = plans_.Find(start, slots, backend, variables);
   // A new plan fails to fit only if another thread has just given a variable another shape.
   while (!found) {
-    const auto made = std::make_shared<CachedPlan>(plan::MakePlan(function_, start, slots, backend));
+    const auto made =
+        std::make_shared<CachedPlan>(plan::MakePlan(function_, start, slots, backend));
     plans_.Add(made);
     if (Fits(made->plan, slots, backend, variables)) found = made;
   }
@@ -37,10 +40,12 @@ std::shared_ptr<CachedPlan> Executable::PlanFrom(int start, const std::vector<Te
 bool Executable::RunPlan(CachedPlan& plan, std::vector<TensorPtr>& slots, Backend& backend,
                          std::vector<BoundVariable>& variables) {
   const int run = dump_name_.empty() || plan.runs > kWarmRun ? 0 : ++plan.runs;
-  if (run != 1 && run != kWarmRun) return Execution(plan, *this, backend, variables, nullptr).Run(slots);
+  if (run != 1 && run != kWarmRun)
+    return Execution(plan, *this, backend, variables, nullptr).Run(slots);
   plan::Measurements measurements;
   const bool succeeded = Execution(plan, *this, backend, variables, &measurements).Run(slots);
-  const std::string text = "tenon: plan of " + dump_name_ + ", run " + std::to_string(run) + ": " + plan::Dump(plan.plan, measurements);
+  const std::string text = "tenon: plan of " + dump_name_ + ", run " + std::to_string(run) + ": " +
+                           plan::Dump(plan.plan, measurements);
   std::fputs(text.c_str(), stderr);
   return succeeded;
 }
@@ -57,7 +62,8 @@ bool Executable::RunSlots(Backend& backend, std::vector<TensorPtr>& slots) {
 
 std::vector<TensorPtr> Executable::SlotsWith(std::vector<TensorPtr>& arguments) const {
   std::vector<TensorPtr> slots(function_.last_uses.size());
-  for (size_t i = 0; i < arguments.size(); ++i) slots[function_.arguments[i]] = std::move(arguments[i]);
+  for (size_t i = 0; i < arguments.size(); ++i)
+    slots[function_.arguments[i]] = std::move(arguments[i]);
   return slots;
 }
 
@@ -66,19 +72,22 @@ void Executable::TakeResults(std::vector<TensorPtr>& slots, std::vector<TensorPt
   for (size_t i = 0; i < results.size(); ++i) results[i] = std::move(slots[function_.results[i]]);
 }
 
-bool Executable::Run(Backend& backend, std::vector<TensorPtr>& arguments, std::vector<TensorPtr>& results) {
+bool Executable::Run(Backend& backend, std::vector<TensorPtr>& arguments,
+                     std::vector<TensorPtr>& results) {
   std::vector<TensorPtr> slots = SlotsWith(arguments);
   if (!RunSlots(backend, slots)) return false;
   TakeResults(slots, results);
   return true;
 }
 
-bool Executable::RunIfTuned(Backend& backend, std::vector<TensorPtr>& arguments, std::vector<TensorPtr>& results) {
+bool Executable::RunIfTuned(Backend& backend, std::vector<TensorPtr>& arguments,
+                            std::vector<TensorPtr>& results) {
   std::vector<TensorPtr> slots = SlotsWith(arguments);
   std::vector<BoundVariable> variables;
   const std::shared_ptr<CachedPlan> plan = PlanFrom(0, slots, backend, variables);
   const std::vector<plan::Step>& steps = plan->plan.block.steps;
-  if (steps.empty() || std::holds_alternative<plan::HostStep>(steps[0].work) || !RunPlan(*plan, slots, backend, variables))
+  if (steps.empty() || std::holds_alternative<plan::HostStep>(steps[0].work) ||
+      !RunPlan(*plan, slots, backend, variables))
     return false;
   TakeResults(slots, results);
   return true;
@@ -110,7 +119,8 @@ bool Executable::Iterate(Backend& backend, const ir::Node& node, std::vector<Ten
       }
       return true;
     }
-    if (live < count) backend.Fail(node, "An iteration gave only some of the loop's variables a value");
+    if (live < count)
+      backend.Fail(node, "An iteration gave only some of the loop's variables a value");
     std::fill(slots.begin(), slots.end(), nullptr);
   }
   return false;

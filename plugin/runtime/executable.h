@@ -25,15 +25,18 @@ class Executable {
 
   // For a function of a single op. Returns false too, having done nothing, if TensorFlow's kernel
   // does as well: the plan would be a host step, or only a view.
-  bool RunIfTuned(Backend& backend, std::vector<TensorPtr>& arguments, std::vector<TensorPtr>& results);
+  bool RunIfTuned(Backend& backend, std::vector<TensorPtr>& arguments,
+                  std::vector<TensorPtr>& results);
 
   // Runs a loop of this function, iteration by iteration. Takes the inputs over.
-  bool Iterate(Backend& backend, const ir::Node& loop, std::vector<TensorPtr>& inputs, std::vector<TensorPtr>& outputs);
+  bool Iterate(Backend& backend, const ir::Node& loop, std::vector<TensorPtr>& inputs,
+               std::vector<TensorPtr>& outputs);
 
  private:
-  std::shared_ptr<CachedPlan> PlanFrom(int start, const std::vector<TensorPtr>& slots, Backend& backend,
-                                       std::vector<BoundVariable>& variables);
-  bool RunPlan(CachedPlan& plan, std::vector<TensorPtr>& slots, Backend& backend, std::vector<BoundVariable>& variables);
+  std::shared_ptr<CachedPlan> PlanFrom(int start, const std::vector<TensorPtr>& slots,
+                                       Backend& backend, std::vector<BoundVariable>& variables);
+  bool RunPlan(CachedPlan& plan, std::vector<TensorPtr>& slots, Backend& backend,
+               std::vector<BoundVariable>& variables);
   bool RunSlots(Backend& backend, std::vector<TensorPtr>& slots);
   std::vector<TensorPtr> SlotsWith(std::vector<TensorPtr>& arguments) const;
   void TakeResults(std::vector<TensorPtr>& slots, std::vector<TensorPtr>& results) const;

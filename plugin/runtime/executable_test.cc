@@ -21,7 +21,9 @@ struct Compiled {
     if (!executable.Run(backend, arguments, results)) results.clear();
     return results;
   }
-  std::vector<TensorPtr> Run(std::vector<TensorPtr> arguments) { return Run(std::move(arguments), backend); }
+  std::vector<TensorPtr> Run(std::vector<TensorPtr> arguments) {
+    return Run(std::move(arguments), backend);
+  }
 
   const plan::Function function;
   Executable executable;
@@ -52,8 +54,10 @@ TEST_CASE("a loop with a branch is planned iteration by iteration") {
   constexpr DType kFloat = DType::kFloat32;
   GraphWriter g;
   g.Result(g.Loop(g.Integer(5), {g.Argument()}, {}, [&](Edge i, auto& state, auto&) {
-    const Edge chosen = g.Op("Switch", {state[0], g.Op("Less", {i, g.Integer(2)}, {DType::kBool})}, {kFloat, kFloat});
-    const Edge doubled = g.Op("AddV2", {chosen, chosen}), squared = g.Op("Square", {{chosen.node, 1}});
+    const Edge chosen = g.Op("Switch", {state[0], g.Op("Less", {i, g.Integer(2)}, {DType::kBool})},
+                             {kFloat, kFloat});
+    const Edge doubled = g.Op("AddV2", {chosen, chosen}),
+               squared = g.Op("Square", {{chosen.node, 1}});
     return std::vector{g.Op("Merge", {doubled, squared}, {kFloat, DType::kInt32})};
   })[0]);
   CHECK(FloatsOf(*Compiled(g).Run({TensorOf({2}, {1, 3})})[0]) == Floats{8, 81 * 8});
@@ -105,7 +109,9 @@ TEST_CASE("the cache keeps a plan for each shape, up to its limit") {
     slots[function.arguments[0]] = std::make_shared<TestTensor>(DType::kFloat32, Shape{size});
     return slots;
   };
-  const auto has = [&](int64_t size) { return cache.Find(0, slots_for(size), backend, variables) != nullptr; };
+  const auto has = [&](int64_t size) {
+    return cache.Find(0, slots_for(size), backend, variables) != nullptr;
+  };
   const int64_t count = PlanCache::kMostPlansAtOneStart + 10;
   for (int64_t size = 1; size <= count; ++size) {
     REQUIRE(!has(size));

@@ -14,7 +14,8 @@ using plan::Buffer;
 // Notes how many tasks a step makes.
 class CountingMachine : public Machine {
  public:
-  CountingMachine(Machine& machine, int64_t& most_tasks) : machine_(machine), most_tasks_(most_tasks) {}
+  CountingMachine(Machine& machine, int64_t& most_tasks)
+      : machine_(machine), most_tasks_(most_tasks) {}
 
   void Distribute(int64_t tasks, int threads, const TaskBody& body) override {
     most_tasks_ = std::max(most_tasks_, tasks);
@@ -29,8 +30,8 @@ class CountingMachine : public Machine {
 
 }  // namespace
 
-Execution::Execution(CachedPlan& plan, Executable& owner, Backend& backend, std::vector<BoundVariable>& variables,
-                     plan::Measurements* measurements)
+Execution::Execution(CachedPlan& plan, Executable& owner, Backend& backend,
+                     std::vector<BoundVariable>& variables, plan::Measurements* measurements)
     : cached_(plan),
       plan_(plan.plan),
       owner_(owner),
@@ -47,7 +48,8 @@ void Execution::Bind(std::vector<TensorPtr>& slots) {
       addresses_[number] = buffer.constant->data;
       continue;
     }
-    tensors_[number] = buffer.kind == Buffer::kInput ? slots[buffer.index] : variables_[buffer.index].snapshot;
+    tensors_[number] =
+        buffer.kind == Buffer::kInput ? slots[buffer.index] : variables_[buffer.index].snapshot;
     addresses_[number] = tensors_[number]->data;
   }
   for (const int slot : plan_.dropped_slots) slots[slot] = nullptr;
@@ -56,7 +58,8 @@ void Execution::Bind(std::vector<TensorPtr>& slots) {
 
 bool Execution::Run(std::vector<TensorPtr>& slots) {
   Bind(slots);
-  const Context context{Workers(backend_, backend_.threads()), addresses_.data(), measurements_ || backend_.is_watched()};
+  const Context context{Workers(backend_, backend_.threads()), addresses_.data(),
+                        measurements_ || backend_.is_watched()};
   const int64_t bytes = plan_.block.workspace_bytes;
   const Scratch workspace = bytes ? backend_.Allocate(bytes / sizeof(float)) : NoScratch();
   if (bytes && !workspace) return false;
@@ -66,8 +69,10 @@ bool Execution::Run(std::vector<TensorPtr>& slots) {
   return true;
 }
 
-void Execution::PlaceBlock(const plan::Block& block, char* workspace, const Context& context) const {
-  for (const int buffer : block.placed) context.addresses[buffer] = workspace + plan_.buffers[buffer].index;
+void Execution::PlaceBlock(const plan::Block& block, char* workspace,
+                           const Context& context) const {
+  for (const int buffer : block.placed)
+    context.addresses[buffer] = workspace + plan_.buffers[buffer].index;
 }
 
 bool Execution::RunBlock(const plan::Block& block, const Context& context) {
@@ -85,12 +90,15 @@ bool Execution::RunObserved(const plan::Block& block, const Context& context) {
     plan::Measurement& measurement = (*measurements_)[&step];
     CountingMachine machine(backend_, measurement.tasks);
     const auto start = std::chrono::steady_clock::now();
-    const bool result = RunStep(step, {Workers(machine, context.workers.threads()), context.addresses, true});
-    measurement.seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    const bool result =
+        RunStep(step, {Workers(machine, context.workers.threads()), context.addresses, true});
+    measurement.seconds +=
+        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
     return result;
   };
   const plan::Step* const last = block.steps.data() + block.steps.size();
-  for (const plan::Step *first = block.steps.data(), *end; first != last && succeeded; first = end) {
+  for (const plan::Step *first = block.steps.data(), *end; first != last && succeeded;
+       first = end) {
     end = std::find_if(first + 1, last, [](const plan::Step& step) { return !step.continues; });
     const auto run_group = [&] { succeeded = std::all_of(first, end, run); };
     if (first->name.empty() || !backend_.is_watched()) {
@@ -133,7 +141,9 @@ void Execution::Set(int buffer, TensorPtr tensor, const Context& context) {
 
 TensorPtr Execution::Take(const plan::TensorUse& use) {
   const Buffer& buffer = plan_.buffers[use.buffer];
-  TensorPtr tensor = buffer.constant ? buffer.constant : use.is_last ? std::move(tensors_[use.buffer]) : tensors_[use.buffer];
+  TensorPtr tensor = buffer.constant ? buffer.constant
+                     : use.is_last   ? std::move(tensors_[use.buffer])
+                                     : tensors_[use.buffer];
   return use.shape ? backend_.ViewOf(*tensor, use.offset, *use.shape) : tensor;
 }
 

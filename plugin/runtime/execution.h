@@ -17,8 +17,8 @@ class Executable;
 class Execution {
  public:
   // `variables` are those that the plan's guards have found. `measurements` may be null.
-  Execution(CachedPlan& plan, Executable& owner, Backend& backend, std::vector<BoundVariable>& variables,
-            plan::Measurements* measurements);
+  Execution(CachedPlan& plan, Executable& owner, Backend& backend,
+            std::vector<BoundVariable>& variables, plan::Measurements* measurements);
 
   // Takes what it needs from the slots, and leaves its results there.
   bool Run(std::vector<TensorPtr>& slots);
@@ -27,11 +27,12 @@ class Execution {
   // What one thread runs a block with. A loop's tasks each have their own addresses.
   struct Context {
     void* At(const plan::Address& address) const {
-      return address.buffer < 0 ? nullptr : static_cast<char*>(addresses[address.buffer]) + address.bytes;
+      return address.buffer < 0 ? nullptr
+                                : static_cast<char*>(addresses[address.buffer]) + address.bytes;
     }
 
     Workers workers;
-    void** addresses;   // By buffer.
+    void** addresses;  // By buffer.
     bool is_observed;  // Whether its steps are watched or measured.
   };
 

@@ -19,7 +19,8 @@ bool Holds(const plan::SlotGuard& guard, const TensorPtr& tensor) {
   return true;
 }
 
-bool HaveSameAliases(const std::vector<plan::VariableGuard>& guards, const std::vector<BoundVariable>& variables) {
+bool HaveSameAliases(const std::vector<plan::VariableGuard>& guards,
+                     const std::vector<BoundVariable>& variables) {
   std::vector<const void*> distinct;
   distinct.reserve(guards.size());
   for (size_t i = 0; i < guards.size(); ++i) {
@@ -38,15 +39,19 @@ bool Fits(const plan::Plan& plan, const std::vector<TensorPtr>& slots, Backend& 
           std::vector<BoundVariable>& variables) {
   const plan::Guards& guards = plan.guards;
   const auto holds = [&](const plan::SlotGuard& guard) { return Holds(guard, slots[guard.slot]); };
-  if (guards.threads != backend.threads() || !std::all_of(guards.slots.begin(), guards.slots.end(), holds)) return false;
+  if (guards.threads != backend.threads() ||
+      !std::all_of(guards.slots.begin(), guards.slots.end(), holds))
+    return false;
   variables.clear();
   variables.reserve(guards.variables.size());
   for (const plan::VariableGuard& guard : guards.variables) {
-    BoundVariable& bound = variables.emplace_back(BoundVariable{backend.FindVariable(*slots[guard.slot])});
+    BoundVariable& bound =
+        variables.emplace_back(BoundVariable{backend.FindVariable(*slots[guard.slot])});
     bool is_sparse = false;
     if (bound.variable) bound.snapshot = bound.variable->Snapshot(is_sparse);
     const Tensor* value = bound.snapshot.get();
-    if (value ? guard.first_alias < 0 || value->type != guard.type || value->shape != guard.shape || is_sparse != guard.is_sparse
+    if (value ? guard.first_alias < 0 || value->type != guard.type || value->shape != guard.shape ||
+                    is_sparse != guard.is_sparse
               : guard.first_alias >= 0) {
       return false;
     }
@@ -54,7 +59,8 @@ bool Fits(const plan::Plan& plan, const std::vector<TensorPtr>& slots, Backend& 
   return HaveSameAliases(guards.variables, variables);
 }
 
-std::shared_ptr<CachedPlan> PlanCache::Find(int start, const std::vector<TensorPtr>& slots, Backend& backend,
+std::shared_ptr<CachedPlan> PlanCache::Find(int start, const std::vector<TensorPtr>& slots,
+                                            Backend& backend,
                                             std::vector<BoundVariable>& variables) {
   std::unique_lock lock(mutex_);
   Start& entry = starts_[start];

@@ -12,7 +12,18 @@ namespace {
 
 // How a matrix of [rows, columns] follows from others.
 struct Recipe {
-  enum Kind { kAdd, kMul, kTanh, kAtan, kCentreRows, kCentreColumns, kSwapHalves, kMatMul, kLoop, kKinds };
+  enum Kind {
+    kAdd,
+    kMul,
+    kTanh,
+    kAtan,
+    kCentreRows,
+    kCentreColumns,
+    kSwapHalves,
+    kMatMul,
+    kLoop,
+    kKinds
+  };
 
   Kind kind;
   size_t a, b;  // Indices of earlier matrices.
@@ -35,20 +46,24 @@ class Program {
     const Edge weights = g.Argument();
     const std::vector<Edge> edges = Write(g, recipes_, {g.Argument(), g.Argument()}, weights);
     const std::vector<Floats> expected = Compute(recipes_, inputs_);
-    const std::vector<size_t> chosen = {edges.size() - 1, random_() % edges.size(), random_() % edges.size()};
+    const std::vector<size_t> chosen = {edges.size() - 1, random_() % edges.size(),
+                                        random_() % edges.size()};
     for (const size_t i : chosen) g.Result(edges[i]);
     passes::GatherLoops(g.graph, g.graph.Index());
     const plan::Function function(g.graph);
     Executable executable(function, "");
     TestBackend backend(threads);
-    std::vector<TensorPtr> results, arguments = {TensorOf({columns_, columns_}, weights_), TensorOf({rows_, columns_}, inputs_[0]),
+    std::vector<TensorPtr> results, arguments = {TensorOf({columns_, columns_}, weights_),
+                                                 TensorOf({rows_, columns_}, inputs_[0]),
                                                  TensorOf({rows_, columns_}, inputs_[1])};
     const TensorPtr held = Share(*arguments[1]);  // The other input may be overwritten.
     REQUIRE_MESSAGE(executable.Run(backend, arguments, results), backend.error);
     CHECK(FloatsOf(*held) == inputs_[0]);
     for (size_t i = 0; i < chosen.size(); ++i) {
       const Floats actual = FloatsOf(*results[i]), &wanted = expected[chosen[i]];
-      const auto is_close = [](float a, float b) { return std::abs(a - b) <= 2e-4f * (1 + std::abs(b)); };
+      const auto is_close = [](float a, float b) {
+        return std::abs(a - b) <= 2e-4f * (1 + std::abs(b));
+      };
       CHECK(std::equal(actual.begin(), actual.end(), wanted.begin(), wanted.end(), is_close));
     }
   }
@@ -64,7 +79,8 @@ class Program {
     std::vector<Recipe> recipes;
     for (; count > 0; --count, ++known) {
       const auto kind = static_cast<Recipe::Kind>(random_() % (Recipe::kKinds - (depth == 2)));
-      Recipe& recipe = recipes.emplace_back(Recipe{kind, known - 1 - random_() % 2, random_() % known});
+      Recipe& recipe =
+          recipes.emplace_back(Recipe{kind, known - 1 - random_() % 2, random_() % known});
       if (kind != Recipe::kLoop) continue;
       recipe.iterations = random_() % 4;
       recipe.body = Recipes(2, 1 + random_() % 4, depth + 1);
@@ -72,8 +88,10 @@ class Program {
     return recipes;
   }
 
-  std::vector<Edge> Write(GraphWriter& g, const std::vector<Recipe>& recipes, std::vector<Edge> known, Edge weights) {
-    for (const Recipe& recipe : recipes) known.push_back(WriteOne(g, recipe, known[recipe.a], known[recipe.b], weights));
+  std::vector<Edge> Write(GraphWriter& g, const std::vector<Recipe>& recipes,
+                          std::vector<Edge> known, Edge weights) {
+    for (const Recipe& recipe : recipes)
+      known.push_back(WriteOne(g, recipe, known[recipe.a], known[recipe.b], weights));
     return known;
   }
 
@@ -89,28 +107,35 @@ class Program {
         return g.Op(recipe.kind == Recipe::kTanh ? "Tanh" : "Atan", {a});
       case Recipe::kCentreRows:
       case Recipe::kCentreColumns:
-        return g.Op("Sub", {b, g.Op("Mean", {a, g.Integers({recipe.kind == Recipe::kCentreRows})}, {kFloat}, {{"keep_dims", int64_t{1}}})});
+        return g.Op("Sub", {b, g.Op("Mean", {a, g.Integers({recipe.kind == Recipe::kCentreRows})},
+                                    {kFloat}, {{"keep_dims", int64_t{1}}})});
       case Recipe::kSwapHalves: {
-        const auto halves = [&](Edge x) { return g.Op("Split", {g.Integer(1), x}, {kFloat, kFloat}).node; };
+        const auto halves = [&](Edge x) {
+          return g.Op("Split", {g.Integer(1), x}, {kFloat, kFloat}).node;
+        };
         return g.Op("ConcatV2", {{halves(a), 1}, {halves(b), 0}, g.Integer(1)});
       }
       case Recipe::kMatMul:
         return g.Op("MatMul", {a, weights});
       default:  // Each iteration's result becomes the second variable, and the second the first.
-        return g.Loop(g.Integer(recipe.iterations), {b, a}, {weights}, [&](Edge, auto& state, auto& read) {
-          return std::vector{state[1], Write(g, recipe.body, {state[0], state[1]}, read[0]).back()};
-        })[1];
+        return g.Loop(g.Integer(recipe.iterations), {b, a}, {weights},
+                      [&](Edge, auto& state, auto& read) {
+                        return std::vector{
+                            state[1], Write(g, recipe.body, {state[0], state[1]}, read[0]).back()};
+                      })[1];
     }
   }
 
   std::vector<Floats> Compute(const std::vector<Recipe>& recipes, std::vector<Floats> known) const {
-    for (const Recipe& recipe : recipes) known.push_back(ComputeOne(recipe, known[recipe.a], known[recipe.b]));
+    for (const Recipe& recipe : recipes)
+      known.push_back(ComputeOne(recipe, known[recipe.a], known[recipe.b]));
     return known;
   }
 
   Floats ComputeOne(const Recipe& recipe, Floats a, Floats b) const {
     if (recipe.kind == Recipe::kLoop) {
-      for (int i = 0; i < recipe.iterations; ++i) b = std::exchange(a, Compute(recipe.body, {b, a}).back());
+      for (int i = 0; i < recipe.iterations; ++i)
+        b = std::exchange(a, Compute(recipe.body, {b, a}).back());
       return a;
     }
     std::vector<double> by_row(rows_), by_column(columns_);

@@ -29,7 +29,9 @@ class LastingMachine : public Machine {
  public:
   explicit LastingMachine(Backend& backend) : backend_(backend) {}
 
-  void Distribute(int64_t tasks, int threads, const TaskBody& body) override { backend_.Distribute(tasks, threads, body); }
+  void Distribute(int64_t tasks, int threads, const TaskBody& body) override {
+    backend_.Distribute(tasks, threads, body);
+  }
   Scratch Allocate(int64_t floats) override { return backend_.AllocateLasting(floats); }
 
  private:
@@ -61,8 +63,10 @@ bool Execution::Do(const plan::RowBlocksStep& step, const Context& context) {
   const Workers serial = context.workers.Serial();
   const int64_t tasks = std::min(step.blocks, context.workers.most_tasks());
   context.workers.ParallelFor(tasks, [&](int64_t task) {
-    for (int64_t block = step.blocks * task / tasks; block < step.blocks * (task + 1) / tasks; ++block) {
-      for (const FusedLoop& loop : block + 1 < step.blocks ? step.loops : step.last_loops) loop.Run(serial, context.addresses, block);
+    for (int64_t block = step.blocks * task / tasks; block < step.blocks * (task + 1) / tasks;
+         ++block) {
+      for (const FusedLoop& loop : block + 1 < step.blocks ? step.loops : step.last_loops)
+        loop.Run(serial, context.addresses, block);
     }
   });
   for (const FusedLoop& loop : step.afterwards) loop.Run(context.workers, context.addresses);
@@ -72,13 +76,19 @@ bool Execution::Do(const plan::RowBlocksStep& step, const Context& context) {
 bool Execution::Do(const plan::CallStep& step, const Context& context) {
   const void* inputs[kMostInputsOnStack];  // No kernel has more, with all of an epilogue's terms.
   for (size_t i = 0; i < step.inputs.size(); ++i) inputs[i] = context.At(step.inputs[i]);
-  const auto term = [&](Term which) { return static_cast<const float*>(context.At(step.terms[which])); };
-  kernels::Call call{context.workers, inputs, context.At(step.output), static_cast<const float*>(context.At({step.packed})),
-                     {term(plan::kBias), term(plan::kCenter), term(plan::kScale), term(plan::kShift),
-                      term(plan::kResidual), step.high, term(plan::kAddend)}};
+  const auto term = [&](Term which) {
+    return static_cast<const float*>(context.At(step.terms[which]));
+  };
+  kernels::Call call{context.workers,
+                     inputs,
+                     context.At(step.output),
+                     static_cast<const float*>(context.At({step.packed})),
+                     {term(plan::kBias), term(plan::kCenter), term(plan::kScale),
+                      term(plan::kShift), term(plan::kResidual), step.high, term(plan::kAddend)}};
   if (!step.activation) return step.kernel->run(call) || RunOnHost(step, call);
   const auto activate = [&, serial = context.workers.Serial()](const float* data, int64_t count) {
-    step.activation->RunRange(serial, context.addresses, data - call.floats(), data - call.floats() + count);
+    step.activation->RunRange(serial, context.addresses, data - call.floats(),
+                              data - call.floats() + count);
   };
   const FinishedRun on_finished = std::cref(activate);
   call.epilogue.on_finished = &on_finished;
@@ -88,20 +98,27 @@ bool Execution::Do(const plan::CallStep& step, const Context& context) {
 bool Execution::RunOnHost(const plan::CallStep& step, const kernels::Call& call) {
   std::vector<TensorPtr> inputs, outputs;
   for (const plan::FallbackInput& input : step.fallback) {
-    const TensorPtr& tensor = inputs.emplace_back(input.constant ? input.constant : backend_.NewTensor(input.type, input.shape));
+    const TensorPtr& tensor = inputs.emplace_back(
+        input.constant ? input.constant : backend_.NewTensor(input.type, input.shape));
     if (!tensor) return false;
     if (input.constant || !tensor->bytes()) continue;
-    input.operand < 0 ? std::memset(tensor->data, 0, tensor->bytes()) : std::memcpy(tensor->data, call.inputs[input.operand], tensor->bytes());
+    input.operand < 0 ? std::memset(tensor->data, 0, tensor->bytes())
+                      : std::memcpy(tensor->data, call.inputs[input.operand], tensor->bytes());
   }
-  if (!backend_.RunHost(*step.node, inputs, outputs, step.is_check ? Backend::HostRun::kStep : Backend::HostRun::kFallback)) return false;
+  if (!backend_.RunHost(*step.node, inputs, outputs,
+                        step.is_check ? Backend::HostRun::kStep : Backend::HostRun::kFallback))
+    return false;
   if (outputs[0]->type != step.kernel->type || outputs[0]->shape != step.kernel->shape) {
-    backend_.Fail(*step.node, "TensorFlow's kernel gave " + Describe(outputs[0]->type, outputs[0]->shape) +
-                                  " where the tuned kernel expected " + Describe(step.kernel->type, step.kernel->shape));
+    backend_.Fail(*step.node, "TensorFlow's kernel gave " +
+                                  Describe(outputs[0]->type, outputs[0]->shape) +
+                                  " where the tuned kernel expected " +
+                                  Describe(step.kernel->type, step.kernel->shape));
     return false;
   }
   std::memcpy(call.output, outputs[0]->data, outputs[0]->bytes());
   if (call.epilogue.has_terms())
-    ApplyEpilogue(call.epilogue, ElementCount(step.kernel->shape), step.kernel->epilogue_columns, call.floats());
+    ApplyEpilogue(call.epilogue, ElementCount(step.kernel->shape), step.kernel->epilogue_columns,
+                  call.floats());
   return true;
 }
 
@@ -109,13 +126,18 @@ bool Execution::Do(const plan::PackStep& step, const Context& context) {
   const kernels::Packing& packing = *step.kernel->packing;
   const auto* weights = static_cast<const float*>(context.At(step.weights));
   std::shared_ptr<const float[]> packed;
-  if (const TensorPtr source = step.may_cache ? Take({step.weights.buffer}) : nullptr; source && !source->IsBorrowed()) {
+  if (const TensorPtr source = step.may_cache ? Take({step.weights.buffer}) : nullptr;
+      source && !source->IsBorrowed()) {
     LastingMachine machine(backend_);
     // The entry has a reference of its own, which the backend counts.
-    const WeightSlot::Source held{{weights, static_cast<size_t>(source->bytes() - step.weights.bytes)},
-                                  [&] { return backend_.ViewOf(*source, 0, source->shape); }};
-    const auto make = [&] { return packing.make(Workers(machine, context.workers.threads()), weights); };
-    packed = cached_.weights[step.number].Get(held, {packing.name, packing.floats, std::cref(make)}, backend_.memory_capacity() / 4);
+    const WeightSlot::Source held{
+        {weights, static_cast<size_t>(source->bytes() - step.weights.bytes)},
+        [&] { return backend_.ViewOf(*source, 0, source->shape); }};
+    const auto make = [&] {
+      return packing.make(Workers(machine, context.workers.threads()), weights);
+    };
+    packed = cached_.weights[step.number].Get(held, {packing.name, packing.floats, std::cref(make)},
+                                              backend_.memory_capacity() / 4);
   }
   if (!packed && step.is_required) packed = packing.make(context.workers, weights);
   Set(step.output, packed ? std::make_shared<PackedWeights>(std::move(packed)) : nullptr, context);
@@ -127,7 +149,8 @@ bool Execution::Do(const plan::HostStep& step, const Context& context) {
   std::vector<TensorPtr> inputs, outputs;
   inputs.reserve(step.inputs.size());
   for (const plan::TensorUse& use : step.inputs) inputs.push_back(Take(use));
-  if (!(node.loop ? owner_.Iterate(backend_, node, inputs, outputs) : backend_.RunHost(node, inputs, outputs, Backend::HostRun::kStep)))
+  if (!(node.loop ? owner_.Iterate(backend_, node, inputs, outputs)
+                  : backend_.RunHost(node, inputs, outputs, Backend::HostRun::kStep)))
     return false;
   for (size_t i = 0; i < step.outputs.size(); ++i) {
     const auto [buffer, is_checked] = step.outputs[i];
@@ -136,9 +159,12 @@ bool Execution::Do(const plan::HostStep& step, const Context& context) {
       backend_.Fail(node, "Missing output " + std::to_string(i));
       return false;
     }
-    if (const Shape& expected = plan_.buffers[buffer].shape; is_checked && outputs[i]->shape != expected) {
-      backend_.Fail(node, "Output " + std::to_string(i) + " is " + Describe(outputs[i]->type, outputs[i]->shape) +
-                              ", but TensorFlow's shape function promised " + Describe(outputs[i]->type, expected) +
+    if (const Shape& expected = plan_.buffers[buffer].shape;
+        is_checked && outputs[i]->shape != expected) {
+      backend_.Fail(node, "Output " + std::to_string(i) + " is " +
+                              Describe(outputs[i]->type, outputs[i]->shape) +
+                              ", but TensorFlow's shape function promised " +
+                              Describe(outputs[i]->type, expected) +
                               ". TENON_FUSION=off runs the graph without relying on that");
       return false;
     }

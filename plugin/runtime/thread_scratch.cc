@@ -15,7 +15,8 @@ class Stack {
     if (floats > kFloats - top_) return nullptr;
     if (!memory_) {
       void* data = nullptr;
-      if (posix_memalign(&data, kAlignedFloats * sizeof(float), kThreadScratchBytes)) return nullptr;
+      if (posix_memalign(&data, kAlignedFloats * sizeof(float), kThreadScratchBytes))
+        return nullptr;
       memory_.reset(static_cast<float*>(data));
     }
     blocks_.push_back({top_, true});
@@ -34,7 +35,8 @@ class Stack {
     auto block = blocks_.rbegin();
     while (memory_.get() + block->start != data) ++block;
     block->is_used = false;
-    for (; !blocks_.empty() && !blocks_.back().is_used; blocks_.pop_back()) top_ = blocks_.back().start;
+    for (; !blocks_.empty() && !blocks_.back().is_used; blocks_.pop_back())
+      top_ = blocks_.back().start;
   }
 
   std::unique_ptr<float, decltype(&std::free)> memory_{nullptr, std::free};

@@ -113,8 +113,10 @@ void ThreadTeam::Run(int64_t tasks, int threads, const TaskBody& body) {
   }
   open_ |= 1u << number;
   // One call wakes as many as are missing.
-  const int sleepers = sleepers_, others = __builtin_popcount(claimed_.load(std::memory_order_relaxed)) - 1;
-  if (const int missing = job.width - 1 - (others ? 0 : members_ - sleepers); sleepers && missing > 0) {
+  const int sleepers = sleepers_,
+            others = __builtin_popcount(claimed_.load(std::memory_order_relaxed)) - 1;
+  if (const int missing = job.width - 1 - (others ? 0 : members_ - sleepers);
+      sleepers && missing > 0) {
     ++alarm_;
     Futex(alarm_, FUTEX_WAKE_PRIVATE, missing);
   }
@@ -147,7 +149,8 @@ bool ThreadTeam::Help(int number, int member) {
   // From here on the job cannot end, but it may have ended, or become another, just before.
   const bool helps = open_ & 1u << number && rank < job.width;
   if (helps) {
-    if (FloatingPointMode() != job.floating_point_mode) SetFloatingPointMode(job.floating_point_mode);
+    if (FloatingPointMode() != job.floating_point_mode)
+      SetFloatingPointMode(job.floating_point_mode);
     Work(number, member < job.width ? member : rank);
   }
   --job.members;
@@ -163,7 +166,8 @@ void ThreadTeam::Serve(int member) {
       full &= open;
       return open & ~full;
     };
-    for (auto deadline = Clock::now() + kWatch; rests == rests_.load(std::memory_order_relaxed) && Clock::now() < deadline;) {
+    for (auto deadline = Clock::now() + kWatch;
+         rests == rests_.load(std::memory_order_relaxed) && Clock::now() < deadline;) {
       uint32_t jobs = 0;
       if (!LookAWhile([&] { return jobs = find_jobs(); })) continue;
       // Members spread over the jobs of several callers.

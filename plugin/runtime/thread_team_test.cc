@@ -25,7 +25,8 @@ bool RunsEachTaskOnce(int64_t tasks, int threads) {
 
 TEST_CASE("each task runs once, on no more threads than were asked for") {
   for (const int threads : {64, 3, 1}) {
-    for (int64_t tasks = 1; tasks < 600; tasks += 1 + tasks / 4) CHECK(RunsEachTaskOnce(tasks, threads));
+    for (int64_t tasks = 1; tasks < 600; tasks += 1 + tasks / 4)
+      CHECK(RunsEachTaskOnce(tasks, threads));
   }
 }
 

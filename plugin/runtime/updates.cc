@@ -12,7 +12,8 @@ class Locks {
  public:
   // In the order of their addresses, as TensorFlow's own training ops take them.
   explicit Locks(std::vector<Variable*> variables) : variables_(std::move(variables)) {
-    std::sort(variables_.begin(), variables_.end(), [](Variable* a, Variable* b) { return a->identity() < b->identity(); });
+    std::sort(variables_.begin(), variables_.end(),
+              [](Variable* a, Variable* b) { return a->identity() < b->identity(); });
     for (Variable* variable : variables_) variable->Lock();
   }
   ~Locks() {
@@ -32,7 +33,8 @@ bool Execution::PrepareUpdate(const plan::Update& update, const Context& context
   TensorPtr present = variable.Get();
   const bool is_alike = present && present->type == next.type && present->shape == next.shape;
   if (!is_alike && update.current >= 0) {
-    backend_.Fail(*update.node, "Another op changed the variable's shape or type while it was being updated");
+    backend_.Fail(*update.node,
+                  "Another op changed the variable's shape or type while it was being updated");
     return false;
   }
   if (is_alike) {
@@ -40,7 +42,8 @@ bool Execution::PrepareUpdate(const plan::Update& update, const Context& context
     if (update.current >= 0) context.addresses[update.current] = present->data;
     // The variable keeps that memory alive until the loop has run.
     for (const int earlier : update.earlier_values) {
-      if (tensors_[earlier] && tensors_[earlier]->data == present->data) tensors_[earlier] = nullptr;
+      if (tensors_[earlier] && tensors_[earlier]->data == present->data)
+        tensors_[earlier] = nullptr;
     }
     present = nullptr;
     if (!variable.IsExclusive()) ForgetWeights(bytes);
@@ -56,7 +59,8 @@ bool Execution::PrepareUpdate(const plan::Update& update, const Context& context
 bool Execution::Update(const plan::FusedStep& step, const Context& context) {
   std::vector<Variable*> written;
   written.reserve(step.updates.size());
-  for (const plan::Update& update : step.updates) written.push_back(variables_[update.variable].variable.get());
+  for (const plan::Update& update : step.updates)
+    written.push_back(variables_[update.variable].variable.get());
   const Locks locks(std::move(written));
   for (const plan::Update& update : step.updates) {
     if (!PrepareUpdate(update, context)) return false;

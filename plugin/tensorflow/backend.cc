@@ -17,12 +17,6 @@
 #include "tensorflow/core/util/work_sharder.h"
 
 namespace tenon {
-namespace {
-
-// A kernel of TensorFlow's with this many input elements is likely to use its own pool of threads.
-constexpr int64_t kLargeHostStep = 32 << 10;
-
-}  // namespace
 
 KernelBackend::KernelBackend(tf::OpKernelContext& context, bool is_region)
     : context_(context),
@@ -44,12 +38,14 @@ void KernelBackend::SetStatus(absl::Status status) {
 }
 
 void KernelBackend::Fail(const ir::Node& node, const std::string& message) {
-  SetStatus(absl::InternalError(absl::StrCat(message, "\n\t [[", tf::errors::FormatNodeNameForError(node.name), "]]")));
+  SetStatus(absl::InternalError(
+      absl::StrCat(message, "\n\t [[", tf::errors::FormatNodeNameForError(node.name), "]]")));
 }
 
 bool KernelBackend::failed() {
   tf::CancellationManager* const cancellation = context_.cancellation_manager();
-  if (is_region_ && cancellation && cancellation->IsCancelled()) SetStatus(absl::CancelledError("Operation was cancelled"));
+  if (is_region_ && cancellation && cancellation->IsCancelled())
+    SetStatus(absl::CancelledError("Operation was cancelled"));
   return has_failed_.load(std::memory_order_relaxed);
 }
 
@@ -61,20 +57,24 @@ void KernelBackend::Distribute(int64_t tasks, int threads, const TaskBody& body)
 
 Scratch KernelBackend::AllocateLasting(int64_t floats) {
   const auto free = [](void* owner, float* data) { static_cast<Memory*>(owner)->Free(data); };
-  return {static_cast<float*>(memory_.Allocate(floats * sizeof(float), kAlignment)), {free, &memory_}};
+  return {static_cast<float*>(memory_.Allocate(floats * sizeof(float), kAlignment)),
+          {free, &memory_}};
 }
 
 Scratch KernelBackend::Allocate(int64_t floats) {
   Scratch scratch = check::enabled ? nullptr : TakeThreadScratch(floats);
   if (!scratch) scratch = AllocateLasting(floats);
   if (!scratch)
-    SetStatus(absl::ResourceExhaustedError(absl::StrCat("OOM when allocating ", floats * sizeof(float), " bytes of scratch on TENON")));
+    SetStatus(absl::ResourceExhaustedError(absl::StrCat(
+        "OOM when allocating ", floats * sizeof(float), " bytes of scratch on TENON")));
   return scratch;
 }
 
 TensorPtr KernelBackend::NewTensor(DType type, const Shape& shape) {
   tf::Tensor tensor;
-  if (absl::Status status = context_.allocate_temp(DataTypeOf(type), tf::TensorShape(shape), &tensor); !status.ok()) {
+  if (absl::Status status =
+          context_.allocate_temp(DataTypeOf(type), tf::TensorShape(shape), &tensor);
+      !status.ok()) {
     SetStatus(std::move(status));
     return nullptr;
   }
@@ -104,7 +104,8 @@ TensorPtr KernelBackend::NewList(const ListType& type, const std::vector<TensorP
   if (type.element_shape) list.element_shape = tf::PartialTensorShape(*type.element_shape);
   list.max_num_elements = type.most_items;
   list.tensors().reserve(items.size());
-  for (const TensorPtr& item : items) list.tensors().push_back(item ? Unwrap(*item) : tf::Tensor(tf::DT_INVALID));
+  for (const TensorPtr& item : items)
+    list.tensors().push_back(item ? Unwrap(*item) : tf::Tensor(tf::DT_INVALID));
   tf::Tensor handle(tf::cpu_allocator(), tf::DT_VARIANT, {});
   handle.scalar<tf::Variant>()() = std::move(list);
   return Wrap(std::move(handle));
@@ -114,31 +115,39 @@ std::shared_ptr<Variable> KernelBackend::FindVariable(const Tensor& handle) {
   return ResourceVariable::Find(context_, Unwrap(handle));
 }
 
-std::vector<std::optional<Shape>> KernelBackend::InferShapes(const ir::Node& node, const std::vector<KnownInput>& inputs) {
+std::vector<std::optional<Shape>> KernelBackend::InferShapes(
+    const ir::Node& node, const std::vector<KnownInput>& inputs) {
   std::vector<std::optional<Shape>> shapes(node.output_types.size());
   const tf::OpRegistrationData* op = nullptr;
   // Internal ops are made after the last use that TensorFlow has for their shape functions.
   const bool is_trusted = node.op[0] != '_' || node.op == "_UnaryOpsComposition";
-  if (!is_region_ || !is_trusted || !tf::OpRegistry::Global()->LookUp(node.op, &op).ok() || !op->shape_inference_fn) return shapes;
+  if (!is_region_ || !is_trusted || !tf::OpRegistry::Global()->LookUp(node.op, &op).ok() ||
+      !op->shape_inference_fn)
+    return shapes;
   using HandleData = std::vector<std::pair<tf::PartialTensorShape, tf::DataType>>;
   std::vector<tf::PartialTensorShape> input_shapes;
   std::vector<const tf::Tensor*> values;
   std::vector<std::unique_ptr<HandleData>> handles;
   for (const KnownInput& input : inputs) {
-    input_shapes.push_back(input.shape ? tf::PartialTensorShape(*input.shape) : tf::PartialTensorShape());
+    input_shapes.push_back(input.shape ? tf::PartialTensorShape(*input.shape)
+                                       : tf::PartialTensorShape());
     values.push_back(input.value ? &Unwrap(*input.value) : nullptr);
     handles.emplace_back();
     if (input.variable_shape && !shapes.empty() && node.output_types[0] != DType::kOther)
-      handles.back().reset(new HandleData{{tf::PartialTensorShape(*input.variable_shape), DataTypeOf(node.output_types[0])}});
+      handles.back().reset(new HandleData{
+          {tf::PartialTensorShape(*input.variable_shape), DataTypeOf(node.output_types[0])}});
   }
   const HostNode& host = HostNode::Of(node);
-  tf::shape_inference::InferenceContext inference(host.graph_version(), host.definition(), op->op_def, input_shapes, values, {}, handles);
-  if (!inference.construction_status().ok() || !inference.Run(op->shape_inference_fn).ok()) return shapes;
+  tf::shape_inference::InferenceContext inference(host.graph_version(), host.definition(),
+                                                  op->op_def, input_shapes, values, {}, handles);
+  if (!inference.construction_status().ok() || !inference.Run(op->shape_inference_fn).ok())
+    return shapes;
   for (size_t i = 0; i < shapes.size(); ++i) {
     const tf::shape_inference::ShapeHandle shape = inference.output(static_cast<int>(i));
     if (!inference.FullyDefined(shape)) continue;
     shapes[i].emplace();
-    for (int j = 0; j < inference.Rank(shape); ++j) shapes[i]->push_back(inference.Value(inference.Dim(shape, j)));
+    for (int j = 0; j < inference.Rank(shape); ++j)
+      shapes[i]->push_back(inference.Value(inference.Dim(shape, j)));
   }
   return shapes;
 }
@@ -154,20 +163,21 @@ tf::OpKernelContext::Params& KernelBackend::HostParams() {
   return params;
 }
 
-bool KernelBackend::RunHost(const ir::Node& node, std::vector<TensorPtr>& inputs, std::vector<TensorPtr>& outputs, HostRun how) {
+bool KernelBackend::RunHost(const ir::Node& node, std::vector<TensorPtr>& inputs,
+                            std::vector<TensorPtr>& outputs, HostRun how) {
   HostNode& host = HostNode::Of(node);
   const auto fail = [&](const absl::Status& status) {
-    if (how != HostRun::kFolding) SetStatus(is_region_ ? tf::AttachDef(status, host.definition()) : status);
+    if (how != HostRun::kFolding)
+      SetStatus(is_region_ ? tf::AttachDef(status, host.definition()) : status);
     return false;
   };
-  const absl::StatusOr<tf::OpKernel*> kernel = host.Kernel(*context_.device(), context_.function_library(), context_.resource_manager());
+  const absl::StatusOr<tf::OpKernel*> kernel =
+      host.Kernel(*context_.device(), context_.function_library(), context_.resource_manager());
   if (!kernel.ok()) return fail(kernel.status());
   absl::InlinedVector<tf::Tensor, 6> tensors;
   absl::InlinedVector<tf::TensorValue, 6> values;
-  int64_t elements = 0;
-  for (TensorPtr& input : inputs) elements += tensors.emplace_back(Release(std::move(input))).NumElements();
+  for (TensorPtr& input : inputs) tensors.push_back(Release(std::move(input)));
   for (tf::Tensor& tensor : tensors) values.emplace_back(&tensor);
-  if (elements >= kLargeHostStep && (*kernel)->IsExpensive()) ThreadTeam::OfProcess().Rest();
 
   const int count = (*kernel)->num_outputs();
   if (static_cast<int>(output_attributes_.size()) < count) output_attributes_.resize(count);

@@ -27,8 +27,10 @@ class KernelBackend final : public Backend {
   int64_t memory_capacity() const override { return memory_.capacity(); }
   int threads() const override { return threads_; }
 
-  std::vector<std::optional<Shape>> InferShapes(const ir::Node& node, const std::vector<KnownInput>& inputs) override;
-  bool RunHost(const ir::Node& node, std::vector<TensorPtr>& inputs, std::vector<TensorPtr>& outputs, HostRun how) override;
+  std::vector<std::optional<Shape>> InferShapes(const ir::Node& node,
+                                                const std::vector<KnownInput>& inputs) override;
+  bool RunHost(const ir::Node& node, std::vector<TensorPtr>& inputs,
+               std::vector<TensorPtr>& outputs, HostRun how) override;
 
   TensorPtr NewTensor(DType type, const Shape& shape) override;
   TensorPtr NewConstant(DType type, const Shape& shape) override;

@@ -25,7 +25,8 @@ bool IsOneRegion(const tf::Graph& graph) {
     const std::string& op = node->type_string();
     if (op == ir::kRegionOp || op == ir::kStatefulRegionOp) {
       ++regions;
-    } else if (!node->IsArg() && !node->IsRetval() && !node->IsConstant() && !node->IsIdentity() && op != "NoOp") {
+    } else if (!node->IsArg() && !node->IsRetval() && !node->IsConstant() && !node->IsIdentity() &&
+               op != "NoOp") {
       return false;
     }
   }
@@ -34,7 +35,8 @@ bool IsOneRegion(const tf::Graph& graph) {
 
 class OnCallingThread : public tf::Executor {
  public:
-  explicit OnCallingThread(std::unique_ptr<tf::Executor> executor) : executor_(std::move(executor)) {}
+  explicit OnCallingThread(std::unique_ptr<tf::Executor> executor)
+      : executor_(std::move(executor)) {}
 
  private:
   void RunAsyncInternal(const Args& given, DoneCallback done) override {

@@ -18,19 +18,26 @@ namespace tenon {
 namespace {
 
 // One node, with an argument for each input and a result for each output.
-std::unique_ptr<ir::Graph> GraphOf(const tf::OpKernelConstruction& construction, const tf::OpDef& op, tf::OpKernel& host) {
+std::unique_ptr<ir::Graph> GraphOf(const tf::OpKernelConstruction& construction,
+                                   const tf::OpDef& op, tf::OpKernel& host) {
   auto graph = std::make_unique<ir::Graph>();
   ir::Node& node = AddNode(*graph, construction.def(), op, host.output_types());
   node.host = std::make_shared<HostNode>(host, construction.graph_def_version());
-  for (int i = 0; i < host.num_inputs(); ++i) node.inputs.push_back({&graph->AddArgument(i, DTypeOf(host.input_type(i)))});
+  for (int i = 0; i < host.num_inputs(); ++i)
+    node.inputs.push_back({&graph->AddArgument(i, DTypeOf(host.input_type(i)))});
   for (int i = 0; i < host.num_outputs(); ++i) graph->AddResult(i, {&node, i});
   return graph;
 }
 
 class TunedOp final : public tf::OpKernel, public TunedFront {
  public:
-  TunedOp(tf::OpKernelConstruction* construction, std::unique_ptr<ir::Graph> graph, std::unique_ptr<tf::OpKernel> host)
-      : OpKernel(construction), host_(std::move(host)), graph_(std::move(graph)), function_(*graph_), executable_(function_, "") {
+  TunedOp(tf::OpKernelConstruction* construction, std::unique_ptr<ir::Graph> graph,
+          std::unique_ptr<tf::OpKernel> host)
+      : OpKernel(construction),
+        host_(std::move(host)),
+        graph_(std::move(graph)),
+        function_(*graph_),
+        executable_(function_, "") {
     function_.is_single_op = true;
   }
 
@@ -47,7 +54,8 @@ class TunedOp final : public tf::OpKernel, public TunedFront {
       }
       KernelBackend backend(*context, /*is_region=*/false);
       const bool is_done = executable_.RunIfTuned(backend, arguments, results);
-      for (int i = 0; is_done && i < num_outputs(); ++i) context->set_output(i, Release(std::move(results[i])));
+      for (int i = 0; is_done && i < num_outputs(); ++i)
+        context->set_output(i, Release(std::move(results[i])));
       if (is_done && !backend.has_used_host()) trace::SetRoute(trace::Route::kTuned);
       if (is_done || backend.has_failed()) return;
     }
@@ -64,9 +72,11 @@ class TunedOp final : public tf::OpKernel, public TunedFront {
   Executable executable_;
 };
 
-std::unique_ptr<tf::OpKernel> PreferOwnKernel(tf::OpKernelConstruction* construction, std::unique_ptr<tf::OpKernel> host) {
+std::unique_ptr<tf::OpKernel> PreferOwnKernel(tf::OpKernelConstruction* construction,
+                                              std::unique_ptr<tf::OpKernel> host) {
   const std::string& name = construction->def().op();
-  if (name == "_EagerConst" && host->output_type(0) == tf::DT_FLOAT) return std::make_unique<EagerConstOp>(construction);
+  if (name == "_EagerConst" && host->output_type(0) == tf::DT_FLOAT)
+    return std::make_unique<EagerConstOp>(construction);
   const tf::OpDef* op = nullptr;
   if (!plan::HasRule(name) || !tf::OpRegistry::Global()->LookUpOpDef(name, &op).ok()) return host;
   std::unique_ptr<ir::Graph> graph = GraphOf(*construction, *op, *host);

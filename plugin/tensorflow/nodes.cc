@@ -36,19 +36,23 @@ struct AttributeWriter {
 
 }  // namespace
 
-ir::Node& AddNode(ir::Graph& graph, const tf::NodeDef& definition, const tf::OpDef& op, const tf::DataTypeVector& output_types) {
+ir::Node& AddNode(ir::Graph& graph, const tf::NodeDef& definition, const tf::OpDef& op,
+                  const tf::DataTypeVector& output_types) {
   ir::Node& node = graph.Add(definition.name(), definition.op());
   for (const tf::DataType type : output_types) node.output_types.push_back(DTypeOf(type));
   const auto read = [&](const std::string& name, const tf::AttrValue& value) {
-    if (std::optional<ir::Attribute> attribute = ReadAttribute(value)) node.attributes.emplace(name, *std::move(attribute));
+    if (std::optional<ir::Attribute> attribute = ReadAttribute(value))
+      node.attributes.emplace(name, *std::move(attribute));
   };
   bool is_guest = false;
   for (const auto& [name, value] : definition.attr()) {
     if (name == kLabelAttribute) is_guest = !value.s().empty();
-    if (name[0] != '_' ? name != "T" : name == ir::kSteadyAttribute || name == ir::kLoopAttribute) read(name, value);
+    if (name[0] != '_' ? name != "T" : name == ir::kSteadyAttribute || name == ir::kLoopAttribute)
+      read(name, value);
   }
   for (const auto& attribute : op.attr()) {
-    if (attribute.has_default_value() && !definition.attr().contains(attribute.name())) read(attribute.name(), attribute.default_value());
+    if (attribute.has_default_value() && !definition.attr().contains(attribute.name()))
+      read(attribute.name(), attribute.default_value());
   }
   node.may_be_tuned = !is_guest;
   node.is_stateful = op.is_stateful();
@@ -56,20 +60,25 @@ ir::Node& AddNode(ir::Graph& graph, const tf::NodeDef& definition, const tf::OpD
 }
 
 void HostNode::Update(const ir::Node& node) {
-  for (const auto& [name, value] : node.changes) std::visit(AttributeWriter{(*definition_.mutable_attr())[name]}, value);
+  for (const auto& [name, value] : node.changes)
+    std::visit(AttributeWriter{(*definition_.mutable_attr())[name]}, value);
   definition_.clear_input();
   for (int i = 0; i < node.data_inputs(); ++i) definition_.add_input(node.inputs[i].node->name);
 }
 
-absl::StatusOr<tf::OpKernel*> HostNode::Kernel(tf::DeviceBase& device, tf::FunctionLibraryRuntime* functions, tf::ResourceMgr* resources) {
+absl::StatusOr<tf::OpKernel*> HostNode::Kernel(tf::DeviceBase& device,
+                                               tf::FunctionLibraryRuntime* functions,
+                                               tf::ResourceMgr* resources) {
   if (tf::OpKernel* const kernel = kernel_) return kernel;
   std::lock_guard lock(mutex_);
   if (kernel_) return kernel_.load();
   std::shared_ptr<const tf::NodeProperties> properties;
-  TF_RETURN_IF_ERROR(tf::NodeProperties::CreateFromNodeDef(definition_, tf::OpRegistry::Global(), &properties));
+  TF_RETURN_IF_ERROR(
+      tf::NodeProperties::CreateFromNodeDef(definition_, tf::OpRegistry::Global(), &properties));
   tf::OpKernel* made = nullptr;
-  TF_RETURN_IF_ERROR(tf::CreateOpKernel(tf::DeviceType(kDeviceType), &device, device.GetAllocator({}), functions,
-                                        resources, properties, graph_version_, &made));
+  TF_RETURN_IF_ERROR(tf::CreateOpKernel(tf::DeviceType(kDeviceType), &device,
+                                        device.GetAllocator({}), functions, resources, properties,
+                                        graph_version_, &made));
   owned_.reset(made);
   const auto* front = dynamic_cast<TunedFront*>(made);
   kernel_ = front ? &front->host() : made;

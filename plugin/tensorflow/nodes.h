@@ -15,7 +15,8 @@
 namespace tenon {
 
 // Sets everything but the node's inputs, constant, host and role.
-ir::Node& AddNode(ir::Graph& graph, const tf::NodeDef& definition, const tf::OpDef& op, const tf::DataTypeVector& output_types);
+ir::Node& AddNode(ir::Graph& graph, const tf::NodeDef& definition, const tf::OpDef& op,
+                  const tf::DataTypeVector& output_types);
 
 // A kernel that stands in front of TensorFlow's.
 class TunedFront {
@@ -31,19 +32,26 @@ class HostNode : public ir::HostOp {
  public:
   static HostNode& Of(const ir::Node& node) { return static_cast<HostNode&>(*node.host); }
 
-  HostNode(tf::NodeDef definition, int graph_version) : definition_(std::move(definition)), graph_version_(graph_version) {}
+  HostNode(tf::NodeDef definition, int graph_version)
+      : definition_(std::move(definition)), graph_version_(graph_version) {}
   // For a kernel that exists already, and outlives this.
-  HostNode(tf::OpKernel& kernel, int graph_version) : graph_version_(graph_version), kernel_(&kernel) {}
+  HostNode(tf::OpKernel& kernel, int graph_version)
+      : graph_version_(graph_version), kernel_(&kernel) {}
 
   // Takes in what passes have changed. Call it before Kernel.
   void Update(const ir::Node& node);
 
   // Made on the first call, since most nodes that Tenon runs never need theirs.
-  absl::StatusOr<tf::OpKernel*> Kernel(tf::DeviceBase& device, tf::FunctionLibraryRuntime* functions, tf::ResourceMgr* resources);
-  // After Kernel: whether TensorFlow's ordinary kernel accepts the attributes, as a tuned one needs.
+  absl::StatusOr<tf::OpKernel*> Kernel(tf::DeviceBase& device,
+                                       tf::FunctionLibraryRuntime* functions,
+                                       tf::ResourceMgr* resources);
+  // After Kernel: whether TensorFlow's ordinary kernel accepts the attributes, as a tuned one
+  // needs.
   bool has_tuned_front() const { return owned_.get() != kernel_; }
 
-  const tf::NodeDef& definition() const { return definition_.op().empty() ? kernel_.load()->def() : definition_; }
+  const tf::NodeDef& definition() const {
+    return definition_.op().empty() ? kernel_.load()->def() : definition_;
+  }
   int graph_version() const { return graph_version_; }
 
  private:

@@ -29,7 +29,8 @@ struct Partition {
     const Roles roles(options);
     std::vector<Node*> by_source(source.num_node_ids());
     for (tf::Node* original : source.op_nodes()) {
-      by_source[original->id()] = &AddNode(graph, original->def(), original->op_def(), original->output_types());
+      by_source[original->id()] =
+          &AddNode(graph, original->def(), original->op_def(), original->output_types());
       originals.push_back(original);
     }
     for (Node& node : graph.nodes) {
@@ -37,12 +38,14 @@ struct Partition {
       for (const tf::Edge* edge : originals[node.id]->in_edges()) {
         if (!edge->src()->IsOp()) continue;
         const Edge input{by_source[edge->src()->id()], edge->src_output()};
-        (edge->IsControlEdge() ? node.inputs.emplace_back() : node.inputs[edge->dst_input()]) = input;
+        (edge->IsControlEdge() ? node.inputs.emplace_back() : node.inputs[edge->dst_input()]) =
+            input;
       }
       // TensorFlow's edges come in no fixed order, and the same graph must give the same plan.
       const auto controls = node.inputs.begin() + originals[node.id]->num_inputs();
       std::sort(controls, node.inputs.end());
-      is_whole &= std::all_of(node.inputs.begin(), controls, [](const Edge& input) { return input.node; });
+      is_whole &=
+          std::all_of(node.inputs.begin(), controls, [](const Edge& input) { return input.node; });
       if (is_whole) roles.Assign(*originals[node.id], node);
     }
   }
@@ -86,7 +89,8 @@ class Rewriter {
       if (region_of_[node.id]) partition_.source.RemoveNode(Original(node));
     }
     for (const Node* constant : copied_) {
-      if (!region_of_[constant->id] && Original(*constant)->out_edges().empty()) partition_.source.RemoveNode(Original(*constant));
+      if (!region_of_[constant->id] && Original(*constant)->out_edges().empty())
+        partition_.source.RemoveNode(Original(*constant));
     }
     tf::FixupSourceAndSinkEdges(&partition_.source);
     return absl::OkStatus();
@@ -100,13 +104,15 @@ class Rewriter {
     tf::NodeDef& copy = *region.body.add_node();
     copy = Original(node)->def();
     copy.clear_input();
-    for (const auto& [name, value] : node.changes) tf::SetAttrValue(std::get<Shape>(value), &(*copy.mutable_attr())[name]);
+    for (const auto& [name, value] : node.changes)
+      tf::SetAttrValue(std::get<Shape>(value), &(*copy.mutable_attr())[name]);
     return copy;
   }
 
   void Export(const Edge& edge) {
     Region* const region = region_of_[edge.node->id];
-    if (region && !edge.is_control() && output_ports_.emplace(edge, region->outputs.size()).second) region->outputs.push_back(edge);
+    if (region && !edge.is_control() && output_ports_.emplace(edge, region->outputs.size()).second)
+      region->outputs.push_back(edge);
   }
 
   static std::string NameOf(const Region& region, const Edge& edge) {
@@ -165,9 +171,13 @@ class Rewriter {
     const tf::Node& last = *Original(*region.members.back());
     tf::NodeDef definition;
     definition.set_name(absl::StrCat(last.name(), "/_tenon_", ++serial));
-    definition.set_op(absl::c_any_of(region.members, [](const Node* node) { return node->is_stateful; }) ? ir::kStatefulRegionOp : ir::kRegionOp);
+    definition.set_op(
+        absl::c_any_of(region.members, [](const Node* node) { return node->is_stateful; })
+            ? ir::kStatefulRegionOp
+            : ir::kRegionOp);
     definition.set_device(last.assigned_device_name());
-    for (const Edge& input : region.inputs) definition.add_input(absl::StrCat(input.node->name, ":", input.port));
+    for (const Edge& input : region.inputs)
+      definition.add_input(absl::StrCat(input.node->name, ":", input.port));
     tf::AddNodeAttr("Tin", types_of(region.inputs), &definition);
     tf::AddNodeAttr("Tout", types_of(region.outputs), &definition);
     (*definition.mutable_attr())[kRegionGraphAttribute].set_s(region.body.SerializeAsString());
@@ -206,7 +216,9 @@ class Rewriter {
 };
 
 // TensorFlow runs an eager op as a function of one node, which keeps its own kernel and its name.
-bool IsEagerOp(const Options& options) { return absl::StartsWith(options.debug_filename_prefix, "__wrapped__"); }
+bool IsEagerOp(const Options& options) {
+  return absl::StartsWith(options.debug_filename_prefix, "__wrapped__");
+}
 
 class Optimizer : public tf::GraphOptimizationPass {
  public:
@@ -228,8 +240,9 @@ class Optimizer : public tf::GraphOptimizationPass {
 
 void RegisterOptimizer() {
   constexpr int kPhase = 200000;  // After placement/passes.cc.
-  tf::optimization_registration::OptimizationPassRegistration(tf::OptimizationPassRegistry::POST_PARTITIONING, kPhase,
-                                                              std::make_unique<Optimizer>(), "TenonRegions");
+  tf::optimization_registration::OptimizationPassRegistration(
+      tf::OptimizationPassRegistry::POST_PARTITIONING, kPhase, std::make_unique<Optimizer>(),
+      "TenonRegions");
 }
 
 }  // namespace tenon

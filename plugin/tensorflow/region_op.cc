@@ -32,7 +32,8 @@ absl::Status ReadConstant(const tf::NodeDef& definition, ir::Node& node) {
     return absl::OkStatus();  // Its kernel has the error.
   node.constant = Wrap(std::move(tensor));
   node.constant->is_constant = true;
-  node.is_uniform = proto->dtype() == tf::DT_FLOAT && proto->tensor_content().empty() && proto->float_val_size() <= 1;
+  node.is_uniform = proto->dtype() == tf::DT_FLOAT && proto->tensor_content().empty() &&
+                    proto->float_val_size() <= 1;
   return absl::OkStatus();
 }
 
@@ -85,7 +86,8 @@ class RegionOp final : public tf::OpKernel, public RunsOwnSteps {
         if (node.op == "Const") TF_RETURN_IF_ERROR(ReadConstant(source, node));
       }
     }
-    if (results < num_outputs() || static_cast<int>(is_releasable_.size()) < num_inputs()) return Malformed();
+    if (results < num_outputs() || static_cast<int>(is_releasable_.size()) < num_inputs())
+      return Malformed();
     for (ir::Node& node : graph_.nodes) {
       tf::NodeDef& source = *definition.mutable_node(node.id);
       for (const std::string& input : source.input()) {
@@ -94,16 +96,20 @@ class RegionOp final : public tf::OpKernel, public RunsOwnSteps {
         if (!absl::SimpleAtoi(tensor.node(), &id) || id >= graph_.nodes.size()) return Malformed();
         node.inputs.push_back({&graph_.nodes[id], tensor.index()});
       }
-      if (!node.constant) node.host = std::make_shared<HostNode>(std::move(source), construction.graph_def_version());
+      if (!node.constant)
+        node.host = std::make_shared<HostNode>(std::move(source), construction.graph_def_version());
     }
     return absl::OkStatus();
   }
 
-  // Kernels that are sure to run are made now, and so are those that check a tuned one's attributes.
+  // Kernels that are sure to run are made now, and so are those that check a tuned one's
+  // attributes.
   absl::Status PrepareHostNodes(ir::Graph& graph, tf::OpKernelConstruction& construction) {
     for (ir::Node& node : graph.nodes) {
       if (node.removed || node.constant) continue;
-      if (node.loop || node.body) TF_RETURN_IF_ERROR(PrepareHostNodes(node.loop ? node.loop->iteration : *node.body, construction));
+      if (node.loop || node.body)
+        TF_RETURN_IF_ERROR(
+            PrepareHostNodes(node.loop ? node.loop->iteration : *node.body, construction));
       if (node.op.rfind(ir::kPrivatePrefix, 0) == 0) continue;
       if (!node.host) {
         tf::NodeDef added;
@@ -118,7 +124,10 @@ class RegionOp final : public tf::OpKernel, public RunsOwnSteps {
       host.Update(node);
       const bool has_kernel = kernels::FindKernel(node.op);
       if (!has_kernel && (plan::FindRule(node) || ir::IsPlumbing(node))) continue;
-      const absl::Status status = host.Kernel(*construction.device(), construction.function_library(), construction.resource_manager()).status();
+      const absl::Status status =
+          host.Kernel(*construction.device(), construction.function_library(),
+                      construction.resource_manager())
+              .status();
       if (!status.ok()) return tf::AttachDef(status, host.definition());
       if (has_kernel && !host.has_tuned_front()) node.may_be_tuned = false;
     }
@@ -143,9 +152,13 @@ void RegisterRegionOps() {
         .Attr(absl::StrCat(kRegionGraphAttribute, ": string"))
         .SetShapeFn(tf::shape_inference::UnknownShape);
     if (name == ir::kStatefulRegionOp) builder.SetIsStateful();
-    tf::OpRegistry::Global()->Register([builder](tf::OpRegistrationData* data) { return builder.Finalize(data); });
-    tf::kernel_factory::OpKernelRegistrar(tf::KernelDefBuilder(name).Device(kDeviceType).Build(), "TenonRegion",
-                                          [](tf::OpKernelConstruction* construction) -> tf::OpKernel* { return new RegionOp(construction); });
+    tf::OpRegistry::Global()->Register(
+        [builder](tf::OpRegistrationData* data) { return builder.Finalize(data); });
+    tf::kernel_factory::OpKernelRegistrar(
+        tf::KernelDefBuilder(name).Device(kDeviceType).Build(), "TenonRegion",
+        [](tf::OpKernelConstruction* construction) -> tf::OpKernel* {
+          return new RegionOp(construction);
+        });
   }
 }
 

@@ -18,11 +18,14 @@ namespace tf = ::tensorflow;
 
 // By DType, up to kOther.
 inline constexpr tf::DataType kDataTypes[] = {
-    tf::DT_FLOAT, tf::DT_DOUBLE, tf::DT_HALF,  tf::DT_BFLOAT16, tf::DT_BOOL,     tf::DT_INT8,   tf::DT_UINT8,
-    tf::DT_INT16, tf::DT_INT32,  tf::DT_INT64, tf::DT_UINT64,   tf::DT_RESOURCE, tf::DT_VARIANT};
+    tf::DT_FLOAT,  tf::DT_DOUBLE,   tf::DT_HALF,   tf::DT_BFLOAT16, tf::DT_BOOL,
+    tf::DT_INT8,   tf::DT_UINT8,    tf::DT_INT16,  tf::DT_INT32,    tf::DT_INT64,
+    tf::DT_UINT64, tf::DT_RESOURCE, tf::DT_VARIANT};
 static_assert(std::size(kDataTypes) == static_cast<size_t>(DType::kOther));
 
-inline DType DTypeOf(tf::DataType type) { return static_cast<DType>(absl::c_find(kDataTypes, type) - kDataTypes); }
+inline DType DTypeOf(tf::DataType type) {
+  return static_cast<DType>(absl::c_find(kDataTypes, type) - kDataTypes);
+}
 inline tf::DataType DataTypeOf(DType type) { return kDataTypes[static_cast<int>(type)]; }
 
 // Whether the memory belongs to someone else, such as a fed array, who may change it at any time.
@@ -43,11 +46,16 @@ struct HostTensor final : Tensor {
   bool IsBorrowed() const override { return tenon::IsBorrowed(tensor); }
 
   tf::Tensor tensor;
-  bool is_lent = false;  // Whether the one other reference is that of an op's input, which may be reused.
+  bool is_lent =
+      false;  // Whether the one other reference is that of an op's input, which may be reused.
 };
 
-inline std::shared_ptr<HostTensor> Wrap(tf::Tensor tensor) { return std::make_shared<HostTensor>(std::move(tensor)); }
-inline const tf::Tensor& Unwrap(const Tensor& tensor) { return static_cast<const HostTensor&>(tensor).tensor; }
+inline std::shared_ptr<HostTensor> Wrap(tf::Tensor tensor) {
+  return std::make_shared<HostTensor>(std::move(tensor));
+}
+inline const tf::Tensor& Unwrap(const Tensor& tensor) {
+  return static_cast<const HostTensor&>(tensor).tensor;
+}
 
 // Gives the reference up, so that the result may be the only one.
 inline tf::Tensor Release(TensorPtr tensor) {

@@ -179,7 +179,9 @@ class FusionTest(parameterized.TestCase):
 
     @parameterized.parameters(True, False)
     def test_no_op_of_a_loss_or_of_its_gradient_breaks_the_fusion(self, static):
-        calls = check(functools.partial(with_gradients, mixed_loss), *normals((9, 40), 40), static=static)
+        calls = check(
+            functools.partial(with_gradients, mixed_loss), *normals((9, 40), 40), static=static
+        )
         self.assertContainsSubset(calls, ["_Arg", "_Retval", "_TenonFused"])
 
     @parameterized.parameters("float16", "bfloat16")

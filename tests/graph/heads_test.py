@@ -143,7 +143,9 @@ class HeadsTest(parameterized.TestCase):
             self.assertNoCommonElements(calls, ["Softmax", "Einsum", "BatchMatMulV2"])
 
     def test_attention_that_its_kernel_declines_runs_as_its_parts(self):
-        calls = check(functools.partial(attention, "matmul"), *normals((1, 5, 4), (3, 6, 4), (3, 6, 2)))
+        calls = check(
+            functools.partial(attention, "matmul"), *normals((1, 5, 4), (3, 6, 4), (3, 6, 2))
+        )
         self.assertEqual(("_TenonAttention" in calls, "Softmax" in calls), (False, True))
 
     def test_attention_whose_weights_are_fetched_stays(self):

@@ -79,8 +79,8 @@ def sliced(tf, xs, w):
     def step(t, h):
         return t + 1, tf.tanh(xs[:, t] @ w + h @ w)
 
-    y = tf.while_loop(lambda t, _: t < tf.shape(xs)[1], step, (0, xs[:, 0]))[1]
-    return y, tf.gradients(y, w)
+    y = tf.while_loop(lambda t, _: t < tf.shape(xs)[1] - 1, step, (2, xs[:, 0]))[1]
+    return y, tf.gradients(y, [xs, w])
 
 
 def scanned(tf, xs, w):
@@ -128,7 +128,11 @@ def keras_layer(name, options, masked, batch):
 
 
 def _bookkeeping(calls):
-    return [op for op in calls if op.startswith(("TensorList", "Switch", "Less")) or op == "StridedSlice"]
+    return [
+        op
+        for op in calls
+        if op.startswith(("TensorList", "Switch", "Less")) or op == "StridedSlice"
+    ]
 
 
 class LoopsTest(parameterized.TestCase):
@@ -155,7 +159,10 @@ class LoopsTest(parameterized.TestCase):
         xs, w = normals((rows, steps, 48) if program is sliced else (steps, rows, 48), (48, 48))
         calls = check(program, xs, w / 10, static=static, scale=np.sqrt(steps * rows))
         self.assertEmpty(_bookkeeping(calls))
-        self.assertLessEqual(calls.get("MatMul", 0) + calls.get("_TenonMatMul", 0), 2 * steps + 4)
+        iterations = steps - 3 if program is sliced else steps
+        matmuls = calls.get("MatMul", 0) + calls.get("_TenonMatMul", 0)
+        self.assertLessEqual(matmuls, 2 * iterations + 4)
+        self.assertLess(calls.get("StridedSliceGrad", 0), iterations)
 
     @parameterized.product(steps=[1, 6], static=[True, False])
     def test_the_gradient_of_a_read_adds_to_one_item(self, steps, static):

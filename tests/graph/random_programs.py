@@ -4,6 +4,8 @@ Every value has the shape [rows, width] or broadcasts to it. Each op is continuo
 near 1, so that differences in rounding stay small.
 """
 
+import functools
+
 import numpy as np
 
 
@@ -55,6 +57,7 @@ class Program:
 
     def block(self, values, count, depth):
         values = list(values)
+        pick = functools.partial(self.pick, values)
         for _ in range(count):
             kinds = [self.arithmetic] * 6 + [self.reduction, self.view, self.view]
             kinds += [self.matmul] * 2 + [self.host_op, self.rows]
@@ -62,7 +65,7 @@ class Program:
             if depth < 2 and self.chance(0.16 / (1 + 2 * depth)):
                 values += self.choose([self.loop] * 3 + [self.branch])(values, depth + 1)
             else:
-                values.append(self.choose(kinds)(lambda: self.pick(values)))
+                values.append(self.choose(kinds)(pick))
         return values
 
     def arithmetic(self, pick):
@@ -154,6 +157,7 @@ class Program:
         tf = self.tf
         steps, backwards = tf.shape(self.xs)[0], self.chance(0.3)
         items = tf.TensorArray(tf.float32, steps).unstack(self.xs)
+        batch_first = tf.transpose(self.xs, [1, 0, 2])
         grows = self.chance(0.2)
         written = tf.TensorArray(tf.float32, 0 if grows else steps, dynamic_size=grows)
         stops_early, is_masked = self.chance(0.15), self.chance(0.3)
@@ -163,7 +167,8 @@ class Program:
 
         def step(i, written, *carried):
             t = steps - 1 - i if backwards and not grows else i
-            x = self.choose([items.read, lambda t: self.xs[t], lambda t: tf.gather(self.xs, t)])(t)
+            reads = [items.read, lambda t: self.xs[t], lambda t: tf.gather(self.xs, t)]
+            x = self.choose([*reads, lambda t: batch_first[:, t]])(t)
             inner = [*values[-2:], tf.cast(i, tf.float32) * 0.1, *carried, x]
             inner.append(tf.tanh(x @ self.weights[0] + carried[0] @ self.weights[1]))
             inner = self.block(inner, self.rng.integers(6), depth)
@@ -212,6 +217,9 @@ def compare(seed):
             specs[i] = tf.TensorSpec([None] * unknown + specs[i].shape[unknown:], specs[i].dtype)
     function, sides = None, []
     for device in "CPU:0", "TENON:0":
+        # Tenon must also take a graph as it was written, which is how the reference always runs.
+        as_written = device == "CPU:0" or seed % 2 == 1
+        tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": as_written})
         with tf.device(device), tensorflow_tenon.trace() as trace:
             variables = [tf.Variable(start) for start in starts]
             if function is None:
@@ -220,6 +228,7 @@ def compare(seed):
             results = [function(variables, *map(tf.constant, inputs)) for inputs in calls]
             sides.append([x.numpy() for x in tf.nest.flatten([results, variables])])
         assert bool(trace.ops) == (device == "TENON:0"), trace
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": False})
     worst = 0.0
     for expected, actual in zip(*sides, strict=True):
         assert actual.shape == expected.shape

@@ -80,7 +80,10 @@ class RegionsTest(parameterized.TestCase):
         with tf.Graph().as_default(), v1.Session() as session:
             x = v1.placeholder(tf.float32, [])
             endless = tf.while_loop(lambda y: y < 2, lambda y: [tf.tanh(y)], [x])
-            with tensorflow_tenon.trace() as trace, self.assertRaises(tf.errors.DeadlineExceededError):
+            with (
+                tensorflow_tenon.trace() as trace,
+                self.assertRaises(tf.errors.DeadlineExceededError),
+            ):
                 session.run(endless, {x: 1}, v1.RunOptions(timeout_in_ms=300))
         self.assertNotIn("Switch", _ops(trace))
 
