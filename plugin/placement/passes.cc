@@ -43,7 +43,7 @@ constexpr struct {
     // The placer runs here.
     {Registry::POST_PLACEMENT, kFirst, RestoreHiddenDevices, "TenonRestoreHiddenDevices"},
     {Registry::POST_PLACEMENT, kLast, ShowHostOpsAsCpu, "TenonShowHostOpsAsCpu"},
-    // Grappler, and with it Tenon's graph optimizer.
+    // Grappler.
     {Registry::POST_REWRITE_FOR_EXEC, kFirst, ResolveAliases, "TenonResolveAliases"},
     {Registry::POST_REWRITE_FOR_EXEC, kLast, JoinPartitions, "TenonJoinPartitions"},
     {Registry::POST_REWRITE_FOR_EXEC, kLast + 1, ReturnShapesAsTensors, "TenonShapeTypes"},
@@ -51,6 +51,7 @@ constexpr struct {
     {Registry::POST_PARTITIONING, kFirst, ShowGuestsAsCpu, "TenonShowGuestsAsCpu"},
     // TensorFlow's oneDNN pass.
     {Registry::POST_PARTITIONING, kLast, ReturnToPartition, "TenonReturnToPartition"},
+    // tensorflow/optimizer.cc forms the regions.
 };
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "plugin/runtime/execution.h"
 
+#include <sched.h>
+
 #include <algorithm>
 #include <chrono>
 #include <utility>
@@ -11,15 +13,21 @@ namespace {
 
 using plan::Buffer;
 
-// Notes how many tasks a step makes.
+int UsableCores() {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : CPU_SETSIZE;
+}
+
+// Notes how many tasks a step makes. More threads than cores would only disturb its time.
 class CountingMachine : public Machine {
  public:
   CountingMachine(Machine& machine, int64_t& most_tasks)
       : machine_(machine), most_tasks_(most_tasks) {}
 
   void Distribute(int64_t tasks, int threads, const TaskBody& body) override {
+    static const int cores = UsableCores();
     most_tasks_ = std::max(most_tasks_, tasks);
-    machine_.Distribute(tasks, threads, body);
+    machine_.Distribute(tasks, std::min(threads, cores), body);
   }
   Scratch Allocate(int64_t floats) override { return machine_.Allocate(floats); }
 

@@ -111,7 +111,7 @@ void ThreadTeam::Run(int64_t tasks, int threads, const TaskBody& body) {
     job.shares[i].next.store(tasks * i / job.width, std::memory_order_relaxed);
     job.shares[i].end = tasks * (i + 1) / job.width;
   }
-  open_ |= 1u << number;
+  open_ += uint64_t{1} << kMostJobs | uint64_t{1} << number;
   // One call wakes as many as are missing.
   const int sleepers = sleepers_,
             others = __builtin_popcount(claimed_.load(std::memory_order_relaxed)) - 1;
@@ -130,7 +130,7 @@ void ThreadTeam::Run(int64_t tasks, int threads, const TaskBody& body) {
 // The first thread to find every share empty closes the job, which spares the rest from looking.
 void ThreadTeam::Work(int number, int first_share) {
   Job& job = jobs_[number];
-  const uint32_t bit = 1u << number;
+  const uint64_t bit = uint64_t{1} << number;
   for (int i = 0; i < job.width; ++i) {
     if (!(open_ & bit)) return;
     Share& share = job.shares[(first_share + i) % job.width];
@@ -160,11 +160,12 @@ bool ThreadTeam::Help(int number, int member) {
 void ThreadTeam::Serve(int member) {
   for (;;) {
     uint32_t rests = rests_.load(std::memory_order_relaxed);
-    uint32_t full = 0;  // Jobs that had no room, and have been open ever since.
+    uint32_t full = 0;  // Jobs that had no room, unless another has been opened since.
+    uint64_t opened = 0;
     const auto find_jobs = [&] {
-      const uint32_t open = open_.load(std::memory_order_relaxed);
-      full &= open;
-      return open & ~full;
+      const uint64_t open = open_;
+      if (std::exchange(opened, open >> kMostJobs) != open >> kMostJobs) full = 0;
+      return static_cast<uint32_t>(open) & ~full;
     };
     for (auto deadline = Clock::now() + kWatch;
          rests == rests_.load(std::memory_order_relaxed) && Clock::now() < deadline;) {
@@ -176,13 +177,13 @@ void ThreadTeam::Serve(int member) {
       if (Help(job, member)) {
         rests = rests_.load(std::memory_order_relaxed);
         deadline = Clock::now() + kWatch;
-      } else if (open_ & 1u << job) {
+      } else {
         full |= 1u << job;
       }
     }
     const uint32_t alarm = alarm_;
     ++sleepers_;
-    if (!(open_ & ~full)) Futex(alarm_, FUTEX_WAIT_PRIVATE, alarm);
+    if (!find_jobs()) Futex(alarm_, FUTEX_WAIT_PRIVATE, alarm);
     --sleepers_;
   }
 }

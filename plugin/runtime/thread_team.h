@@ -57,8 +57,9 @@ class ThreadTeam {
   void Work(int job, int first_share);
 
   Job jobs_[kMostJobs];
-  // A bit for each job. Members only read `open_` while they wait, so it stays in their caches.
-  alignas(64) std::atomic<uint32_t> open_{0};
+  // A bit for each job, and above them a count of the jobs so far. Members only read it while they
+  // wait, so it stays in their caches.
+  alignas(64) std::atomic<uint64_t> open_{0};
   std::atomic<uint32_t> rests_{0};
   alignas(64) std::atomic<uint32_t> claimed_{0};
   std::atomic<int> sleepers_{0}, members_{0};

@@ -223,8 +223,9 @@ bool IsEagerOp(const Options& options) {
 class Optimizer : public tf::GraphOptimizationPass {
  public:
   absl::Status Run(const Options& options) override {
+    if (IsEagerOp(options) || !options.partition_graphs) return absl::OkStatus();
     static const bool enabled = ChoiceSetting("TENON_FUSION", {"on", "off"}) == "on";
-    if (!enabled || IsEagerOp(options) || !options.partition_graphs) return absl::OkStatus();
+    if (!enabled) return absl::OkStatus();
     for (auto& [device, graph] : *options.partition_graphs) {
       if (!IsTenon(device)) continue;
       Partition partition(*graph, options);

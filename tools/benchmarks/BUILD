@@ -15,6 +15,7 @@ exports_files(["sides.py"])
         "chart",
         "costs",
         "kernels",
+        "parallelism",
         "sphere",
     ]
 ]
