@@ -36,7 +36,7 @@ cc_library(
 
 simd_library(
     name = "gemm_tiles",
-    visibility = ["//visibility:private"],
+    visibility = ["//plugin/compute:__subpackages__"],
     deps = [":layout"],
 )
 
@@ -95,6 +95,8 @@ simd_library(
 simd_library(name = "depthwise3")
 
 simd_library(name = "finite")
+
+simd_library(name = "largest")
 
 simd_library(name = "magnitudes")
 
@@ -163,12 +165,14 @@ cc_test(
         ":gemm",
         ":gemm_tiles",
         ":gemv",
+        ":largest",
         ":philox",
         ":pool",
         ":rearrange",
         ":softmax",
         ":tile_functions",
         ":winograd",
+        "//plugin/compute/attention",
         "@toolchain//:doctest",
     ],
 )

@@ -43,6 +43,7 @@ class Axis {
   int64_t step() const { return levels_[count_ - 1].stride; }
   int64_t run_length() const { return levels_[count_ - 1].size; }
   bool is_one_run() const { return count_ == 1; }
+  bool is_constant() const { return size_ == 1 || (count_ == 1 && step() == 0); }
   bool is_contiguous() const { return count_ == 1 && step() == 1; }
 
   // Equal for two axes exactly if their offsets are.

@@ -77,7 +77,7 @@ TEST_CASE("Philox gives its published answer, and steps its counter once for eac
     const uint32_t of_zeros[] = {0x6627e8d5, 0xe169c58d, 0xbc57ac4c, 0x9b00dbd8};
     for (int i = 0; i < 4; ++i) CHECK(stream[i] == (of_zeros[i] & 0x7fffff) * 0x1p-23f);
     for (uint32_t i = 0; i < stream.size(); ++i) {
-      RandomUniform(workers, {{}, {i / 4}}, 4, group.data());
+      RandomUniform(workers, {{}, i / 4}, 4, group.data());
       CHECK(stream[i] == group[i % 4]);
     }
   });

@@ -5,9 +5,14 @@
 
 #include <cstdint>
 
+#include "plugin/compute/axis.h"
+
 namespace tenon {
 
 bool AllFinite(const float* data, int64_t size);
+
+// NaN if an element is. The columns are one run.
+float LargestMagnitude(const Matrix& matrix);
 
 }  // namespace tenon
 

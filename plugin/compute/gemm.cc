@@ -5,6 +5,8 @@
 #include "plugin/compute/gemm.h"
 
 #include <algorithm>
+#include <atomic>
+#include <optional>
 #include <tuple>
 #include <utility>
 
@@ -24,6 +26,11 @@ constexpr int64_t kWorkPerFloat = 16;
 constexpr int64_t kFewRows = 24;
 // Blocks of this height leave time to fetch the next panel from memory.
 constexpr int64_t kAmpleRows = 96;
+
+// Up to this many rows of A are multiplied by 16-bit panels as they are.
+constexpr int64_t kMostRowsForNarrow = 8;
+// Compact panels start with a cache line that holds their type.
+constexpr int64_t kHeaderFloats = 16;
 
 // An operand of this many floats stays in the first-level cache however it is laid out.
 constexpr int64_t kSmallOperand = 4 << 10;
@@ -78,8 +85,10 @@ bool ReadsInPlace(const Product& p, const Panels& panels) {
 // Where a panel starts and how far apart its rows are, before any copy; null if it is scattered.
 std::pair<const float*, int64_t> Locate(const Product& p, const Panels& panels, int64_t panel,
                                         int64_t slice) {
-  if (p.packed_b)
-    return {p.packed_b + panels.PackedOffset(panel, slice), panels.PaddedColumns(panel)};
+  if (const int shift = p.packed_type != DType::kFloat32; p.packed_b) {
+    return {p.packed_b + (panels.PackedOffset(panel, slice) >> shift),
+            panels.PaddedColumns(panel) >> shift};
+  }
   if (!p.b.columns.is_contiguous() || !p.b.rows.is_one_run()) return {};
   return {p.b.data + slice * panels.depth * p.b.rows.step() + panel * panels.width,
           p.b.rows.step()};
@@ -159,11 +168,19 @@ void MultiplyBlock(const Workers& workers, const Product& p, const Panels& panel
         panels.Pack(p.b, panel, slice, own_panel);
         strip.b = own_panel, strip.b_step = panels.PaddedColumns(panel);
       }
+      const bool is_few = strip.rows <= kMostRowsForNarrow && strip.columns == panels.PaddedColumns(panel);
+      strip.b_type = is_few ? p.packed_type : DType::kFloat32;
+      if (strip.b_type != p.packed_type) {
+        strip.b_step = panels.PaddedColumns(panel);
+        panels.tiles.widen(strip.b, strip.depth * strip.b_step, p.packed_type, own_panel);
+        strip.b = own_panel;
+      }
       // After a block's last panel, this thread's next task most likely starts with the following.
       std::tie(strip.next_b, strip.next_b_step) =
           panel + 1 < columns.end ? locate(panel + 1, slice)
           : !is_last              ? locate(columns.begin, slice + 1)
                                   : locate((panel + 1) % panels.count, slices.begin);
+      if (strip.b_type != p.packed_type) strip.next_b_step *= 2;  // As if it were contiguous floats.
       strip.c = p.c + column;
       strip.epilogue = is_last ? p.epilogue.At(column, column) : Epilogue();
       panels.tiles.multiply(strip);
@@ -215,6 +232,29 @@ void MultiplySlices(const Workers& workers, const Product& p, const Panels& pane
   });
 }
 
+int64_t TasksFor(const Workers& workers, int64_t m, int64_t n, int64_t k) {
+  // Few rows cost as much as several, since the time goes into reading B.
+  const double work = static_cast<double>(std::max<int64_t>(m, 8)) * RoundUp(n, 16) * k;
+  return workers.TasksFor(static_cast<int64_t>(std::min(work / kWorkPerFloat, 0x1p62)));
+}
+
+// Returns false, perhaps after some of the work, if a bit would be lost.
+bool PackNarrow(const Workers& workers, const Matrix& b, DType type, int64_t pieces, float* packed) {
+  const Panels panels(b);
+  std::atomic<bool> fits{true};
+  workers.ParallelRanges(pieces, 2 * panels.depth * panels.width, [&](int64_t begin, int64_t end) {
+    alignas(64) float wide[kMaxDepth * kMaxPanelVectors * kMaxLanes];
+    for (int64_t i = begin; i < end && fits; ++i) {
+      const int64_t panel = i % panels.count, slice = i / panels.count;
+      panels.Pack(b, panel, slice, wide);
+      float* const to = packed ? packed + panels.PackedOffset(panel, slice) / 2 : wide;
+      if (!panels.tiles.narrow(wide, panels.Rows(slice) * panels.PaddedColumns(panel), type, to))
+        fits = false;
+    }
+  });
+  return fits;
+}
+
 bool IsPlain(const Product& p) {
   return !p.accumulate && !p.epilogue.has_terms() && p.c_rows.is_one_run() &&
          (p.c_rows.size() == 1 || p.c_rows.step() == p.b.columns.size());
@@ -243,6 +283,30 @@ void PackInto(const Workers& workers, const Matrix& b, float* packed) {
   });
 }
 
+Scratch PackCompactly(const Workers& workers, const Matrix& b) {
+  const Panels panels(b);
+  const int64_t size = PackedSize(b);
+  for (const DType type : {DType::kBFloat16, DType::kFloat16, DType::kFloat32}) {
+    // Small weights stay in the cache anyway, and one piece rules out most others.
+    const bool is_narrow = type != DType::kFloat32;
+    if (is_narrow && (size <= kSmallOperand || !PackNarrow(workers, b, type, 1, nullptr))) continue;
+    Scratch packed = workers.Allocate(kHeaderFloats + (is_narrow ? size / 2 : size));
+    if (!packed) break;
+    packed[0] = static_cast<int>(type);
+    if (!is_narrow) PackInto(workers, b, &packed[kHeaderFloats]);
+    if (!is_narrow ||
+        PackNarrow(workers, b, type, panels.slices * panels.count, &packed[kHeaderFloats])) {
+      return packed;
+    }
+  }
+  return NoScratch();
+}
+
+void UseCompactPanels(const float* packed, Product& product) {
+  product.packed_b = packed + kHeaderFloats;
+  product.packed_type = static_cast<DType>(static_cast<int>(packed[0]));
+}
+
 void SumOfParts(const Workers& workers, int64_t parts, int64_t size, float* sum,
                 const std::function<void(int64_t, float*)>& compute) {
   if (parts == 1) return compute(0, sum);
@@ -260,10 +324,7 @@ void SumOfParts(const Workers& workers, int64_t parts, int64_t size, float* sum,
 void Multiply(const Workers& workers, const Product& product) {
   const Panels panels(product.b);
   const int64_t m = product.a.rows.size(), n = panels.columns, k = panels.rows;
-  // Few rows cost as much as several, since the time goes into reading B.
-  const double work = static_cast<double>(std::max<int64_t>(m, 8)) * RoundUp(n, 16) * k;
-  const int64_t tasks =
-      workers.TasksFor(static_cast<int64_t>(std::min(work / kWorkPerFloat, 0x1p62)));
+  const int64_t tasks = TasksFor(workers, m, n, k);
 
   // A small result of a long sum, such as a filter's gradient, is shared out by its depth.
   if (const int64_t parts = std::min({tasks, k / (2 * std::max(m, n)), panels.slices});
@@ -290,6 +351,43 @@ void Multiply(const Workers& workers, const Product& product) {
   Product with_packed = product;
   with_packed.packed_b = packed.get();
   MultiplySlices(workers, with_packed, panels, grid, {0, panels.slices});
+}
+
+void MultiplyTogether(const Workers& workers, const Product* products, int count) {
+  struct Member {
+    Product product;
+    Panels panels;
+    int64_t across;
+    Scratch packed;
+  };
+  std::optional<Member> members[kMostTogether];
+  const int64_t m = products[0].a.rows.size();
+  int64_t down = 0, across = 0, columns = 0;
+  for (int i = 0; i < count; ++i) columns += products[i].b.columns.size();
+  const int64_t tasks = TasksFor(workers, m, columns, products[0].b.rows.size());
+  for (int i = 0; i < count; ++i) {
+    const Product& p = products[i];
+    const Panels panels(p.b);
+    const int64_t share = CeilDiv(tasks * panels.columns, columns);
+    const bool is_ready = p.packed_b || ReadsInPlace(p, panels);
+    const Grid grid(m, panels, share, is_ready ? share : CeilDiv(2 * workers.threads(), count));
+    down = std::max(down, grid.down);
+    across += grid.across;
+    Member& member = members[i].emplace(Member{p, panels, grid.across});
+    if (is_ready || grid.down <= 2) continue;
+    if (!(member.packed = Pack(workers, p.b))) return;
+    member.product.packed_b = member.packed.get();
+  }
+  const bool share_rows = 2 * m >= columns / count;
+  workers.ParallelFor(down * across, [&](int64_t task) {
+    int64_t j = share_rows ? task % across : task / down;
+    const std::optional<Member>* member = members;
+    for (; j >= (*member)->across; ++member) j -= (*member)->across;
+    const Panels& panels = (*member)->panels;
+    MultiplyBlock(workers, (*member)->product, panels,
+                  Range::Part(m, share_rows ? task / across : task % down, down),
+                  Range::Part(panels.count, j, (*member)->across), {0, panels.slices});
+  });
 }
 
 void MultiplySeries(const Workers& workers, const Product& first, const Series& series) {

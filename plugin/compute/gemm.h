@@ -7,6 +7,7 @@
 #include <functional>
 
 #include "plugin/compute/axis.h"
+#include "plugin/compute/dtype.h"
 #include "plugin/compute/epilogue.h"
 #include "plugin/compute/workers.h"
 
@@ -21,10 +22,15 @@ struct Product {
   const float* packed_b = nullptr;
   bool accumulate = false;  // Whether C's old values are added before the epilogue.
   Epilogue epilogue = {};
+  DType packed_type = DType::kFloat32;  // See PackCompactly.
 };
 
 // For one thread count, the result is the same on every run.
 void Multiply(const Workers& workers, const Product& product);
+
+// For at most kMostTogether products with one A, each block of which is then read once.
+inline constexpr int kMostTogether = 3;
+void MultiplyTogether(const Workers& workers, const Product* products, int count);
 
 // Offsets into A, B and C for each of several products of one shape.
 struct Batches {
@@ -56,6 +62,11 @@ Scratch Pack(const Workers& workers, const Matrix& b);
 void PackInto(const Workers& workers, const Matrix& b, float* packed);
 // The floats that Pack allocates.
 int64_t PackedSize(const Matrix& b);
+
+// As Pack, but in 16 bits if every element is a bfloat16 or every one a float16, as in weights that
+// were trained or stored so. The results are the same, and B is read in half the time.
+Scratch PackCompactly(const Workers& workers, const Matrix& b);
+void UseCompactPanels(const float* packed, Product& product);
 
 // Sets `sum` to the total of `parts` arrays of `size` floats, each written by
 // `compute(part, array)` on some thread, and added in a fixed order.

@@ -40,6 +40,16 @@ HWY_INLINE const float* Opaque(const float* address) {
   return address;
 }
 
+// Vector `v` of a row of B, whose elements are of type T.
+template <typename T>
+HWY_INLINE V LoadB(const float* row, int64_t v) {
+  if constexpr (std::is_same_v<T, float>) {
+    return hn::LoadU(D(), row + v * Lanes());
+  } else {
+    return hn::PromoteTo(D(), hn::LoadU(hn::Rebind<T, D>(), reinterpret_cast<const T*>(row) + v * Lanes()));
+  }
+}
+
 // What a tile fetches into the second-level cache: one address for each step of the depth.
 struct Ahead {
   const char* address;
@@ -48,7 +58,7 @@ struct Ahead {
 
 // `last` accesses the panel's last vector, which alone may be partial. Unless kAStep is 0, the tile
 // takes four steps at a time; if it is positive, it is A's step and B is packed.
-template <int kRows, int kVectors, typename Access, int kAStep = 0>
+template <int kRows, int kVectors, typename Access, int kAStep = 0, typename T = float>
 HWY_NOINLINE void Tile(const Strip& strip, int64_t first_row, Ahead ahead, Access last) {
   const int64_t lanes = Lanes();
   const float* a[kRows];
@@ -64,7 +74,7 @@ HWY_NOINLINE void Tile(const Strip& strip, int64_t first_row, Ahead ahead, Acces
   for (int run = 0; run < strip.run_count; ++run) {
     int64_t at = strip.runs[run].offset;
     const float* const end = b + strip.runs[run].length * b_step;
-    if constexpr (kVectors == 1) {
+    if constexpr (kVectors == 1 && std::is_same_v<T, float>) {
       // Each broadcast feeds one multiply-add and is folded into it, which on x86 is a single
       // operation only for an address of the form register + constant.
       if (a_step == 1) {
@@ -105,7 +115,7 @@ HWY_NOINLINE void Tile(const Strip& strip, int64_t first_row, Ahead ahead, Acces
     for (; b != end; at += a_step, b += b_step) {
       // One vector of B to a step leaves the load ports no time for it.
       if constexpr (kVectors > 1) __builtin_prefetch(ahead.address += ahead.step, 0, 2);
-      TENON_UPDATE(hn::MulAdd(Splat(a[r][at]), hn::LoadU(D(), b + v * lanes), sum))
+      TENON_UPDATE(hn::MulAdd(Splat(a[r][at]), LoadB<T>(b, v), sum))
     }
   }
 
@@ -196,9 +206,24 @@ void Tiles(const Strip& strip, Access last, std::integer_sequence<int, kIndex...
   }
 }
 
+// Each tile widens B for itself, which pays for a few rows only.
+template <int kVectors, typename T>
+void NarrowTiles(const Strip& strip) {
+  static constexpr UnrolledTile kTiles[] = {Tile<1, kVectors, Whole, 0, T>, Tile<2, kVectors, Whole, 0, T>,
+                                            Tile<3, kVectors, Whole, 0, T>, Tile<4, kVectors, Whole, 0, T>};
+  for (int64_t row = 0; row < strip.rows; row += 4) {
+    const bool fetches = row == 0 && strip.next_b;
+    const Ahead ahead{reinterpret_cast<const char*>(fetches ? strip.next_b : strip.b),
+                      fetches ? strip.next_b_step * 4 : 0};
+    kTiles[std::min<int64_t>(4, strip.rows - row) - 1](strip, row, ahead, Whole());
+  }
+}
+
 template <int kVectors = kPanelVectors>
 void Multiply(const Strip& strip) {
   const int64_t rest = strip.columns - (kVectors - 1) * Lanes();
+  if (rest > 0 && strip.b_type == DType::kBFloat16) return NarrowTiles<kVectors, hwy::bfloat16_t>(strip);
+  if (rest > 0 && strip.b_type == DType::kFloat16) return NarrowTiles<kVectors, hwy::float16_t>(strip);
   constexpr auto kHeights = std::make_integer_sequence<int, TileRows(kVectors)>();
   if (rest == Lanes()) return Tiles<kVectors>(strip, Whole(), kHeights);
   if (rest > 0) return Tiles<kVectors>(strip, Partial{static_cast<size_t>(rest)}, kHeights);
@@ -256,7 +281,33 @@ void PackRows(const Strip& strip, int64_t depth, float* packed) {
   }
 }
 
-GemmTiles Describe() { return {Lanes(), kPanelVectors, Multiply<>, Pack, PackRows}; }
+template <typename T>
+bool NarrowTo(const float* from, int64_t count, float* to) {
+  const hn::RebindToSigned<D> bits;
+  auto lost = hn::Zero(bits);
+  for (int64_t v = 0; v < count / Lanes(); ++v) {
+    const V value = LoadB<float>(from, v);
+    const hn::Rebind<T, D> narrow;
+    hn::StoreU(hn::DemoteTo(narrow, value), narrow, reinterpret_cast<T*>(to) + v * Lanes());
+    lost = hn::Or(lost, hn::BitCast(bits, hn::Xor(value, LoadB<T>(to, v))));
+  }
+  return hn::AllTrue(bits, hn::Eq(lost, hn::Zero(bits)));
+}
+
+bool Narrow(const float* from, int64_t count, DType type, float* to) {
+  return type == DType::kBFloat16 ? NarrowTo<hwy::bfloat16_t>(from, count, to)
+                                  : NarrowTo<hwy::float16_t>(from, count, to);
+}
+
+void Widen(const float* from, int64_t count, DType type, float* to) {
+  for (int64_t v = 0; v < count / Lanes(); ++v) {
+    Whole().Store(type == DType::kBFloat16 ? LoadB<hwy::bfloat16_t>(from, v)
+                                           : LoadB<hwy::float16_t>(from, v),
+                  to + v * Lanes());
+  }
+}
+
+GemmTiles Describe() { return {Lanes(), kPanelVectors, Multiply<>, Pack, PackRows, Narrow, Widen}; }
 
 }  // namespace
 }  // namespace tenon::HWY_NAMESPACE

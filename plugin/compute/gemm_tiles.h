@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "plugin/compute/axis.h"
+#include "plugin/compute/dtype.h"
 #include "plugin/compute/epilogue.h"
 
 namespace tenon {
@@ -40,6 +41,8 @@ struct Strip {
   int64_t columns;
   bool accumulate;  // Whether to add what is in C, before the epilogue.
   Epilogue epilogue;
+  // With 16 bits, B is packed and has whole vectors of columns. Its steps still count floats.
+  DType b_type = DType::kFloat32;
 };
 
 struct GemmTiles {
@@ -49,11 +52,14 @@ struct GemmTiles {
   int64_t lanes;
   int64_t panel_vectors;  // The widest panel that the registers hold.
   void (*multiply)(const Strip& strip);
-  // Copies at most kMaxDepth rows of one panel, padding each with zeros to whole vectors.
+  // Copies rows of one panel, padding each with zeros to whole vectors.
   void (*pack)(const Matrix& b, int64_t row, int64_t rows, int64_t column, int64_t columns,
                float* panel);
   // Copies the strip's A, whose rows must ascend, as [rows / kPackedRows][depth][kPackedRows].
   void (*pack_rows)(const Strip& strip, int64_t depth, float* packed);
+  // Convert whole vectors to and from a type of 16 bits. The first fails if a bit would be lost.
+  bool (*narrow)(const float* from, int64_t count, DType type, float* to);
+  void (*widen)(const float* from, int64_t count, DType type, float* to);
 };
 
 }  // namespace tenon

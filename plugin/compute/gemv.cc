@@ -27,6 +27,58 @@ HWY_INLINE float Dot(const float* a, const float* b, int64_t size) {
   return static_cast<float>(total);
 }
 
+// Four rows of B at a time share each load of A, and are four streams from memory.
+void AllDots(const Dots& dots) {
+  const int64_t chunk = 64 * Lanes();  // The most that is added in one chain.
+  for (int64_t j = 0; j < dots.b_count; j += 4) {
+    const int64_t count = std::min<int64_t>(4, dots.b_count - j);
+    const auto row = [&](int64_t r) { return dots.b + (j + std::min(r, count - 1)) * dots.b_step; };
+    const float *b0 = row(0), *b1 = row(1), *b2 = row(2), *b3 = row(3);
+    for (int64_t i = 0; i < dots.a_count; ++i) {
+      const float* const a = dots.a + dots.a_rows[i];
+      float sums[4] = {};
+      for (int64_t at = 0; at < dots.depth; at += chunk) {
+        V s0 = hn::Zero(D()), s1 = s0, s2 = s0, s3 = s0;
+        ForEachVector(std::min(chunk, dots.depth - at), [&](int64_t k, auto access) HWY_ATTR {
+          const V x = access.Load(a + at + k);
+          s0 = hn::MulAdd(x, access.Load(b0 + at + k), s0);
+          s1 = hn::MulAdd(x, access.Load(b1 + at + k), s1);
+          s2 = hn::MulAdd(x, access.Load(b2 + at + k), s2);
+          s3 = hn::MulAdd(x, access.Load(b3 + at + k), s3);
+        });
+        sums[0] += hn::ReduceSum(D(), s0);
+        sums[1] += hn::ReduceSum(D(), s1);
+        sums[2] += hn::ReduceSum(D(), s2);
+        sums[3] += hn::ReduceSum(D(), s3);
+      }
+      for (int64_t r = 0; r < 4; ++r) {
+        if (r < count) dots.c[i * dots.c_step + j + r] = sums[r];
+      }
+    }
+  }
+}
+
+// Sets columns [begin, end) of C.
+void DotColumns(const Product& p, int64_t begin, int64_t end) {
+  constexpr int64_t kPiece = 256;
+  const int64_t rows = p.a.rows.size(), step = p.b.columns.step();
+  int64_t a_rows[kMostDotRows];
+  float sums[kMostDotRows * kPiece];
+  p.a.rows.Offsets(0, rows, a_rows);
+  for (int64_t left = begin; left < end; left += kPiece) {
+    const int64_t count = std::min(kPiece, end - left);
+    AllDots({p.a.data, a_rows, rows, p.b.data + left * step, step, count, p.b.rows.size(), sums, kPiece});
+    for (int64_t i = 0; i < rows; ++i) {
+      const int64_t offset = p.c_rows.Offset(i) + left;
+      ForEachVector(count, [&](int64_t j, auto access) HWY_ATTR {
+        const V sum = access.Load(sums + i * kPiece + j);
+        access.Store(Finish(sum, p.epilogue, offset + j, left + j, access), p.c + offset + j);
+      });
+      if (p.epilogue.on_finished) (*p.epilogue.on_finished)(p.c + offset, count);
+    }
+  }
+}
+
 // Sets rows [begin, end) of C, from the sums that it holds unless `multiplies`.
 void FinishRows(const Product& p, int64_t begin, int64_t end, bool multiplies) {
   const Partial one{1};
@@ -46,6 +98,8 @@ HWY_AFTER_NAMESPACE();
 namespace tenon {
 namespace {
 
+HWY_EXPORT(AllDots);
+HWY_EXPORT(DotColumns);
 HWY_EXPORT(FinishRows);
 
 bool HasContiguousDepth(const Matrix& a, const Matrix& b) {
@@ -53,6 +107,21 @@ bool HasContiguousDepth(const Matrix& a, const Matrix& b) {
 }
 
 }  // namespace
+
+void DotRows(const Dots& dots) { HWY_DYNAMIC_DISPATCH(AllDots)(dots); }
+
+bool SuitsDots(const Product& p) {
+  // Each dot ends in a sum across a vector, which a shorter one would not repay.
+  constexpr int64_t kLeastDepthPerRow = 32;
+  return !p.packed_b && p.a.rows.size() <= kMostDotRows && HasContiguousDepth(p.a, p.b) &&
+         p.b.columns.is_one_run() && p.b.rows.size() >= kLeastDepthPerRow * p.a.rows.size();
+}
+
+void MultiplyByDots(const Workers& workers, const Product& p) {
+  workers.ParallelRanges(p.b.columns.size(), p.b.rows.size(), [&](int64_t begin, int64_t end) {
+    HWY_DYNAMIC_DISPATCH(DotColumns)(p, begin, end);
+  });
+}
 
 bool SuitsColumn(const Matrix& a, const Matrix& b, const Axis& c_rows) {
   return HasContiguousDepth(a, b) || c_rows.is_contiguous();

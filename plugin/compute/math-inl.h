@@ -26,6 +26,11 @@ HWY_INLINE V Polynomial(V x, float first, Rest... rest) {
   return sum;
 }
 
+// For |x| up to half of ln 2.
+HWY_INLINE V ExpNearZero(V x) {
+  return Polynomial(x, 0.00139012828f, 0.00836314447f, 0.0416668542f, 0.166665778f, 0.5f, 1.f, 1.f);
+}
+
 // exp(x + tail), for a tail that is too small to add to x.
 HWY_INLINE V Exp(V x, V tail) {
   const hn::RebindToSigned<D> integers;
@@ -36,8 +41,7 @@ HWY_INLINE V Exp(V x, V tail) {
   // ln 2 in two parts, the first short enough that its product with n is exact.
   const V r = hn::MulAdd(n, Splat(-0.693359375f), x);
   const V s = hn::Add(r, hn::MulAdd(n, Splat(2.12194440e-4f), tail));
-  const V e =
-      Polynomial(s, 0.00139012828f, 0.00836314447f, 0.0416668542f, 0.166665778f, 0.5f, 1.f, 1.f);
+  const V e = ExpNearZero(s);
   // 2 to the n in two factors, since n may be past the range of an exponent.
   const auto k = hn::Sub(hn::BitCast(integers, shifted), hn::BitCast(integers, rounder));
   const auto half = hn::ShiftRight<1>(k);
@@ -48,6 +52,17 @@ HWY_INLINE V Exp(V x, V tail) {
 }
 
 HWY_INLINE V Exp(V x) { return Exp(x, Splat(-0.f)); }
+
+// For x up to 0, and NaN. A result under the smallest normal float is 0.
+HWY_INLINE V ExpOfNonPositive(V x) {
+  // Adding this leaves the nearest integer, with the exponent's bias, in the low bits.
+  const V rounder = Splat(0x1.8p23f + 127);
+  const V shifted = hn::MulAdd(x, Splat(1.44269504f), rounder), n = hn::Sub(shifted, rounder);
+  const V s = hn::MulAdd(n, Splat(2.12194440e-4f), hn::MulAdd(n, Splat(-0.693359375f), x));
+  const V power =
+      hn::BitCast(D(), hn::ShiftLeft<23>(hn::BitCast(hn::RebindToSigned<D>(), shifted)));
+  return hn::IfThenZeroElse(hn::Lt(x, Splat(-87.33654f)), hn::Mul(ExpNearZero(s), power));
+}
 
 HWY_INLINE V Sigmoid(V x) { return hn::Div(Splat(1), hn::Add(Splat(1), Exp(hn::Neg(x)))); }
 

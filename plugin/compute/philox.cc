@@ -11,26 +11,63 @@ HWY_BEFORE_NAMESPACE();
 namespace tenon::HWY_NAMESPACE {
 namespace {
 
-void Fill(const Philox& state, int64_t begin, int64_t end, float* output) {
-  const hn::RebindToUnsigned<D> words;
-  const auto word = [words](uint32_t value) HWY_ATTR { return hn::Set(words, value); };
-  const auto to_float = [&](auto bits) HWY_ATTR {
-    return hn::Sub(hn::BitCast(D(), hn::Or(hn::And(bits, word(0x007fffff)), word(0x3f800000))),
-                   Splat(1));
-  };
-  for (int64_t at = begin; at < end; at += 4 * Lanes()) {
-    auto c0 = hn::Iota(words, state.counter[0] + static_cast<uint32_t>(at / 4));
-    auto c1 = word(state.counter[1]), c2 = word(state.counter[2]), c3 = word(state.counter[3]);
-    for (uint32_t round = 0; round < 10; ++round) {
-      const auto m0 = word(0xD2511F53), m1 = word(0xCD9E8D57);
-      const auto next0 = hn::Xor3(hn::MulHigh(m1, c2), c1, word(state.key[0] + round * 0x9E3779B9));
-      const auto next2 = hn::Xor3(hn::MulHigh(m0, c0), c3, word(state.key[1] + round * 0xBB67AE85));
-      c1 = hn::Mul(m1, c2), c3 = hn::Mul(m0, c0), c0 = next0, c2 = next2;
+using Words = hn::RebindToUnsigned<D>;
+using W = hn::Vec<Words>;
+
+HWY_INLINE W Word(uint32_t value) { return hn::Set(Words(), value); }
+
+// Both halves of each 64-bit product, from the two multiplications that the high ones take anyway.
+HWY_INLINE void MultiplyWide(W a, uint32_t factor, W& high, W& low) {
+  const W even = hn::BitCast(Words(), hn::MulEven(a, Word(factor)));
+  const W odd = hn::BitCast(Words(), hn::MulEven(hn::DupOdd(a), Word(factor)));
+  high = hn::OddEven(odd, hn::DupOdd(even));
+  low = hn::OddEven(hn::DupEven(odd), even);
+}
+
+HWY_INLINE void Round(W& c0, W& c1, W& c2, W& c3, W key0, W key1) {
+  W high0, low0, high2, low2;
+  MultiplyWide(c0, 0xD2511F53, high0, low0);
+  MultiplyWide(c2, 0xCD9E8D57, high2, low2);
+  c0 = hn::Xor(high2, hn::Xor(c1, key0));
+  c2 = hn::Xor(high0, hn::Xor(c3, key1));
+  c1 = low2;
+  c3 = low0;
+}
+
+HWY_INLINE V ToFloat(W bits) {
+  return hn::Sub(hn::BitCast(D(), hn::OrAnd(Word(0x3f800000), bits, Word(0x007fffff))), Splat(1));
+}
+
+void Fill(const Philox& state, int64_t first, int64_t count, float* output) {
+  uint32_t keys[10][2];
+  for (uint32_t round = 0; round < 10; ++round) {
+    keys[round][0] = state.key[0] + round * 0x9E3779B9;
+    keys[round][1] = state.key[1] + round * 0xBB67AE85;
+  }
+  while (count > 0) {
+    const unsigned __int128 counter = state.counter + first / 4;
+    const uint32_t lowest = static_cast<uint32_t>(counter);
+    // Two independent vectors of counters hide the multiplications' latency.
+    W a0 = hn::Iota(Words(), lowest), a1 = Word(counter >> 32), a2 = Word(counter >> 64),
+      a3 = Word(counter >> 96);
+    W b0 = hn::Add(a0, Word(Lanes())), b1 = a1, b2 = a2, b3 = a3;
+#pragma clang loop unroll_count(2)
+    for (const auto& key : keys) {
+      Round(a0, a1, a2, a3, Word(key[0]), Word(key[1]));
+      Round(b0, b1, b2, b3, Word(key[0]), Word(key[1]));
     }
-    float tail[4 * kMaxLanes];
-    float* to = at + 4 * Lanes() <= end ? output + at : tail;
-    hn::StoreInterleaved4(to_float(c0), to_float(c1), to_float(c2), to_float(c3), D(), to);
-    if (to == tail) std::copy_n(tail, end - at, output + at);
+    // Lanes past a carry out of the lowest word are wrong, and are drawn again.
+    const int64_t groups = std::min(2 * Lanes(), (int64_t{1} << 32) - lowest);
+    const int64_t taken = std::min(count, 4 * groups - first % 4);
+    float spare[8 * kMaxLanes];
+    float* const to = taken == 8 * Lanes() ? output : spare;
+    hn::StoreInterleaved4(ToFloat(a0), ToFloat(a1), ToFloat(a2), ToFloat(a3), D(), to);
+    hn::StoreInterleaved4(ToFloat(b0), ToFloat(b1), ToFloat(b2), ToFloat(b3), D(),
+                          to + 4 * Lanes());
+    if (to == spare) std::copy_n(spare + first % 4, taken, output);
+    first += taken;
+    count -= taken;
+    output += taken;
   }
 }
 
@@ -43,10 +80,15 @@ namespace tenon {
 
 HWY_EXPORT(Fill);
 
+void DrawUniform(const Philox& state, int64_t first, int64_t count, float* output) {
+  HWY_DYNAMIC_DISPATCH(Fill)(state, first, count, output);
+}
+
 void RandomUniform(const Workers& workers, const Philox& state, int64_t count, float* output) {
-  constexpr int64_t kBlock = 4 * kMaxLanes;
-  workers.ParallelRanges(CeilDiv(count, kBlock), 2 * kBlock, [&](int64_t begin, int64_t end) {
-    HWY_DYNAMIC_DISPATCH(Fill)(state, begin * kBlock, std::min(count, end * kBlock), output);
+  constexpr int64_t kBlock = 8 * kMaxLanes;
+  workers.ParallelRanges(CeilDiv(count, kBlock), 4 * kBlock, [&](int64_t begin, int64_t end) {
+    DrawUniform(state, begin * kBlock, std::min(count, end * kBlock) - begin * kBlock,
+                output + begin * kBlock);
   });
 }
 

@@ -5,22 +5,29 @@
 #define TENON_PLUGIN_COMPUTE_PHILOX_H_
 
 #include <cstdint>
+#include <cstring>
 
 #include "plugin/compute/workers.h"
 
 namespace tenon {
 
 struct Philox {
-  // Whether the counter's lowest word can step through `count` floats without a carry.
-  bool Reaches(int64_t count) const {
-    return counter[0] + CeilDiv(count, 4) + 64 < int64_t{1} << 32;
+  // From the 8 and the 16 bytes that TensorFlow's tensors hold.
+  static Philox From(const void* key, const void* counter) {
+    Philox state;
+    std::memcpy(state.key, key, sizeof state.key);
+    std::memcpy(&state.counter, counter, sizeof state.counter);
+    return state;
   }
 
-  uint32_t key[2], counter[4];  // Lowest word first.
+  uint32_t key[2];
+  unsigned __int128 counter;
 };
 
-// Fills `output` with floats in [0, 1). `state` must reach that many.
+// Fills `output` with floats in [0, 1).
 void RandomUniform(const Workers& workers, const Philox& state, int64_t count, float* output);
+// Writes `count` of the same floats from number `first` on, on the caller's thread.
+void DrawUniform(const Philox& state, int64_t first, int64_t count, float* output);
 
 }  // namespace tenon
 

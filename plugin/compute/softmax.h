@@ -1,4 +1,5 @@
-// Softmax over the rows of a matrix.
+// Softmax over the rows of a matrix, and the cross-entropy that is built on it. A row that holds a
+// NaN or +infinity, or only -infinity, becomes NaN. Each output may be its input.
 
 #ifndef TENON_PLUGIN_COMPUTE_SOFTMAX_H_
 #define TENON_PLUGIN_COMPUTE_SOFTMAX_H_
@@ -9,10 +10,18 @@
 
 namespace tenon {
 
-// The input is first multiplied by `scale`. `output` may be `input`. A row that holds a NaN or
-// +infinity, or only -infinity, becomes NaN.
 void Softmax(const Workers& workers, const float* input, int64_t rows, int64_t columns,
-             float* output, float scale = 1);
+             float* output);
+
+// These run on the caller's thread, and rows start `pitch` floats apart.
+void SoftmaxOfRows(const float* input, int64_t rows, int64_t columns, int64_t pitch, float* output);
+// Fills each row with its sum.
+void SpreadSumsOfRows(const float* input, int64_t rows, int64_t columns, int64_t pitch,
+                      float* output);
+
+// Return one row's loss, and write its gradient. The label is a column, or a weight for each.
+float CrossEntropy(const float* logits, int64_t columns, int64_t label, float* gradient);
+float CrossEntropy(const float* logits, int64_t columns, const float* labels, float* gradient);
 
 }  // namespace tenon
 

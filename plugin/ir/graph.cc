@@ -21,7 +21,7 @@ bool Edge::operator<(const Edge& other) const {
 void Node::Absorb(const Node& part) { absorbed += part.Parts() + ", "; }
 
 std::string Node::Parts() const {
-  return body ? absorbed.substr(0, absorbed.size() - 2) : absorbed + name + " (" + op + ")";
+  return absorbed + name + " (" + op + ")";
 }
 
 int Node::data_inputs() const {

@@ -81,9 +81,9 @@ struct Node {
 
   TensorPtr constant;       // Of a Const.
   bool is_uniform = false;  // Whether all of its elements are known to be equal.
+  std::optional<Shape> spread_shape;  // Of a large such one, whose `constant` is then a scalar.
 
-  std::shared_ptr<Graph> body;  // The nodes that a fused op stands for.
-  std::shared_ptr<Loop> loop;   // Of a kLoopOp.
+  std::shared_ptr<Loop> loop;  // Of a kLoopOp.
   std::shared_ptr<HostOp> host;
 
   Role role = Role::kOutside;

@@ -22,10 +22,10 @@ inline constexpr char kStatefulRegionOp[] = "_TenonStatefulRegion";
 inline constexpr char kArgumentOp[] = "_TenonArgument";  // These two have an "index".
 inline constexpr char kResultOp[] = "_TenonResult";
 inline constexpr char kLoopOp[] = "_TenonLoop";
-inline constexpr char kAttentionOp[] = "_TenonAttention";
 
 // The names of steps in a trace. A matmul or convolution with more work fused into it has its own
 // name after kPrivatePrefix.
+inline constexpr char kAttentionStep[] = "_TenonAttention";
 inline constexpr char kFusedStep[] = "_TenonFused";
 inline constexpr char kUpdateStep[] = "_TenonUpdate";  // Also writes variables.
 

@@ -11,6 +11,8 @@ cc_library(
         "contraction.h",
         "copy.h",
         "kernel.h",
+        "patch.h",
+        "random.h",
         "rows.h",
     ],
     deps = [
@@ -19,6 +21,7 @@ cc_library(
         "//plugin/compute:finite",
         "//plugin/compute:gemm",
         "//plugin/compute:gemv",
+        "//plugin/compute:largest",
         "//plugin/compute:layout",
         "//plugin/compute:philox",
         "//plugin/compute:pool",

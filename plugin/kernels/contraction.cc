@@ -1,18 +1,57 @@
 #include "plugin/kernels/contraction.h"
 
+#include <utility>
+
 #include "plugin/compute/gemv.h"
 
 namespace tenon::kernels {
 namespace {
 
-Product ProductOf(const Contraction& c, const Call& call) {
-  return {WithData(c.a, call.input(1 - c.b_input)),
-          WithData(c.b, call.input(c.b_input)),
-          call.floats(),
-          c.c_rows,
-          call.packed,
-          false,
-          call.epilogue};
+// The matrices have no data.
+struct Layout {
+  explicit Layout(const Contraction& contraction) : b_input(contraction.b_input) {
+    for (const auto& [role, size, a_stride, b_stride, c_stride] : contraction.dimensions) {
+      if (role == Contraction::kBatch) batches.Nest(size, a_stride, b_stride, c_stride);
+      if (role == Contraction::kColumn) b.columns.Nest(size, b_stride);
+      if (role == Contraction::kRow) {
+        a.rows.Nest(size, a_stride);
+        c_rows.Nest(size, c_stride);
+      }
+      if (role == Contraction::kDepth) {
+        a.columns.Nest(size, a_stride);
+        b.rows.Nest(size, b_stride);
+      }
+    }
+  }
+
+  Product With(const float* a_data, const float* b_data, const float* packed, void* c) const {
+    Product product{WithData(a, a_data), WithData(b, b_data), static_cast<float*>(c), c_rows};
+    if (packed) UseCompactPanels(packed, product);
+    return product;
+  }
+
+  Product Of(const Call& call) const {
+    Product product = With(call.input(1 - b_input), call.input(b_input), call.packed, call.output);
+    product.epilogue = call.epilogue;
+    return product;
+  }
+
+  Matrix a = {}, b = {};
+  Axis c_rows;
+  Batches batches;
+  int b_input;
+};
+
+void Run(const Layout& layout, const Call& call) {
+  Product product = layout.Of(call);
+  if (layout.batches.c.size() == 1 && SuitsDots(product))
+    return MultiplyByDots(call.workers, product);
+  if (product.epilogue.addend == product.c) {
+    product.accumulate = true;
+    product.epilogue.addend = nullptr;
+  }
+  layout.batches.c.size() == 1 ? Multiply(call.workers, product)
+                               : MultiplyBatches(call.workers, product, layout.batches);
 }
 
 }  // namespace
@@ -23,27 +62,28 @@ Packing PanelsOf(int input, const Matrix& b) {
       [b](const Workers& workers, const float* data) { return Pack(workers, WithData(b, data)); }};
 }
 
-Step Contract(const Contraction& c) {
-  Step step{DType::kFloat32, c.shape};
-  step.epilogue_columns = c.b.columns.size();
-  if (step.epilogue_columns == 1 && SuitsColumn(c.a, c.b, c.c_rows)) {
-    step.run = [c](const Call& call) {
-      MultiplyByColumn(call.workers, ProductOf(c, call), c.batches);
+Step Contract(const Contraction& contraction) {
+  const Layout layout(contraction);
+  Step step{DType::kFloat32, contraction.shape};
+  step.contraction = std::make_shared<const Contraction>(contraction);
+  step.epilogue_columns = layout.b.columns.size();
+  if (step.epilogue_columns == 1 && SuitsColumn(layout.a, layout.b, layout.c_rows)) {
+    step.run = [layout](const Call& call) {
+      MultiplyByColumn(call.workers, layout.Of(call), layout.batches);
       return true;
     };
     return step;
   }
-  step.run = [c](const Call& call) {
-    Product product = ProductOf(c, call);
-    if (product.epilogue.addend == product.c) {
-      product.accumulate = true;
-      product.epilogue.addend = nullptr;
-    }
-    c.batches.c.size() == 1 ? Multiply(call.workers, product)
-                            : MultiplyBatches(call.workers, product, c.batches);
+  step.run = [layout](const Call& call) {
+    Run(layout, call);
     return true;
   };
-  if (c.batches.c.size() == 1) step.packing = PanelsOf(c.b_input, c.b);
+  if (const Matrix& b = layout.b; layout.batches.c.size() == 1) {
+    step.packing = {layout.b_input, "compact panels" + b.rows.Key() + b.columns.Key(),
+                    PackedSize(b), [b](const Workers& workers, const float* data) {
+                      return PackCompactly(workers, WithData(b, data));
+                    }};
+  }
   step.takes_addend = true;
   step.reports_finished = true;
   return step;
@@ -52,14 +92,41 @@ Step Contract(const Contraction& c) {
 Step MatMulStep(const Input& a, const Input& b, int depth_rank) {
   Contraction c;
   const int row_rank = a.rank() - depth_rank;
-  for (int i = 0; i < a.rank(); ++i)
-    (i < row_rank ? c.a.rows : c.a.columns).Nest(a.shape[i], a.strides[i]);
-  for (int i = 0; i < b.rank(); ++i)
-    (i < depth_rank ? c.b.rows : c.b.columns).Nest(b.shape[i], b.strides[i]);
   c.shape.assign(a.shape.begin(), a.shape.begin() + row_rank);
   c.shape.push_back(b.shape.back());
-  c.c_rows = Axis(c.a.rows.size(), b.shape.back());
+  const Shape strides = DenseStrides(c.shape);
+  for (int i = 0; i < row_rank; ++i)
+    c.dimensions.push_back({Contraction::kRow, a.shape[i], a.strides[i], 0, strides[i]});
+  for (int i = 0; i < depth_rank; ++i)
+    c.dimensions.push_back({Contraction::kDepth, b.shape[i], a.strides[row_rank + i], b.strides[i]});
+  c.dimensions.push_back({Contraction::kColumn, b.shape.back(), 0, b.strides.back(), 1});
   return Contract(c);
+}
+
+bool AreSiblings(const Contraction& first, const Contraction& second) {
+  const Layout one(first), other(second);
+  return one.batches.c.size() == 1 && other.batches.c.size() == 1 &&
+         one.a.rows.Key() == other.a.rows.Key() && one.a.columns.Key() == other.a.columns.Key();
+}
+
+Step ContractSiblings(std::vector<Sibling> siblings) {
+  Step step{DType::kFloat32, siblings[0].contraction->shape};
+  std::vector<Layout> layouts;
+  for (const Sibling& sibling : siblings) layouts.emplace_back(*sibling.contraction);
+  step.run = [siblings = std::move(siblings), layouts = std::move(layouts)](const Call& call) {
+    const auto input = [&](int index) { return index < 0 ? nullptr : call.input(index); };
+    Product products[kMostSiblings];
+    for (size_t i = 0; i < siblings.size(); ++i) {
+      const Sibling& sibling = siblings[i];
+      products[i] =
+          layouts[i].With(input(0), input(sibling.b), input(sibling.packed), call.results[i]);
+      products[i].epilogue.bias = input(sibling.bias);
+      products[i].epilogue.scale = input(sibling.scale);
+    }
+    MultiplyTogether(call.workers, products, siblings.size());
+    return true;
+  };
+  return step;
 }
 
 }  // namespace tenon::kernels

@@ -4,17 +4,26 @@
 #define TENON_PLUGIN_KERNELS_CONTRACTION_H_
 
 #include <optional>
+#include <vector>
 
 #include "plugin/compute/gemm.h"
 #include "plugin/kernels/kernel.h"
 
 namespace tenon::kernels {
 
-// The matrices have no data; A and B are the step's two inputs.
+// C = A B, where A and B are the step's two inputs.
 struct Contraction {
-  Matrix a = {}, b = {};
-  Axis c_rows = {};
-  Batches batches = {};
+  enum Role { kBatch, kRow, kColumn, kDepth };
+  // Its strides in the three arrays are 0 for one that lacks it.
+  struct Dimension {
+    int64_t StrideOfInput(int input, int b_input) const { return input == b_input ? b : a; }
+
+    Role role;
+    int64_t size, a, b, c;
+  };
+
+  // Outermost first, with fewer than Axis::kMaxLevels of each role. C's columns are contiguous.
+  std::vector<Dimension> dimensions = {};
   Shape shape = {};  // Of the result.
   int b_input = 1;
 };
@@ -24,6 +33,16 @@ Step Contract(const Contraction& contraction);
 // Multiplies [rows..., depth...] by [depth..., columns], where the depth has `depth_rank`
 // dimensions. Either input has fewer than Axis::kMaxLevels dimensions.
 Step MatMulStep(const Input& a, const Input& b, int depth_rank);
+
+// One of several contractions that have the same A, which is input 0, and no batch.
+struct Sibling {
+  std::shared_ptr<const Contraction> contraction;
+  int b, packed, bias, scale;  // Inputs. All but the first may be -1.
+};
+inline constexpr size_t kMostSiblings = kMostTogether;
+bool AreSiblings(const Contraction& first, const Contraction& second);
+// Gives a result for each, and reads each block of A once for all of them.
+Step ContractSiblings(std::vector<Sibling> siblings);
 
 // The GEMM's panels of `b`, which is a view of that input.
 Packing PanelsOf(int input, const Matrix& b);

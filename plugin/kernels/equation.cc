@@ -72,19 +72,15 @@ std::optional<Contraction> ReadEquation(const std::string& equation, const Input
   const size_t first_column = c.labels.find_last_of(a.labels) + 1;
   for (size_t i = 0; i < c.labels.size(); ++i) {
     const char label = c.labels[i];
-    if (i >= first_column) {
-      result.b.columns.Nest(c.shape[i], b.Stride(label));
-    } else if (b.Has(label)) {
-      result.batches.Nest(c.shape[i], a.Stride(label), b.Stride(label), c.Stride(label));
-    } else {
-      result.a.rows.Nest(c.shape[i], a.Stride(label));
-      result.c_rows.Nest(c.shape[i], c.Stride(label));
-    }
+    const Contraction::Role role = i >= first_column ? Contraction::kColumn
+                                   : b.Has(label)    ? Contraction::kBatch
+                                                     : Contraction::kRow;
+    result.dimensions.push_back({role, c.shape[i], a.Stride(label), b.Stride(label), c.strides[i]});
   }
   for (const char label : a.labels) {
-    if (c.Has(label)) continue;
-    result.a.columns.Nest(a.Size(label), a.Stride(label));
-    result.b.rows.Nest(a.Size(label), b.Stride(label));
+    if (!c.Has(label))
+      result.dimensions.push_back(
+          {Contraction::kDepth, a.Size(label), a.Stride(label), b.Stride(label)});
   }
   return result;
 }

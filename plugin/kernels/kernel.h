@@ -20,6 +20,11 @@
 
 namespace tenon::kernels {
 
+struct Contraction;
+
+// Of one step, with the terms of its epilogue.
+inline constexpr size_t kMostInputs = 32, kMostResults = 16;
+
 // An input as Prepare sees it. Strides count elements, and are dense unless the kernel was
 // registered with kAnyStrides.
 struct Input {
@@ -52,6 +57,7 @@ struct Call {
   void* output;
   const float* packed;  // What the step's packing made, or null.
   Epilogue epilogue;
+  void* const* results;  // The output, and then any others.
 };
 
 // A layout of an input that the arithmetic reads best. It is made ahead if the input is steady, or
@@ -78,6 +84,19 @@ struct Step {
   bool takes_addend = false;      // It applies the addend too, which may be the output itself.
   bool reports_finished = false;  // It calls on_finished.
   int may_overwrite = -1;         // An input whose memory can be the output.
+
+  // The op's other outputs, if it has any, and the place of this step's own among them all.
+  struct Result {
+    DType type;
+    Shape shape;
+  };
+  std::vector<Result> others;
+  size_t position = 0;
+
+  // What the planner's rewrites need to know of it.
+  std::shared_ptr<const Contraction> contraction;
+  bool is_softmax = false;
+  std::string name;  // In traces, unless it is named after its op.
 };
 
 inline std::optional<Step> StepOf(Shape shape, std::function<bool(const Call&)> run) {
@@ -100,7 +119,7 @@ const Kernel* FindKernel(const std::string& op);
 std::vector<std::string> KernelOps();
 bool RegisterKernel(const char* op, Kernel kernel);
 
-// Prepares with `function` when the op's result is float32.
+// Prepares with `function` when the op's result or its first input is float32.
 #define TENON_KERNEL(op, function, ...)                 \
   [[maybe_unused]] const bool k##function##Registered = \
       ::tenon::kernels::RegisterKernel(op, {function, __VA_ARGS__})

@@ -1,33 +1,42 @@
-// StatelessRandomUniformV2, which is behind Keras's dropout.
+#include "plugin/kernels/random.h"
 
 #include <cstring>
+#include <random>
+#include <utility>
 
 #include "plugin/compute/philox.h"
-#include "plugin/kernels/kernel.h"
 
 namespace tenon::kernels {
-namespace {
 
-std::optional<Step> StatelessUniform(const Request& request) {
-  const std::vector<Input>& inputs = request.inputs;
-  if (inputs[0].rank() != 1 || inputs[1].shape != Shape{1} || inputs[2].shape != Shape{2} ||
-      inputs[3].rank() != 0)
-    return std::nullopt;
-  const std::optional<Shape> shape = request.integers(0);
-  if (!shape || !IsReasonable(*shape) || !ElementCount(*shape)) return std::nullopt;
-  return StepOf(*shape, [count = ElementCount(*shape)](const Call& call) {
-    constexpr int32_t kPhilox = 1, kAutomatic = 3;  // On a CPU, the second means the first.
-    Philox state;
-    std::memcpy(state.key, call.inputs[1], sizeof state.key);
-    std::memcpy(state.counter, call.inputs[2], sizeof state.counter);
-    const int32_t algorithm = *call.input<int32_t>(3);
-    if ((algorithm != kPhilox && algorithm != kAutomatic) || !state.Reaches(count)) return false;
-    RandomUniform(call.workers, state, count, call.floats());
-    return true;
-  });
+Step UniformStep(const Shape& shape) {
+  return {DType::kFloat32, shape, [count = ElementCount(shape)](const Call& call) {
+            RandomUniform(call.workers, Philox::From(call.inputs[0], call.inputs[1]), count,
+                          call.floats());
+            return true;
+          }};
 }
 
-TENON_KERNEL("StatelessRandomUniformV2", StatelessUniform);
+RandomStream::RandomStream(const ir::Node& node)
+    : key(node.Get<int64_t>("seed")), upper_counter(node.Get<int64_t>("seed2")) {
+  if (key || upper_counter) return;
+  std::random_device device("/dev/urandom");
+  std::uniform_int_distribution<uint64_t> any;
+  key = any(device);
+  upper_counter = any(device);
+}
 
-}  // namespace
+Step ReserveStep(std::shared_ptr<RandomStream> stream, int64_t count) {
+  // TensorFlow sets this many values of the counter aside for each float.
+  constexpr unsigned __int128 kCountsPerFloat = 256;
+  return {DType::kUint64, {3}, [stream = std::move(stream), count](const Call& call) {
+            const unsigned __int128 counter =
+                (static_cast<unsigned __int128>(stream->upper_counter) << 64) +
+                kCountsPerFloat * stream->drawn.fetch_add(count);
+            auto* const words = static_cast<uint64_t*>(call.output);
+            words[0] = stream->key;
+            std::memcpy(words + 1, &counter, sizeof counter);
+            return true;
+          }};
+}
+
 }  // namespace tenon::kernels

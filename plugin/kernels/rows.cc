@@ -20,6 +20,19 @@ bool AllWithin(const Index* indices, int64_t count, int64_t begin, int64_t end) 
   return least >= begin && most < end;
 }
 
+void GatherRows(const float* table, int64_t width, const Indices& indices, const void* numbers,
+                float* to) {
+  const auto row = [&](int64_t i) { return table + IntegerAt(indices.type, numbers, i) * width; };
+  for (int64_t i = 0; i < indices.count; ++i) {
+    __builtin_prefetch(row(std::min(i + kRowsAhead, indices.count - 1)));
+    if (width == 1) {
+      to[i] = *row(i);
+    } else {
+      std::copy_n(row(i), width, to + i * width);
+    }
+  }
+}
+
 // Adds the rows that belong to the segments [begin, end).
 void SumSegments(const SegmentSum& sum, const Call& call, int64_t begin, int64_t end) {
   int next_input = 2;
@@ -52,22 +65,18 @@ Step CheckIndicesStep(const Indices& indices, int64_t begin, int64_t end) {
           }};
 }
 
-Step GatherStep(const Indices& indices, int64_t width) {
-  return {DType::kFloat32, {indices.count, width}, [=](const Call& call) {
-            const auto row = [&](int64_t i) {
-              return call.input(0) + IntegerAt(indices.type, call.inputs[1], i) * width;
-            };
-            call.workers.ParallelRanges(
-                indices.count, 2 * width + 8, [&](int64_t begin, int64_t end) {
-                  for (int64_t i = begin; i < end; ++i) {
-                    __builtin_prefetch(row(std::min(i + kRowsAhead, end - 1)));
-                    if (width == 1) {
-                      call.floats()[i] = *row(i);
-                    } else {
-                      std::copy_n(row(i), width, call.floats() + i * width);
-                    }
-                  }
-                });
+Step GatherStep(const Indices& indices, const Table& table) {
+  const int64_t count = indices.count / table.batches, total = table.outer * indices.count;
+  return {DType::kFloat32, {total, table.width}, [=](const Call& call) {
+            call.workers.ParallelRanges(total, 2 * table.width + 8, [&](int64_t begin, int64_t end) {
+              for (int64_t slab = begin / count; slab * count < end; ++slab) {
+                const int64_t first = std::max(begin, slab * count);
+                GatherRows(call.input(0) + slab * table.rows * table.width, table.width,
+                           {indices.type, std::min(end, (slab + 1) * count) - first},
+                           call.input<char>(1) + (slab / table.outer * count + first % count) * SizeOf(indices.type),
+                           call.floats() + first * table.width);
+              }
+            });
             return true;
           }};
 }

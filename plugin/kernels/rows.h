@@ -19,8 +19,13 @@ struct Indices {
 // (indices) -> nothing of use. Declines unless each is below `end`, and at least `begin`.
 Step CheckIndicesStep(const Indices& indices, int64_t begin, int64_t end);
 
-// (table, indices) -> [indices.count, width]. The indices have been checked.
-Step GatherStep(const Indices& indices, int64_t width);
+// The table is [batches, outer, rows, width], and the indices [batches, count].
+struct Table {
+  int64_t batches, outer, rows, width;
+};
+
+// (table, indices) -> [batches * outer * count, width]. The indices have been checked.
+Step GatherStep(const Indices& indices, const Table& table);
 
 // The inputs of a segment sum. Where the rows to be added were themselves gathered, masked or
 // weighted, it does that on the way, and so is a sparse matrix times a dense one.

@@ -16,6 +16,7 @@ std::optional<Step> PrepareSoftmax(const Request& request) {
     return true;
   });
   step->may_overwrite = 0;
+  step->is_softmax = true;
   return step;
 }
 

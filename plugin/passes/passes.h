@@ -15,10 +15,10 @@ using Pass = void(ir::Graph& graph, const std::vector<ir::Node*>& order);
 // This one sees a device's whole graph, before regions.h cuts it up.
 Pass MarkSteadyWeights;
 
-Pass FoldPadding, FuseAttention, AddToItem, GatherLoops;
+Pass FoldPadding, AddToItem, GatherLoops;
 
 // What each region goes through, in this order.
-inline constexpr Pass* kRegionPasses[] = {FoldPadding, FuseAttention, AddToItem, GatherLoops};
+inline constexpr Pass* kRegionPasses[] = {FoldPadding, AddToItem, GatherLoops};
 
 }  // namespace tenon::passes
 

@@ -101,17 +101,5 @@ TEST_CASE("nested loops become nested nodes") {
   CHECK(inner.data_inputs() == 4);
 }
 
-TEST_CASE("attention becomes one node, unless its weights are needed") {
-  for (const bool is_needed : {false, true}) {
-    GraphWriter g;
-    const Edge x = g.Argument(), weights = g.Op("Softmax", {g.Op("BatchMatMulV2", {x, x})});
-    g.Result(g.Op("BatchMatMulV2", {weights, x}));
-    const ir::Node& result = g.graph.nodes.back();
-    if (is_needed) g.Result(weights);
-    passes::FuseAttention(g.graph, g.graph.Index());
-    CHECK((result.inputs[0].node->op == ir::kAttentionOp) == !is_needed);
-  }
-}
-
 }  // namespace
 }  // namespace tenon::testing

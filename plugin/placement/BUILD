@@ -9,6 +9,7 @@ tf_cc_library(
         "passes.cc",
         "shape_types.cc",
         "steps.h",
+        "sums.cc",
     ],
     hdrs = ["passes.h"],
     tf_deps = [

@@ -45,6 +45,7 @@ constexpr struct {
     {Registry::POST_PLACEMENT, kLast, ShowHostOpsAsCpu, "TenonShowHostOpsAsCpu"},
     // Grappler.
     {Registry::POST_REWRITE_FOR_EXEC, kFirst, ResolveAliases, "TenonResolveAliases"},
+    {Registry::POST_REWRITE_FOR_EXEC, kLast - 1, RestoreSums, "TenonRestoreSums"},
     {Registry::POST_REWRITE_FOR_EXEC, kLast, JoinPartitions, "TenonJoinPartitions"},
     {Registry::POST_REWRITE_FOR_EXEC, kLast + 1, ReturnShapesAsTensors, "TenonShapeTypes"},
     // The graph is cut into one partition for each device.

@@ -18,6 +18,7 @@ cc_library(
         "//plugin/compute:fused_loop",
         "//plugin/compute:layout",
         "//plugin/compute:tile_functions",
+        "//plugin/compute/attention",
         "//plugin/ir",
         "//plugin/kernels",
     ],

@@ -37,7 +37,7 @@ std::string Text(const RowBlocksStep& step) {
 
 std::string Text(const CallStep& step) {
   constexpr const char* kTerms[] = {"addend", "bias", "center", "scale", "shift", "residual"};
-  std::vector<std::string> parts = {step.node->op};
+  std::vector<std::string> parts = {step.kernel->name.empty() ? step.node->op : step.kernel->name};
   for (int term = 0; term < kTermCount; ++term) {
     if (step.terms[term].buffer >= 0) parts.push_back(kTerms[term]);
   }

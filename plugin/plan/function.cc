@@ -85,8 +85,8 @@ Function::Function(ir::Graph& graph)
       SetSlot(results, node, first_slots[node.id] + 1);
       last_uses.back() = static_cast<int>(order.size());
     }
-    if (node.loop || node.body)
-      inner[&node] = std::make_unique<Function>(node.loop ? node.loop->iteration : *node.body);
+    if (node.loop) inner[&node] = std::make_unique<Function>(node.loop->iteration);
+    if (node.op == "RandomUniform") streams[&node] = std::make_shared<kernels::RandomStream>(node);
   }
 }
 

@@ -70,7 +70,11 @@ bool LowerKernel(Op& op) {
   std::optional<kernels::Step> step = kernel.prepare(request);
   if (!step || !IsReasonable(step->shape)) return false;
   call.is_steady = step->packing && IsSteady(op, step->packing->input);
-  return op.Return(op.values.Call(*std::move(step), std::move(call)));
+  const size_t position = step->position;
+  const View result = op.values.Call(*std::move(step), std::move(call));
+  for (const int other : op.values.Of(result).keeps) op.Return(View::Dense(other, op.values[other].shape));
+  op.outputs.insert(op.outputs.begin() + position, result);
+  return true;
 }
 
 }  // namespace tenon::plan

@@ -30,7 +30,11 @@ bool IsOnlyOf(const Step& step, const ir::Node* node) {
 std::string FusedName(const ir::Node& node) { return ir::kPrivatePrefix + node.op; }
 
 std::string NameOfCall(const Value& call) {
-  if (call.index == Value::kCheckCall || call.index == Value::kNumberingCall) return "";
+  if (!call.step->name.empty()) return call.step->name;
+  if (call.index == Value::kCheckCall || call.index == Value::kNumberingCall ||
+      call.index == Value::kHelperCall) {
+    return "";
+  }
   if (call.index == Value::kCopyCall)
     return MovesElements(*call.node) ? call.node->op : ir::kFusedStep;
   const bool has_epilogue =
@@ -61,7 +65,7 @@ void GroupForTraces(std::vector<Step>& steps) {
                  step.name.rfind(ir::kPrivatePrefix, 0) == 0) {
         step.continues = true;
         head.name = step.name;
-      } else if (follows && call && ir::MultipliesByWeights(*call->node) &&
+      } else if (follows && call && ir::MultipliesByWeights(*call->node) && call->others.empty() &&
                  step.name == ir::kFusedStep &&
                  (head.name != call->node->op ||
                   (last_reads[call->output.buffer] == i && !call->is_result_seen))) {

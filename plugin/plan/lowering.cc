@@ -21,6 +21,11 @@ Operand DeadOperand() {
   return operand;
 }
 
+View ConstantNode(Values& values, const Node& node) {
+  const View view = values.Constant(node.constant, node.is_uniform);
+  return node.spread_shape ? view.Broadcast(*node.spread_shape) : view;
+}
+
 bool PassesInputsOn(const Node& node) {
   return node.op == ir::kResultOp ||
          (node.may_be_tuned &&
@@ -104,7 +109,7 @@ Lowering::Outcome Lowering::LowerNode(const Node& node) {
 Lowering::Outcome Lowering::LowerLive(Op& op) {
   const Node& node = op.node;
   if (node.constant) {
-    op.Return(values.Constant(node.constant, node.is_uniform));
+    op.Return(ConstantNode(values, node));
     return Outcome::kLowered;
   }
   if (node.op == "LoopCond" && loop && &loop->function() == &function()) {
@@ -123,19 +128,15 @@ Lowering::Outcome Lowering::LowerLive(Op& op) {
   const bool folds_first = !rule || rule->kind == Rule::kArithmetic;
   if ((folds_first && Fold(op)) || (rule && ApplyRule(op, *rule)) || (!folds_first && Fold(op)))
     return Outcome::kLowered;
-  if (node.body) {
-    // Its parts all have shapes, unless they are wrong, and then the first of those fails anyway.
-    op.outputs = Inline(function().Inner(node), op.inputs).value_or(std::vector<Operand>(1));
-  } else {
-    op.outputs = AddHostStep(node, op.inputs);
-  }
+  if (!LowerLargeIntegerConstants(op)) op.outputs = AddHostStep(node, op.inputs);
   return Outcome::kLowered;
 }
 
 bool Lowering::MustWaitForShapes(const Op& op, const Rule* rule) {
   if (!rule && !op.node.loop) return false;
   const bool is_first = walk_ == &outermost_ && walk_->ancestors.empty();
-  if (is_first || (walk_ != &outermost_ && !loop)) return false;
+  if (is_first) return false;
+  if (op.node.op == "RandomUniform" && !op.Sizes(0)) return true;  // See random_rules.cc.
   // A list that passes to another plan becomes TensorFlow's, so it is better made there.
   if (MakesList(op.node) && has_unknown_shapes_ && !has_lists_ && !loop) return true;
   if (rule && rule->kind == Rule::kList && !MakesList(op.node) && !op.inputs[0].list) return false;
@@ -235,7 +236,7 @@ Operand Lowering::Read(const Edge& edge) {
   if (edge.is_control() && !function().is_conditional[source.id]) return {};
   if (!edge.is_control() && source.constant) {
     const Operand ran = Read({edge.node, Edge::kControl});
-    return ran.is_dead ? ran : values.Constant(source.constant, source.is_uniform);
+    return ran.is_dead ? ran : ConstantNode(values, source);
   }
   const auto [entry, is_new] = walk_->earlier.try_emplace(slot);
   if (is_new) entry->second = Import(slot, edge.is_control());

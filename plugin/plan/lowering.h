@@ -56,7 +56,7 @@ class Lowering {
   int AddWrite(Value value, VariableState& variable);
   std::vector<Operand> AddHostStep(const ir::Node& node, const std::vector<Operand>& inputs,
                                    const std::optional<Shape>& known_shape = {});
-  // Lowers the nodes of a loop or a fused op. Returns its results, or nothing after GiveUpLoop.
+  // Lowers the nodes of a loop. Returns its results, or nothing after GiveUpLoop.
   std::optional<std::vector<Operand>> Inline(const Function& inner,
                                              const std::vector<Operand>& arguments);
   // The innermost loop turns out to need planning iteration by iteration.

@@ -30,23 +30,33 @@ int CheckIndices(Op& op, const View& indices, int64_t begin, int64_t end, int64_
 bool Gather(Op& op) {
   const View& table = op.in(0);
   const std::optional<int> axis = op.Axis(2, table.rank());
-  if (!axis || op.Int("batch_dims") || !IsIndexType(op.type(1)) || !op.in(1).count()) return false;
+  const Shape& index_shape = op.in(1).shape;
+  const int64_t batch_rank = op.Int("batch_dims");
+  if (!axis || !IsIndexType(op.type(1)) || !op.in(1).count() || batch_rank < 0 ||
+      batch_rank > std::min(*axis, op.in(1).rank()) ||
+      !std::equal(index_shape.begin(), index_shape.begin() + batch_rank, table.shape.begin())) {
+    return false;
+  }
   const bool is_volatile = op.values.Of(table).is_volatile;
   if (const auto index = op.in(1).rank() == 0 && !is_volatile ? op.Position(1) : std::nullopt)
     return (*index)[0] >= 0 && (*index)[0] < table.shape[*axis] &&
            op.Return(table.At(*axis, (*index)[0]));
-  const int64_t rows = table.shape[0], width = table.count() / rows;
-  Shape shape = op.in(1).shape;
-  shape.insert(shape.end(), table.shape.begin() + 1, table.shape.end());
-  if (*axis != 0 || !IsReasonable(shape)) return false;
+  const auto count = [&](int begin, int end) {
+    return ElementCount(Shape(table.shape.begin() + begin, table.shape.begin() + end));
+  };
+  const kernels::Table sizes{count(0, batch_rank), count(batch_rank, *axis), table.shape[*axis],
+                             count(*axis + 1, table.rank())};
+  Shape shape = table.shape;
+  shape.insert(shape.erase(shape.begin() + *axis), index_shape.begin() + batch_rank, index_shape.end());
+  if (!IsReasonable(shape)) return false;
 
   const View indices = op.values.Reshape(op.values.Dense(op.in(1)), {op.in(1).count()});
-  Value call{
-      Value::kCall, {}, {}, {op.values.Reshape(op.values.Dense(table), {rows, width}), indices}};
-  call.after = {CheckIndices(op, indices, 0, rows, 0)};
-  call.is_gather = !is_volatile;
+  const View rows = op.values.Reshape(op.values.Dense(table), {count(0, *axis + 1), sizes.width});
+  Value call{Value::kCall, {}, {}, {rows, indices}};
+  call.after = {CheckIndices(op, indices, 0, sizes.rows, *axis)};
+  call.is_gather = !is_volatile && *axis == 0;
   const View result =
-      op.values.Call(kernels::GatherStep({op.type(1), indices.count()}, width), std::move(call));
+      op.values.Call(kernels::GatherStep({op.type(1), indices.count()}, sizes), std::move(call));
   // Nothing else keeps a scatter from running first.
   if (is_volatile)
     op.lowering.AddEffect({Value::kNothing, DType::kOther, {}, {}, {result.value}}, true);

@@ -34,7 +34,9 @@ bool HasArithmeticTypes(const ir::Node& node, const Rule& rule) {
   if (node.op == "Cast")
     return result == DType::kFloat32 || node.inputs[0].type() == DType::kFloat32;
   if (rule.lower == LowerElementwise) return all_inputs(IsFloatOrBool);
-  return result == DType::kFloat32;
+  if (node.op == "MatrixBandPart") return IsFloatOrBool(result);
+  return result == DType::kFloat32 ||
+         (rule.lower == LowerKernel && node.inputs[0].type() == DType::kFloat32);
 }
 
 }  // namespace

@@ -67,6 +67,9 @@ std::vector<std::string> SingleOps();
 bool LowerElementwise(Op& op);
 bool LowerKernel(Op& op);
 
+// For integer constants with too many elements to fold, which causal masks are made of.
+bool LowerLargeIntegerConstants(Op& op);
+
 // Where in its dense result a StridedSliceGrad puts its last input, with the result's dimensions.
 std::optional<View> BoxOfSliceGradient(const Op& op);
 

@@ -7,11 +7,39 @@
 #include "plugin/ir/disjoint_sets.h"
 
 namespace tenon::plan {
+namespace {
+
+// By id, but with each after what it reads.
+std::vector<int> InOrder(const Values& values, const std::vector<bool>& is_live) {
+  std::vector<int> order;
+  std::vector<bool> is_seen(values.size());
+  std::vector<std::pair<int, size_t>> path;  // Each with its next input.
+  for (int root = 0; root < values.size(); ++root) {
+    if (is_live[root] && !is_seen[root]) path.emplace_back(root, 0);
+    while (!path.empty()) {
+      const auto [id, next] = path.back();
+      const Value& value = values[id];
+      const size_t operands = value.operands.size();
+      is_seen[id] = true;
+      if (path.back().second++ == operands + value.after.size()) {
+        order.push_back(id);
+        path.pop_back();
+        continue;
+      }
+      const int input = next < operands ? value.operands[next].value : value.after[next - operands];
+      if (!is_seen[input]) path.emplace_back(input, 0);
+    }
+  }
+  return order;
+}
+
+}  // namespace
 
 Schedule::Schedule(const Values& values, const std::vector<bool>& is_live)
     : orders(values.scopes()),
       values_(values),
       is_live_(is_live),
+      live_(InOrder(values, is_live)),
       inputs_(values.size()),
       uses_(values.size()),
       stage_(values.size()),
@@ -19,9 +47,6 @@ Schedule::Schedule(const Values& values, const std::vector<bool>& is_live)
       unit_of_(values.size(), -1),
       marks_(values.size(), -1),
       is_stored_(values.size()) {
-  for (int id = 0; id < values.size(); ++id) {
-    if (is_live[id]) live_.push_back(id);
-  }
   FindUses();
   PlaceEarly();
   MoveToUsers();

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "plugin/plan/patches.h"
+
 namespace tenon::plan {
 namespace {
 
@@ -20,8 +22,18 @@ bool IsPerColumn(const View& view, int64_t columns) {
   return width == columns;
 }
 
+// A constant factor, such as the one on attention's queries, with a float for each column.
+std::optional<View> SpreadOverColumns(Values& values, const View& view, int64_t columns) {
+  constexpr int64_t kMostColumns = 1 << 12;
+  if (values.Of(view).kind != Value::kConstant || !view.is_uniform() || columns > kMostColumns)
+    return std::nullopt;
+  return values.Constant(
+      values.Extract(values.Of(view).constant, {view.value, {columns}, {0}, view.offset}));
+}
+
 // Makes `user` a part of the epilogue, if that has room for it from term `next` on.
-bool Absorb(Value& call, int id, const Value& user, int& next) {
+bool Absorb(Values& values, int id, const Value& user, int& next) {
+  Value& call = values[id];
   const std::string_view function = user.function->name;
   const int side = user.operands[0].value != id;
   if (!IsAllOf(user.operands[side], call)) return false;
@@ -31,8 +43,11 @@ bool Absorb(Value& call, int id, const Value& user, int& next) {
     return true;
   }
   if (user.operands.size() != 2) return false;
-  const View& other = user.operands[1 - side];
-  const bool is_per_column = IsPerColumn(other, call.step->epilogue_columns);
+  View other = user.operands[1 - side];
+  const int64_t columns = call.step->epilogue_columns;
+  if (function == "Mul" && next <= kScale && call.step->contraction)
+    other = SpreadOverColumns(values, other, columns).value_or(other);
+  const bool is_per_column = IsPerColumn(other, columns);
   // Two terms are never added to each other first, which would round differently.
   int term = -1;
   if (function == "AddV2" && is_per_column && next <= kShift) {
@@ -71,6 +86,19 @@ std::vector<bool> FindLiveValues(const Values& values) {
   return is_live;
 }
 
+Users FindUsers(const Values& values, const std::vector<bool>& is_live) {
+  Users users(values.size());
+  for (int id = 0; id < values.size(); ++id) {
+    const auto add = [&](int used) {
+      if (users[used].empty() || users[used].back() != id) users[used].push_back(id);
+    };
+    if (!is_live[id]) continue;
+    for (const View& operand : values[id].operands) add(operand.value);
+    for (const int earlier : values[id].after) add(earlier);
+  }
+  return users;
+}
+
 void FoldEpilogues(Values& values, std::vector<bool>& is_live) {
   std::vector<int> uses(values.size()), user(values.size());
   for (int id = 0; id < values.size(); ++id) {
@@ -92,7 +120,7 @@ void FoldEpilogues(Values& values, std::vector<bool>& is_live) {
     for (int id = first; next <= kTermCount && uses[id] == 1; id = user[id]) {
       Value &call = values[id], &map = values[user[id]];
       if (map.kind != Value::kMap || map.type != DType::kFloat32 || map.scope != call.scope ||
-          map.variable >= 0 || map.home || !Absorb(call, id, map, next)) {
+          map.variable >= 0 || map.home || !Absorb(values, id, map, next)) {
         break;
       }
       call.absorbed.push_back(map.node);
@@ -103,6 +131,7 @@ void FoldEpilogues(Values& values, std::vector<bool>& is_live) {
       is_live[id] = false;
     }
   }
+  is_live.resize(values.size(), true);
 }
 
 void ForwardHomes(Values& values, const std::vector<bool>& is_live) {
@@ -113,7 +142,7 @@ void ForwardHomes(Values& values, const std::vector<bool>& is_live) {
     if (!is_live[id] || !copy.home || !is_copy || !copy.home->is_dense() ||
         copy.operands.size() != 1)
       continue;
-    Value& source = values.Of(copy.operands[0]);
+    Value& source = values[CloneOrSelf(values, copy.operands[0].value)];
     if ((!source.is_fusible() && source.kind != Value::kCall && source.kind != Value::kAssembly) ||
         source.home || source.is_tensor || source.is_sink || source.scope != copy.scope ||
         source.type != copy.type || !IsAllOf(copy.operands[0], source)) {

@@ -12,12 +12,23 @@ namespace tenon::plan {
 // By id: whether a sink needs the value.
 std::vector<bool> FindLiveValues(const Values& values);
 
+Users FindUsers(const Values& values, const std::vector<bool>& is_live);
+
+// matmuls.cc. A sum over a batch of matmuls, as in a weight's gradient, becomes one deeper matmul.
+void FoldSumsIntoMatmuls(Values& values, std::vector<bool>& is_live);
+
+// attention.cc. The matmuls around a softmax become steps that do not store its scores.
+void FuseAttention(Values& values, std::vector<bool>& is_live);
+
 // Moves the first element-wise ops after a matmul or convolution into its epilogue.
 void FoldEpilogues(Values& values, std::vector<bool>& is_live);
 
 // Where a value is computed only to be copied whole, to a concatenation or a loop's buffer, it is
 // computed there instead.
 void ForwardHomes(Values& values, const std::vector<bool>& is_live);
+
+// matmuls.cc. Matmuls of one input with several weights, such as Q, K and V, become one step.
+void JoinSiblingMatmuls(Values& values, const std::vector<bool>& is_live);
 
 }  // namespace tenon::plan
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "plugin/plan/patches.h"
 #include "plugin/plan/rules.h"
 
 namespace tenon::plan {
@@ -139,6 +140,7 @@ bool Concatenate(Op& op, const std::vector<View>& sources, int axis) {
   }
   shape[axis] = length;
   if (!IsReasonable(shape)) return false;
+  if (const std::optional<View> joined = JoinPatches(op.values, sources, axis)) return op.Return(*joined);
   const View whole = View::Dense(-1, shape);
   Parts parts;
   length = 0;

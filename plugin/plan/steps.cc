@@ -67,6 +67,11 @@ class StepWriter {
                   value.is_tensor,
                   value.index == Value::kCheckCall};
     Write(step, id);
+    for (const int other : value.keeps) {
+      if (values_[other].kind != Value::kResult) continue;
+      Write(step, other);
+      call.others.push_back(buffers.AddressOf({other}));
+    }
     for (const View& operand : value.operands) call.inputs.push_back(Read(step, operand));
     for (int term = 0; term < kTermCount; ++term) {
       if (value.terms[term] >= 0) call.terms[term] = call.inputs[value.terms[term]];

@@ -60,14 +60,15 @@ struct Value {
     kList,  // A TensorList of `index` items: those of its operand, if it has one.
     kLoop,  // A loop of `index` iterations.
     // These are only memory, which what they come `after` writes.
-    kResult,    // Output `index` of a host step, or something that a loop fills.
+    kResult,    // Output `index` of a host step, or something that a loop or a call fills.
     kAssembly,  // The home of its parts.
     kItem,      // In a loop, the piece of `base` that this iteration and this task work on.
     kNothing,
   };
 
-  // The `index` of calls that are alike if their operands are.
-  enum { kCopyCall = 1, kCheckCall, kNumberingCall };
+  // The `index` of some calls. Values::Call takes two for alike if that and their operands are.
+  // Traces show no helper.
+  enum { kCopyCall = 1, kCheckCall, kNumberingCall, kUniformCall, kHelperCall };
 
   bool is_fusible() const { return kind == kMap || kind == kLookup || kind == kReduce; }
   int64_t bytes() const { return ElementCount(shape) * SizeOf(type); }
@@ -76,9 +77,11 @@ struct Value {
   DType type;
   Shape shape = {};
   std::vector<View> operands = {};
-  std::vector<int> after =
-      {};  // What else must be computed first. These and operands come earlier.
-  std::vector<int> keeps = {};  // What else must be computed if this is, in no particular order.
+  // What else must be computed first. These and the operands come earlier, but for the operands
+  // of Values::ReplaceByCall.
+  std::vector<int> after = {};
+  // What else must be computed if this is. Those of a call are its other results, in order.
+  std::vector<int> keeps = {};
   int64_t index = 0;
   int scope = 0;  // The loop body that it belongs to, or 0.
   const ir::Node* node = nullptr;
@@ -88,6 +91,7 @@ struct Value {
   bool is_tensor = false;     // Whether TensorFlow gets to see it, so that it needs its own memory.
   bool is_given = false;      // Whether a host step gives it.
   bool is_volatile = false;   // Whether a scatter may change it: a sparse variable's snapshot.
+  bool is_patch = false;  // Whether its home is a clone; see patches.h.
   bool is_sink = false;       // Whether it is computed for its own sake.
 
   // Where it is written, if not into memory of its own: a view with the shape `domain`.

@@ -6,6 +6,7 @@
 
 #include "plugin/kernels/contraction.h"
 #include "plugin/kernels/copy.h"
+#include "plugin/plan/patches.h"
 
 namespace tenon::plan {
 namespace {
@@ -76,6 +77,8 @@ void Values::Truncate(int size) {
   list_.erase(list_.begin() + size, list_.end());
   for (auto at = interned_.begin(); at != interned_.end();)
     at = at->second >= size ? interned_.erase(at) : std::next(at);
+  for (auto at = clones.begin(); at != clones.end();)
+    at = at->second.value >= size ? clones.erase(at) : std::next(at);
 }
 
 int Values::AddScope(int parent) {
@@ -168,6 +171,16 @@ View Values::Reduce(FusedLoop::Reduction::Kind kind, const View& operand, const 
   Value value{Value::kReduce, DType::kFloat32, kept, {ForLoop(operand).Squeezed()}};
   value.domain = value.operands[0].shape;
   value.kept_strides = View::Dense(-1, kept).Broadcast(operand.shape).Squeezed().strides;
+  // On the domain of the loop that computes the operand, the two can be one pass.
+  if (const View& input = value.operands[0]; Of(input).kind == Value::kMap && IsWhole(input, Of(input))) {
+    const Shape& domain = Of(input).domain;
+    const std::optional<View> sums = View{-1, value.domain, value.kept_strides}.Reshape(domain);
+    if (sums && domain != value.domain) {
+      value.operands = {View::Dense(input.value, domain)};
+      value.domain = domain;
+      value.kept_strides = sums->strides;
+    }
+  }
   value.reduction = kind;
   value.divisor = divisor;
   return View::Dense(Intern(std::move(value)), kept);
@@ -198,11 +211,31 @@ View Values::Call(kernels::Step step, Value call) {
     }
   }
   const int id = call.index ? Intern(std::move(call)) : Add(std::move(call));
+  for (const kernels::Step::Result& other : list_[id].step->others) {
+    const int result = Add({Value::kResult, other.type, other.shape, {}, {id}});
+    list_[id].keeps.push_back(result);
+  }
   return View::Dense(id, list_[id].shape);
 }
 
 View Values::Call(kernels::Step step, std::vector<View> operands) {
   return Call(std::move(step), Value{Value::kCall, {}, {}, std::move(operands)});
+}
+
+void Values::ReplaceByCall(const std::vector<int>& ids, Value call) {
+  call.keeps.assign(ids.begin() + 1, ids.end());
+  for (const int id : ids) {
+    Value value = id == ids[0] ? std::move(call) : Value{Value::kResult, {}, {}, {}, {ids[0]}};
+    const Value& old = list_[id];
+    value.type = old.type;
+    value.shape = old.shape;
+    value.scope = old.scope;
+    value.home = old.home;
+    value.is_tensor = old.is_tensor;
+    value.is_sink = old.is_sink;
+    if (!value.node) value.node = old.node;
+    list_[id] = std::move(value);
+  }
 }
 
 View Values::MatMul(const View& a, const View& b, int depth_rank, bool is_steady) {
@@ -281,7 +314,7 @@ View Values::Escape(const View& view) {
     return Constant(Extract(value.constant, view));
   if (HasOwnTensor(value) && is_aligned) return view;
   const View whole = IsWhole(view, value) && value.kind != Value::kItem ? view : Copy(view);
-  Of(whole).is_tensor = true;
+  list_[CloneOrSelf(*this, whole.value)].is_tensor = true;
   return whole;
 }
 

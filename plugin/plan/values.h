@@ -4,13 +4,27 @@
 #define TENON_PLUGIN_PLAN_VALUES_H_
 
 #include <deque>
+#include <map>
 #include <string_view>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "plugin/plan/value.h"
 
 namespace tenon::plan {
+
+// By value, those that read it or come after it.
+using Users = std::vector<std::vector<int>>;
+
+// A range of indices in each dimension.
+using Box = std::vector<std::pair<int64_t, int64_t>>;
+
+// See patches.h.
+struct Clone {
+  int value;
+  std::vector<Box> patched;
+};
 
 // A value belongs to the innermost loop that one of its operands does, so what does not change from
 // one iteration to the next leaves the loop by itself. Unless a method says otherwise, views have
@@ -54,6 +68,9 @@ class Values {
   // `call` has its operands. Adds the packing, if that is steady or can leave a loop.
   View Call(kernels::Step step, Value call);
   View Call(kernels::Step step, std::vector<View> operands);
+  // Has one call compute all of these values, the first as its own result. Its operands must not
+  // depend on any of them.
+  void ReplaceByCall(const std::vector<int>& ids, Value call);
   // [rows..., depth...] times [depth..., columns]; see kernels::MatMulStep.
   View MatMul(const View& a, const View& b, int depth_rank, bool is_steady);
 
@@ -75,6 +92,7 @@ class Values {
   View Escape(const View& view);
 
   const ir::Node* node = nullptr;  // The one that new values are put down to.
+  std::map<std::pair<int, int>, Clone> clones;  // By the original and the scope.
 
  private:
   View Copy(const View& view);

@@ -11,8 +11,6 @@ namespace {
 
 using plan::Term;
 
-constexpr size_t kMostInputsOnStack = 16;
-
 // Packed weights pass for a tensor, so that they are released as one is.
 struct PackedWeights : Tensor {
   explicit PackedWeights(std::shared_ptr<const float[]> packed) : floats(std::move(packed)) {
@@ -74,17 +72,20 @@ bool Execution::Do(const plan::RowBlocksStep& step, const Context& context) {
 }
 
 bool Execution::Do(const plan::CallStep& step, const Context& context) {
-  const void* inputs[kMostInputsOnStack];  // No kernel has more, with all of an epilogue's terms.
+  const void* inputs[kernels::kMostInputs];
+  void* results[kernels::kMostResults];
+  results[0] = context.At(step.output);
+  for (size_t i = 0; i < step.others.size(); ++i) results[i + 1] = context.At(step.others[i]);
   for (size_t i = 0; i < step.inputs.size(); ++i) inputs[i] = context.At(step.inputs[i]);
   const auto term = [&](Term which) {
     return static_cast<const float*>(context.At(step.terms[which]));
   };
   kernels::Call call{context.workers,
                      inputs,
-                     context.At(step.output),
+                     results[0],
                      static_cast<const float*>(context.At({step.packed})),
                      {term(plan::kBias), term(plan::kCenter), term(plan::kScale),
-                      term(plan::kShift), term(plan::kResidual), step.high, term(plan::kAddend)}};
+                      term(plan::kShift), term(plan::kResidual), step.high, term(plan::kAddend)}, results};
   if (!step.activation) return step.kernel->run(call) || RunOnHost(step, call);
   const auto activate = [&, serial = context.workers.Serial()](const float* data, int64_t count) {
     step.activation->RunRange(serial, context.addresses, data - call.floats(),
@@ -108,14 +109,18 @@ bool Execution::RunOnHost(const plan::CallStep& step, const kernels::Call& call)
   if (!backend_.RunHost(*step.node, inputs, outputs,
                         step.is_check ? Backend::HostRun::kStep : Backend::HostRun::kFallback))
     return false;
-  if (outputs[0]->type != step.kernel->type || outputs[0]->shape != step.kernel->shape) {
-    backend_.Fail(*step.node, "TensorFlow's kernel gave " +
-                                  Describe(outputs[0]->type, outputs[0]->shape) +
-                                  " where the tuned kernel expected " +
-                                  Describe(step.kernel->type, step.kernel->shape));
-    return false;
+  const kernels::Step& kernel = *step.kernel;
+  std::rotate(outputs.begin(), outputs.begin() + kernel.position, outputs.begin() + kernel.position + 1);
+  for (size_t i = 0; i <= kernel.others.size(); ++i) {
+    const auto [type, shape] = i ? kernel.others[i - 1] : kernels::Step::Result{kernel.type, kernel.shape};
+    if (outputs[i]->type != type || outputs[i]->shape != shape) {
+      backend_.Fail(*step.node, "TensorFlow's kernel gave " +
+                                    Describe(outputs[i]->type, outputs[i]->shape) +
+                                    " where the tuned kernel expected " + Describe(type, shape));
+      return false;
+    }
+    std::memcpy(call.results[i], outputs[i]->data, outputs[i]->bytes());
   }
-  std::memcpy(call.output, outputs[0]->data, outputs[0]->bytes());
   if (call.epilogue.has_terms())
     ApplyEpilogue(call.epilogue, ElementCount(step.kernel->shape), step.kernel->epilogue_columns,
                   call.floats());

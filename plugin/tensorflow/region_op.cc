@@ -27,13 +27,25 @@ absl::Status Malformed() { return absl::InvalidArgumentError("Malformed region")
 absl::Status ReadConstant(const tf::NodeDef& definition, ir::Node& node) {
   const tf::TensorProto* proto = nullptr;
   TF_RETURN_IF_ERROR(tf::GetNodeAttr(definition, "value", &proto));
-  tf::Tensor tensor;
-  if (!tensor.FromProto(*proto) || DTypeOf(tensor.dtype()) != node.output_types[0])
+  // Smaller integers are sizes and indices, which gain nothing from being known as uniform.
+  constexpr int64_t kFewElements = 1 << 10, kManyElements = 1 << 20;
+  tf::TensorShape shape;
+  if (!tf::TensorShape::BuildTensorShape(proto->tensor_shape(), &shape).ok())
     return absl::OkStatus();  // Its kernel has the error.
+  const bool is_mask = proto->dtype() == tf::DT_BOOL || proto->dtype() == tf::DT_INT32;
+  const bool is_uniform =
+      (proto->dtype() == tf::DT_FLOAT || (is_mask && shape.num_elements() > kFewElements)) &&
+      proto->tensor_content().empty() &&
+      proto->float_val_size() + proto->int_val_size() + proto->bool_val_size() <= 1;
+  std::optional<tf::TensorProto> scalar;
+  if (is_uniform && shape.num_elements() >= kManyElements) scalar.emplace(*proto).clear_tensor_shape();
+  tf::Tensor tensor;
+  if (!tensor.FromProto(scalar ? *scalar : *proto) || DTypeOf(tensor.dtype()) != node.output_types[0])
+    return absl::OkStatus();
   node.constant = Wrap(std::move(tensor));
   node.constant->is_constant = true;
-  node.is_uniform = proto->dtype() == tf::DT_FLOAT && proto->tensor_content().empty() &&
-                    proto->float_val_size() <= 1;
+  node.is_uniform = is_uniform;
+  if (const auto sizes = shape.dim_sizes(); scalar) node.spread_shape.emplace(sizes.begin(), sizes.end());
   return absl::OkStatus();
 }
 
@@ -107,9 +119,7 @@ class RegionOp final : public tf::OpKernel, public RunsOwnSteps {
   absl::Status PrepareHostNodes(ir::Graph& graph, tf::OpKernelConstruction& construction) {
     for (ir::Node& node : graph.nodes) {
       if (node.removed || node.constant) continue;
-      if (node.loop || node.body)
-        TF_RETURN_IF_ERROR(
-            PrepareHostNodes(node.loop ? node.loop->iteration : *node.body, construction));
+      if (node.loop) TF_RETURN_IF_ERROR(PrepareHostNodes(node.loop->iteration, construction));
       if (node.op.rfind(ir::kPrivatePrefix, 0) == 0) continue;
       if (!node.host) {
         tf::NodeDef added;
@@ -123,7 +133,8 @@ class RegionOp final : public tf::OpKernel, public RunsOwnSteps {
       HostNode& host = HostNode::Of(node);
       host.Update(node);
       const bool has_kernel = kernels::FindKernel(node.op);
-      if (!has_kernel && (plan::FindRule(node) || ir::IsPlumbing(node))) continue;
+      const bool checks_attributes = has_kernel || node.op == "RandomUniform";
+      if (!checks_attributes && (plan::FindRule(node) || ir::IsPlumbing(node))) continue;
       const absl::Status status =
           host.Kernel(*construction.device(), construction.function_library(),
                       construction.resource_manager())

@@ -1,0 +1,30 @@
+cc_library(
+    name = "attention",
+    srcs = [
+        "attention.cc",
+        "masks.cc",
+        "panels.cc",
+        "panels.h",
+        "scores.cc",
+    ],
+    hdrs = [
+        "attention.h",
+        "masks.h",
+        "problem.h",
+        "scores.h",
+    ],
+    visibility = ["//plugin:__subpackages__"],
+    deps = [
+        "//plugin/compute:elementwise",
+        "//plugin/compute:finite",
+        "//plugin/compute:gemm_tiles",
+        "//plugin/compute:gemv",
+        "//plugin/compute:isa",
+        "//plugin/compute:layout",
+        "//plugin/compute:philox",
+        "//plugin/compute:rearrange",
+        "//plugin/compute:softmax",
+        "//plugin/compute:tile_functions",
+        "//plugin/compute:workers",
+    ],
+)
