@@ -107,6 +107,8 @@ HWY_NOINLINE void Tile(const Strip& strip, int64_t first_row, Ahead ahead, Acces
           TENON_UPDATE(hn::MulAdd(Splat(a[r][at]), hn::LoadU(D(), b + v * lanes), sum))
           asm volatile("" ::: "memory");
           at += kAStep > 0 ? kAStep : a_step, b += kAStep > 0 ? kVectors * lanes : b_step;
+          // Or the compiler keeps an address for each row and step, and spills the sums for them.
+          if constexpr (kAStep < 0) asm("" : "+r"(at), "+r"(b));
         }
       }
       continue;

@@ -54,15 +54,17 @@ HWY_INLINE V Exp(V x, V tail) {
 HWY_INLINE V Exp(V x) { return Exp(x, Splat(-0.f)); }
 
 // For x up to 0, and NaN. A result under the smallest normal float is 0.
-HWY_INLINE V ExpOfNonPositive(V x) {
+HWY_INLINE V ExpOfNonPositive(V x, V tail) {
   // Adding this leaves the nearest integer, with the exponent's bias, in the low bits.
   const V rounder = Splat(0x1.8p23f + 127);
   const V shifted = hn::MulAdd(x, Splat(1.44269504f), rounder), n = hn::Sub(shifted, rounder);
-  const V s = hn::MulAdd(n, Splat(2.12194440e-4f), hn::MulAdd(n, Splat(-0.693359375f), x));
+  const V s = hn::MulAdd(n, Splat(2.12194440e-4f), hn::Add(hn::MulAdd(n, Splat(-0.693359375f), x), tail));
   const V power =
       hn::BitCast(D(), hn::ShiftLeft<23>(hn::BitCast(hn::RebindToSigned<D>(), shifted)));
   return hn::IfThenZeroElse(hn::Lt(x, Splat(-87.33654f)), hn::Mul(ExpNearZero(s), power));
 }
+
+HWY_INLINE V ExpOfNonPositive(V x) { return ExpOfNonPositive(x, Splat(-0.f)); }
 
 HWY_INLINE V Sigmoid(V x) { return hn::Div(Splat(1), hn::Add(Splat(1), Exp(hn::Neg(x)))); }
 
@@ -89,7 +91,7 @@ HWY_INLINE V ErfcOfMagnitude(V x) {
   const V high = hn::And(a, hn::BitCast(D(), hn::Set(hn::RebindToSigned<D>(), -4096)));
   const V square = hn::Mul(high, high), error = hn::Mul(hn::Sub(high, a), hn::Add(high, a));
 #endif
-  return hn::Mul(hn::Mul(p, t), Exp(hn::Neg(square), error));
+  return hn::Mul(hn::Mul(p, t), ExpOfNonPositive(hn::Neg(square), error));
 }
 
 HWY_INLINE V Erfc(V x) {

@@ -30,3 +30,14 @@ pytest_test(
     ],
     deps = _HELPERS,
 )
+
+pytest_test(
+    name = "transformers_test",
+    timeout = "long",
+    srcs = [
+        "attention_test.py",
+        "jit_test.py",
+        "transformers_test.py",
+    ],
+    deps = _HELPERS,
+)

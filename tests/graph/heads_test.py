@@ -1,4 +1,4 @@
-"""Products and convolutions: their epilogues, their padding, and attention."""
+"""Products and convolutions: their epilogues and their padding."""
 
 import functools
 
@@ -61,14 +61,6 @@ def padded(pads, depthwise, fetch, tf, x, w):
     return (y, x) if fetch else y
 
 
-def attention(form, tf, query, key, value):
-    if form == "matmul":
-        return tf.nn.softmax(tf.matmul(query, key, transpose_b=True) * 0.25) @ value
-    weights = tf.nn.softmax(tf.einsum("aecd,abcd->acbe", key, query))
-    result = tf.einsum("acbe,aecd->abcd", weights, value)
-    return (result, weights) if form == "fetched" else result
-
-
 class HeadsTest(parameterized.TestCase):
     @parameterized.product(name=list(_HEADS), program=[normalized_residual, beyond_an_epilogue])
     def test_what_follows_joins_the_head(self, name, program):
@@ -128,28 +120,4 @@ class HeadsTest(parameterized.TestCase):
             check(
                 functools.partial(padded, pads, False, fetch), *normals((2, 8, 7, 5), (3, 3, 5, 4))
             ),
-        )
-
-    @parameterized.product(
-        form=["einsum", "matmul"], sizes=[(2, 9, 3, 16), (1, 150, 2, 5), (3, 2, 1, 2), (2, 0, 2, 4)]
-    )
-    def test_attention_is_one_op(self, form, sizes):
-        if form == "matmul":
-            sizes = tuple(sizes[i] for i in (0, 2, 1, 3))
-        calls = check(functools.partial(attention, form), *normals(sizes, sizes, sizes))
-        if 0 not in sizes:
-            self.assertEqual(calls["_TenonAttention"], 1)
-            # Where its kernel declines, the ops that it stands for run, under their own names.
-            self.assertNoCommonElements(calls, ["Softmax", "Einsum", "BatchMatMulV2"])
-
-    def test_attention_that_its_kernel_declines_runs_as_its_parts(self):
-        calls = check(
-            functools.partial(attention, "matmul"), *normals((1, 5, 4), (3, 6, 4), (3, 6, 2))
-        )
-        self.assertEqual(("_TenonAttention" in calls, "Softmax" in calls), (False, True))
-
-    def test_attention_whose_weights_are_fetched_stays(self):
-        self.assertIn(
-            "Softmax",
-            check(functools.partial(attention, "fetched"), *normals(*[(2, 9, 3, 16)] * 3)),
         )

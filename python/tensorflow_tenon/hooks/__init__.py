@@ -16,6 +16,7 @@ _FOR_THE_DEVICE = (
     "devices_for_keras",
     "direct_calls",
     "dlpack",
+    "jit_functions",
     "mixed_replicas",
     "op_libraries",
     "pluggable_list",
