@@ -17,8 +17,9 @@ float Scan(const Matrix& matrix) {
   // Magnitudes are ordered as their bits are, with NaN above infinity.
   const hn::RebindToSigned<D> integers;
   auto largest = hn::Zero(integers);
-  const auto add = [&](V value)
-                       HWY_ATTR { largest = hn::Max(largest, hn::BitCast(integers, hn::Abs(value))); };
+  const auto add = [&](V value) HWY_ATTR {
+    largest = hn::Max(largest, hn::BitCast(integers, hn::Abs(value)));
+  };
   const int64_t columns = matrix.columns.size(), step = matrix.columns.step();
   for (int64_t i = 0; i < matrix.rows.size(); ++i) {
     const float* const row = matrix.data + matrix.rows.Offset(i);

@@ -168,7 +168,8 @@ void MultiplyBlock(const Workers& workers, const Product& p, const Panels& panel
         panels.Pack(p.b, panel, slice, own_panel);
         strip.b = own_panel, strip.b_step = panels.PaddedColumns(panel);
       }
-      const bool is_few = strip.rows <= kMostRowsForNarrow && strip.columns == panels.PaddedColumns(panel);
+      const bool is_few =
+          strip.rows <= kMostRowsForNarrow && strip.columns == panels.PaddedColumns(panel);
       strip.b_type = is_few ? p.packed_type : DType::kFloat32;
       if (strip.b_type != p.packed_type) {
         strip.b_step = panels.PaddedColumns(panel);
@@ -180,7 +181,8 @@ void MultiplyBlock(const Workers& workers, const Product& p, const Panels& panel
           panel + 1 < columns.end ? locate(panel + 1, slice)
           : !is_last              ? locate(columns.begin, slice + 1)
                                   : locate((panel + 1) % panels.count, slices.begin);
-      if (strip.b_type != p.packed_type) strip.next_b_step *= 2;  // As if it were contiguous floats.
+      if (strip.b_type != p.packed_type)
+        strip.next_b_step *= 2;  // As if it were contiguous floats.
       strip.c = p.c + column;
       strip.epilogue = is_last ? p.epilogue.At(column, column) : Epilogue();
       panels.tiles.multiply(strip);
@@ -239,7 +241,8 @@ int64_t TasksFor(const Workers& workers, int64_t m, int64_t n, int64_t k) {
 }
 
 // Returns false, perhaps after some of the work, if a bit would be lost.
-bool PackNarrow(const Workers& workers, const Matrix& b, DType type, int64_t pieces, float* packed) {
+bool PackNarrow(const Workers& workers, const Matrix& b, DType type, int64_t pieces,
+                float* packed) {
   const Panels panels(b);
   std::atomic<bool> fits{true};
   workers.ParallelRanges(pieces, 2 * panels.depth * panels.width, [&](int64_t begin, int64_t end) {

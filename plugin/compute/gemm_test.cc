@@ -30,6 +30,9 @@ void CheckProduct(const Workers& workers, Random& random, int64_t m, int64_t k, 
   if (n == 1 && !packed) {
     REQUIRE(SuitsColumn(product.a, product.b, product.c_rows));
     MultiplyByColumn(workers, product, {});
+  } else if (options & 16) {
+    REQUIRE(SuitsDots(product));
+    MultiplyByDots(workers, product);
   } else {
     Multiply(workers, product);
   }
@@ -54,6 +57,42 @@ TEST_CASE("products with one column") {
     for (const int options : {0, 1, 8, 11}) {
       CheckProduct(workers, random, random.Between(1, 40), random.Between(1, 70), 1, options);
       CheckProduct(workers, random, 130, 700, 1, options);
+    }
+  });
+}
+
+TEST_CASE("a few rows times a transposed matrix") {
+  OnEveryIsa([](const Workers& workers, Random& random) {
+    for (int rows = 1; rows <= kMostDotRows; ++rows) {
+      CheckProduct(workers, random, rows, random.Between(70, 150), random.Between(2, 60),
+                   16 | 2 | rows % 2 * 8);
+    }
+  });
+}
+
+TEST_CASE("panels are in 16 bits only if no element changes, and give the same result") {
+  OnEveryIsa([](const Workers& workers, Random& random) {
+    const int64_t k = 410, n = 75;
+    // A bfloat16 has 8 significant bits, and a float16 has 11.
+    for (const auto& [steps, type] : {std::pair{0x1p7f, DType::kBFloat16},
+                                      {0x1p10f, DType::kFloat16},
+                                      {0x1p12f, DType::kFloat32}}) {
+      std::vector<float> b = random.Floats(k * n);
+      for (float& value : b) value = std::round(value * steps) / steps;
+      for (const int64_t m : {1, 5, 20}) {
+        const std::vector<float> a = random.Floats(m * k);
+        std::vector<float> wide(m * n, kNaN), narrow = wide;
+        Product product{Matrix::RowMajor(a.data(), m, k), Matrix::RowMajor(b.data(), k, n),
+                        wide.data(), Axis(m, n)};
+        const Scratch plain = Pack(workers, product.b), compact = PackCompactly(workers, product.b);
+        product.packed_b = plain.get();
+        Multiply(workers, product);
+        UseCompactPanels(compact.get(), product);
+        CHECK(product.packed_type == type);
+        product.c = narrow.data();
+        Multiply(workers, product);
+        CHECK(narrow == wide);
+      }
     }
   });
 }

@@ -46,7 +46,8 @@ HWY_INLINE V LoadB(const float* row, int64_t v) {
   if constexpr (std::is_same_v<T, float>) {
     return hn::LoadU(D(), row + v * Lanes());
   } else {
-    return hn::PromoteTo(D(), hn::LoadU(hn::Rebind<T, D>(), reinterpret_cast<const T*>(row) + v * Lanes()));
+    return hn::PromoteTo(
+        D(), hn::LoadU(hn::Rebind<T, D>(), reinterpret_cast<const T*>(row) + v * Lanes()));
   }
 }
 
@@ -211,8 +212,9 @@ void Tiles(const Strip& strip, Access last, std::integer_sequence<int, kIndex...
 // Each tile widens B for itself, which pays for a few rows only.
 template <int kVectors, typename T>
 void NarrowTiles(const Strip& strip) {
-  static constexpr UnrolledTile kTiles[] = {Tile<1, kVectors, Whole, 0, T>, Tile<2, kVectors, Whole, 0, T>,
-                                            Tile<3, kVectors, Whole, 0, T>, Tile<4, kVectors, Whole, 0, T>};
+  static constexpr UnrolledTile kTiles[] = {
+      Tile<1, kVectors, Whole, 0, T>, Tile<2, kVectors, Whole, 0, T>,
+      Tile<3, kVectors, Whole, 0, T>, Tile<4, kVectors, Whole, 0, T>};
   for (int64_t row = 0; row < strip.rows; row += 4) {
     const bool fetches = row == 0 && strip.next_b;
     const Ahead ahead{reinterpret_cast<const char*>(fetches ? strip.next_b : strip.b),
@@ -224,8 +226,10 @@ void NarrowTiles(const Strip& strip) {
 template <int kVectors = kPanelVectors>
 void Multiply(const Strip& strip) {
   const int64_t rest = strip.columns - (kVectors - 1) * Lanes();
-  if (rest > 0 && strip.b_type == DType::kBFloat16) return NarrowTiles<kVectors, hwy::bfloat16_t>(strip);
-  if (rest > 0 && strip.b_type == DType::kFloat16) return NarrowTiles<kVectors, hwy::float16_t>(strip);
+  if (rest > 0 && strip.b_type == DType::kBFloat16)
+    return NarrowTiles<kVectors, hwy::bfloat16_t>(strip);
+  if (rest > 0 && strip.b_type == DType::kFloat16)
+    return NarrowTiles<kVectors, hwy::float16_t>(strip);
   constexpr auto kHeights = std::make_integer_sequence<int, TileRows(kVectors)>();
   if (rest == Lanes()) return Tiles<kVectors>(strip, Whole(), kHeights);
   if (rest > 0) return Tiles<kVectors>(strip, Partial{static_cast<size_t>(rest)}, kHeights);
@@ -303,9 +307,9 @@ bool Narrow(const float* from, int64_t count, DType type, float* to) {
 
 void Widen(const float* from, int64_t count, DType type, float* to) {
   for (int64_t v = 0; v < count / Lanes(); ++v) {
-    Whole().Store(type == DType::kBFloat16 ? LoadB<hwy::bfloat16_t>(from, v)
-                                           : LoadB<hwy::float16_t>(from, v),
-                  to + v * Lanes());
+    Whole().Store(
+        type == DType::kBFloat16 ? LoadB<hwy::bfloat16_t>(from, v) : LoadB<hwy::float16_t>(from, v),
+        to + v * Lanes());
   }
 }
 

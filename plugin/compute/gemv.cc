@@ -67,7 +67,8 @@ void DotColumns(const Product& p, int64_t begin, int64_t end) {
   p.a.rows.Offsets(0, rows, a_rows);
   for (int64_t left = begin; left < end; left += kPiece) {
     const int64_t count = std::min(kPiece, end - left);
-    AllDots({p.a.data, a_rows, rows, p.b.data + left * step, step, count, p.b.rows.size(), sums, kPiece});
+    AllDots({p.a.data, a_rows, rows, p.b.data + left * step, step, count, p.b.rows.size(), sums,
+             kPiece});
     for (int64_t i = 0; i < rows; ++i) {
       const int64_t offset = p.c_rows.Offset(i) + left;
       ForEachVector(count, [&](int64_t j, auto access) HWY_ATTR {

@@ -49,8 +49,8 @@ bool Several(const float* row, int64_t columns, int64_t count, int32_t* found) {
   if (std::any_of(row, row + count, [](float value) { return value != value; })) return false;
   std::iota(found, found + count, 0);
   if (count < columns) std::make_heap(found, found + count, is_larger);
-  for (int64_t column = count;
-       (column = NextAbove(row, column, columns, row[found[0]])) < columns; ++column) {
+  for (int64_t column = count; (column = NextAbove(row, column, columns, row[found[0]])) < columns;
+       ++column) {
     if (row[column] != row[column]) return false;
     std::pop_heap(found, found + count, is_larger);
     found[count - 1] = static_cast<int32_t>(column);

@@ -58,7 +58,8 @@ HWY_INLINE V ExpOfNonPositive(V x, V tail) {
   // Adding this leaves the nearest integer, with the exponent's bias, in the low bits.
   const V rounder = Splat(0x1.8p23f + 127);
   const V shifted = hn::MulAdd(x, Splat(1.44269504f), rounder), n = hn::Sub(shifted, rounder);
-  const V s = hn::MulAdd(n, Splat(2.12194440e-4f), hn::Add(hn::MulAdd(n, Splat(-0.693359375f), x), tail));
+  const V s =
+      hn::MulAdd(n, Splat(2.12194440e-4f), hn::Add(hn::MulAdd(n, Splat(-0.693359375f), x), tail));
   const V power =
       hn::BitCast(D(), hn::ShiftLeft<23>(hn::BitCast(hn::RebindToSigned<D>(), shifted)));
   return hn::IfThenZeroElse(hn::Lt(x, Splat(-87.33654f)), hn::Mul(ExpNearZero(s), power));

@@ -20,9 +20,7 @@ bool Edge::operator<(const Edge& other) const {
 
 void Node::Absorb(const Node& part) { absorbed += part.Parts() + ", "; }
 
-std::string Node::Parts() const {
-  return absorbed + name + " (" + op + ")";
-}
+std::string Node::Parts() const { return absorbed + name + " (" + op + ")"; }
 
 int Node::data_inputs() const {
   return static_cast<int>(

@@ -79,8 +79,8 @@ struct Node {
   std::map<std::string, Attribute> changes;  // Those that differ from its definition's.
   std::string absorbed;
 
-  TensorPtr constant;       // Of a Const.
-  bool is_uniform = false;  // Whether all of its elements are known to be equal.
+  TensorPtr constant;                 // Of a Const.
+  bool is_uniform = false;            // Whether all of its elements are known to be equal.
   std::optional<Shape> spread_shape;  // Of a large such one, whose `constant` is then a scalar.
 
   std::shared_ptr<Loop> loop;  // Of a kLoopOp.

@@ -98,7 +98,8 @@ Step MatMulStep(const Input& a, const Input& b, int depth_rank) {
   for (int i = 0; i < row_rank; ++i)
     c.dimensions.push_back({Contraction::kRow, a.shape[i], a.strides[i], 0, strides[i]});
   for (int i = 0; i < depth_rank; ++i)
-    c.dimensions.push_back({Contraction::kDepth, b.shape[i], a.strides[row_rank + i], b.strides[i]});
+    c.dimensions.push_back(
+        {Contraction::kDepth, b.shape[i], a.strides[row_rank + i], b.strides[i]});
   c.dimensions.push_back({Contraction::kColumn, b.shape.back(), 0, b.strides.back(), 1});
   return Contract(c);
 }

@@ -27,9 +27,9 @@ Step PatchStep(const Input& window, int64_t offset, const Shape& update, DType s
   return {window.type, {}, [=, size = SizeOf(window.type)](const Call& call) {
             int64_t corner = offset;
             for (int i = 0; i < window.rank(); ++i) {
-              corner += window.strides[i] *
-                        std::clamp<int64_t>(IntegerAt(start_type, call.inputs[1], i), 0,
-                                            window.shape[i] - update[i]);
+              corner +=
+                  window.strides[i] * std::clamp<int64_t>(IntegerAt(start_type, call.inputs[1], i),
+                                                          0, window.shape[i] - update[i]);
             }
             const auto copy = [&](int64_t begin, int64_t end) {
               for (int64_t row = begin; row < end; ++row) {

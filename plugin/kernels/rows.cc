@@ -67,18 +67,20 @@ Step CheckIndicesStep(const Indices& indices, int64_t begin, int64_t end) {
 
 Step GatherStep(const Indices& indices, const Table& table) {
   const int64_t count = indices.count / table.batches, total = table.outer * indices.count;
-  return {DType::kFloat32, {total, table.width}, [=](const Call& call) {
-            call.workers.ParallelRanges(total, 2 * table.width + 8, [&](int64_t begin, int64_t end) {
-              for (int64_t slab = begin / count; slab * count < end; ++slab) {
-                const int64_t first = std::max(begin, slab * count);
-                GatherRows(call.input(0) + slab * table.rows * table.width, table.width,
-                           {indices.type, std::min(end, (slab + 1) * count) - first},
-                           call.input<char>(1) + (slab / table.outer * count + first % count) * SizeOf(indices.type),
-                           call.floats() + first * table.width);
-              }
-            });
-            return true;
-          }};
+  return {
+      DType::kFloat32, {total, table.width}, [=](const Call& call) {
+        call.workers.ParallelRanges(total, 2 * table.width + 8, [&](int64_t begin, int64_t end) {
+          for (int64_t slab = begin / count; slab * count < end; ++slab) {
+            const int64_t first = std::max(begin, slab * count);
+            GatherRows(call.input(0) + slab * table.rows * table.width, table.width,
+                       {indices.type, std::min(end, (slab + 1) * count) - first},
+                       call.input<char>(1) +
+                           (slab / table.outer * count + first % count) * SizeOf(indices.type),
+                       call.floats() + first * table.width);
+          }
+        });
+        return true;
+      }};
 }
 
 Step SegmentSumStep(const SegmentSum& sum) {

@@ -20,7 +20,7 @@ Step HideConflicts, RestoreHiddenDevices;  // conflicts.cc
 Step ShowHostOpsAsCpu, ResolveAliases;     // cpu_rules.cc
 Step ShowGuestsAsCpu, ReturnToPartition;   // cpu_rules.cc
 Step JoinPartitions;                       // one_partition.cc
-Step RestoreSums;  // sums.cc
+Step RestoreSums;                          // sums.cc
 Step ReturnShapesAsTensors;                // shape_types.cc
 
 // Sets the assigned device, and the requested one, which is all that a GraphDef keeps of it.

@@ -63,8 +63,8 @@ void RestoreSum(tf::Graph& graph, tf::Node& last) {
 void RestoreSums(tf::Graph& graph, const Options&) {
   std::vector<tf::Node*> found;
   for (tf::Node* node : graph.op_nodes()) {
-    if (node->type_string() == "DestroyTemporaryVariable" && IsTenon(node->assigned_device_name()) &&
-        node->output_type(0) == tf::DT_FLOAT) {
+    if (node->type_string() == "DestroyTemporaryVariable" &&
+        IsTenon(node->assigned_device_name()) && node->output_type(0) == tf::DT_FLOAT) {
       found.push_back(node);
     }
   }

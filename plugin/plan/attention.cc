@@ -137,7 +137,8 @@ class Group {
     for (size_t i = 0; i < key_axis_; ++i)
       (is_query_axis_[i] ? array.queries : array.batches).Nest(view.shape[i], view.strides[i]);
     array.key_step = view.strides[key_axis_];
-    if (view.shape.size() > key_axis_ + 1) array.features.Nest(view.shape.back(), view.strides.back());
+    if (view.shape.size() > key_axis_ + 1)
+      array.features.Nest(view.shape.back(), view.strides.back());
     return array;
   }
 
@@ -177,7 +178,8 @@ void FuseAttention(Values& values, std::vector<bool>& is_live) {
     const Value softmax = values[id];
     for (size_t begin = 0, end; begin < program->outputs.size(); begin = end) {
       end = begin + 1;
-      while (end < program->outputs.size() && !Group(*program, begin, end + 1).WaitsForItself(values))
+      while (end < program->outputs.size() &&
+             !Group(*program, begin, end + 1).WaitsForItself(values))
         ++end;
       Group(*program, begin, end).Replace(values, softmax);
       const int call = program->outputs[begin].result.value;

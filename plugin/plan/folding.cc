@@ -14,8 +14,7 @@ constexpr int64_t kMostGuarded = 64;   // Elements.
 constexpr int kMostEvaluated = 64;     // Values, for one operand.
 
 bool MayFold(const ir::Node& node) {
-  return node.may_be_tuned && !node.is_stateful && !node.loop &&
-         !node.output_types.empty() &&
+  return node.may_be_tuned && !node.is_stateful && !node.loop && !node.output_types.empty() &&
          std::all_of(node.output_types.begin(), node.output_types.end(), SizeOf);
 }
 

@@ -31,7 +31,7 @@ struct Function {
   std::vector<bool> is_conditional;     // Whether it comes after a Switch.
   std::vector<int> last_uses;           // By slot: a position, -1, or for a result the end.
   std::vector<int> arguments, results;  // By index: a slot, or -1.
-  std::map<const ir::Node*, std::unique_ptr<Function>> inner;  // Of loops.
+  std::map<const ir::Node*, std::unique_ptr<Function>> inner;                 // Of loops.
   std::map<const ir::Node*, std::shared_ptr<kernels::RandomStream>> streams;  // For all its plans.
   // Whether it stands for a single op outside any region, whose every input is known when it runs.
   bool is_single_op = false;

@@ -72,7 +72,8 @@ bool LowerKernel(Op& op) {
   call.is_steady = step->packing && IsSteady(op, step->packing->input);
   const size_t position = step->position;
   const View result = op.values.Call(*std::move(step), std::move(call));
-  for (const int other : op.values.Of(result).keeps) op.Return(View::Dense(other, op.values[other].shape));
+  for (const int other : op.values.Of(result).keeps)
+    op.Return(View::Dense(other, op.values[other].shape));
   op.outputs.insert(op.outputs.begin() + position, result);
   return true;
 }

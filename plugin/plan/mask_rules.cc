@@ -74,7 +74,8 @@ bool BandPart(Op& op) {
                       ((*upper)[0] < 0 || above <= (*upper)[0]));
   }
   const View diagonals = op.values.Integers(DType::kBool, {rows + columns - 1}, is_kept);
-  const View band = diagonals.Slice(0, rows - 1, columns).Insert(0, rows, -1).Broadcast(input.shape);
+  const View band =
+      diagonals.Slice(0, rows - 1, columns).Insert(0, rows, -1).Broadcast(input.shape);
   const Value& value = op.values.Of(input);
   if (value.kind == Value::kConstant && value.type == DType::kBool && input.is_uniform() &&
       IntegerAt(value.type, value.constant->data, input.offset)) {
@@ -95,7 +96,8 @@ bool LowerLargeIntegerConstants(Op& op) {
     return input.is_plain() && op.values.Of(input.view).kind == Value::kConstant &&
            IsIndexType(op.values.Of(input.view).type) && input.view.count();
   };
-  if (!op.node.may_be_tuned || !std::all_of(op.inputs.begin(), op.inputs.end(), is_integer_constant))
+  if (!op.node.may_be_tuned ||
+      !std::all_of(op.inputs.begin(), op.inputs.end(), is_integer_constant))
     return false;
   if (op.node.op == "Range") return Range(op);
   if (op.node.op == "Cumsum") return CumsumOfUniform(op);

@@ -72,7 +72,9 @@ void Join(Values& values, const std::vector<int>& ids) {
   std::vector<kernels::Sibling> siblings;
   for (const int id : ids) {
     const Value& call = values[id];
-    const auto term = [&](Term t) { return call.terms[t] < 0 ? -1 : add(call.operands[call.terms[t]]); };
+    const auto term = [&](Term t) {
+      return call.terms[t] < 0 ? -1 : add(call.operands[call.terms[t]]);
+    };
     siblings.push_back({call.step->contraction, add(call.operands[1]),
                         call.packed < 0 ? -1 : add({call.packed}), term(kBias), term(kScale)});
     joined.absorbed.push_back(call.node);

@@ -19,7 +19,8 @@ std::optional<Box> BoxOf(const View& view, const Shape& shape) {
   }
   for (int i = 0; i < view.rank(); ++i) {
     if (view.shape[i] == 1) continue;
-    const size_t axis = std::find(strides.begin(), strides.end(), view.strides[i]) - strides.begin();
+    const size_t axis =
+        std::find(strides.begin(), strides.end(), view.strides[i]) - strides.begin();
     if (!view.strides[i] || axis == shape.size() || box[axis].second > box[axis].first + 1)
       return std::nullopt;
     box[axis].second += view.shape[i] - 1;
@@ -106,7 +107,8 @@ std::optional<View> JoinPatches(Values& values, const std::vector<View>& sources
   const View& first = sources[0];
   if (sources.size() < 2 || !values.Of(first).is_patch) return std::nullopt;
   const int64_t distance = sources[1].offset - first.offset;
-  if (distance <= 0 || (first.shape[axis] > 1 && distance != first.shape[axis] * first.strides[axis]))
+  if (distance <= 0 ||
+      (first.shape[axis] > 1 && distance != first.shape[axis] * first.strides[axis]))
     return std::nullopt;
   Value join{Value::kAssembly};
   View next = first, whole = first;

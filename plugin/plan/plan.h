@@ -109,7 +109,7 @@ struct CallStep {
   bool is_result_seen;  // By TensorFlow.
   bool is_check;        // Whether it has no result, and TensorFlow's kernel only raises its error.
   std::optional<FusedLoop> activation = {};  // Runs on each finished piece of the output.
-  std::vector<Address> others = {};  // Its further results.
+  std::vector<Address> others = {};          // Its further results.
 };
 
 struct PackStep {

@@ -47,7 +47,8 @@ bool Gather(Op& op) {
   const kernels::Table sizes{count(0, batch_rank), count(batch_rank, *axis), table.shape[*axis],
                              count(*axis + 1, table.rank())};
   Shape shape = table.shape;
-  shape.insert(shape.erase(shape.begin() + *axis), index_shape.begin() + batch_rank, index_shape.end());
+  shape.insert(shape.erase(shape.begin() + *axis), index_shape.begin() + batch_rank,
+               index_shape.end());
   if (!IsReasonable(shape)) return false;
 
   const View indices = op.values.Reshape(op.values.Dense(op.in(1)), {op.in(1).count()});

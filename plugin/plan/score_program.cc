@@ -43,7 +43,8 @@ std::optional<Level> OneLevel(const Contraction& contraction, const Describe& de
   for (const Contraction::Dimension& dimension : contraction.dimensions) {
     const std::optional<Level> level = describe(dimension);
     if (!level || level->size == 1) continue;
-    if (all.size > 1 && (all.from != level->from * level->size || all.to != level->to * level->size))
+    if (all.size > 1 &&
+        (all.from != level->from * level->size || all.to != level->to * level->size))
       return std::nullopt;
     all = {all.size * level->size, level->from, level->to};
   }

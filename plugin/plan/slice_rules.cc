@@ -140,7 +140,8 @@ bool Concatenate(Op& op, const std::vector<View>& sources, int axis) {
   }
   shape[axis] = length;
   if (!IsReasonable(shape)) return false;
-  if (const std::optional<View> joined = JoinPatches(op.values, sources, axis)) return op.Return(*joined);
+  if (const std::optional<View> joined = JoinPatches(op.values, sources, axis))
+    return op.Return(*joined);
   const View whole = View::Dense(-1, shape);
   Parts parts;
   length = 0;

@@ -91,7 +91,7 @@ struct Value {
   bool is_tensor = false;     // Whether TensorFlow gets to see it, so that it needs its own memory.
   bool is_given = false;      // Whether a host step gives it.
   bool is_volatile = false;   // Whether a scatter may change it: a sparse variable's snapshot.
-  bool is_patch = false;  // Whether its home is a clone; see patches.h.
+  bool is_patch = false;      // Whether its home is a clone; see patches.h.
   bool is_sink = false;       // Whether it is computed for its own sake.
 
   // Where it is written, if not into memory of its own: a view with the shape `domain`.

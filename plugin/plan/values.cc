@@ -172,7 +172,8 @@ View Values::Reduce(FusedLoop::Reduction::Kind kind, const View& operand, const 
   value.domain = value.operands[0].shape;
   value.kept_strides = View::Dense(-1, kept).Broadcast(operand.shape).Squeezed().strides;
   // On the domain of the loop that computes the operand, the two can be one pass.
-  if (const View& input = value.operands[0]; Of(input).kind == Value::kMap && IsWhole(input, Of(input))) {
+  if (const View& input = value.operands[0];
+      Of(input).kind == Value::kMap && IsWhole(input, Of(input))) {
     const Shape& domain = Of(input).domain;
     const std::optional<View> sums = View{-1, value.domain, value.kept_strides}.Reshape(domain);
     if (sums && domain != value.domain) {

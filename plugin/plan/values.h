@@ -91,7 +91,7 @@ class Values {
   // A view that can be handed to TensorFlow without a further copy. It may be empty.
   View Escape(const View& view);
 
-  const ir::Node* node = nullptr;  // The one that new values are put down to.
+  const ir::Node* node = nullptr;               // The one that new values are put down to.
   std::map<std::pair<int, int>, Clone> clones;  // By the original and the scope.
 
  private:

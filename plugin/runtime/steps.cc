@@ -85,7 +85,8 @@ bool Execution::Do(const plan::CallStep& step, const Context& context) {
                      results[0],
                      static_cast<const float*>(context.At({step.packed})),
                      {term(plan::kBias), term(plan::kCenter), term(plan::kScale),
-                      term(plan::kShift), term(plan::kResidual), step.high, term(plan::kAddend)}, results};
+                      term(plan::kShift), term(plan::kResidual), step.high, term(plan::kAddend)},
+                     results};
   if (!step.activation) return step.kernel->run(call) || RunOnHost(step, call);
   const auto activate = [&, serial = context.workers.Serial()](const float* data, int64_t count) {
     step.activation->RunRange(serial, context.addresses, data - call.floats(),
@@ -110,9 +111,11 @@ bool Execution::RunOnHost(const plan::CallStep& step, const kernels::Call& call)
                         step.is_check ? Backend::HostRun::kStep : Backend::HostRun::kFallback))
     return false;
   const kernels::Step& kernel = *step.kernel;
-  std::rotate(outputs.begin(), outputs.begin() + kernel.position, outputs.begin() + kernel.position + 1);
+  std::rotate(outputs.begin(), outputs.begin() + kernel.position,
+              outputs.begin() + kernel.position + 1);
   for (size_t i = 0; i <= kernel.others.size(); ++i) {
-    const auto [type, shape] = i ? kernel.others[i - 1] : kernels::Step::Result{kernel.type, kernel.shape};
+    const auto [type, shape] =
+        i ? kernel.others[i - 1] : kernels::Step::Result{kernel.type, kernel.shape};
     if (outputs[i]->type != type || outputs[i]->shape != shape) {
       backend_.Fail(*step.node, "TensorFlow's kernel gave " +
                                     Describe(outputs[i]->type, outputs[i]->shape) +

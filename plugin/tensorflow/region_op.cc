@@ -38,14 +38,17 @@ absl::Status ReadConstant(const tf::NodeDef& definition, ir::Node& node) {
       proto->tensor_content().empty() &&
       proto->float_val_size() + proto->int_val_size() + proto->bool_val_size() <= 1;
   std::optional<tf::TensorProto> scalar;
-  if (is_uniform && shape.num_elements() >= kManyElements) scalar.emplace(*proto).clear_tensor_shape();
+  if (is_uniform && shape.num_elements() >= kManyElements)
+    scalar.emplace(*proto).clear_tensor_shape();
   tf::Tensor tensor;
-  if (!tensor.FromProto(scalar ? *scalar : *proto) || DTypeOf(tensor.dtype()) != node.output_types[0])
+  if (!tensor.FromProto(scalar ? *scalar : *proto) ||
+      DTypeOf(tensor.dtype()) != node.output_types[0])
     return absl::OkStatus();
   node.constant = Wrap(std::move(tensor));
   node.constant->is_constant = true;
   node.is_uniform = is_uniform;
-  if (const auto sizes = shape.dim_sizes(); scalar) node.spread_shape.emplace(sizes.begin(), sizes.end());
+  if (const auto sizes = shape.dim_sizes(); scalar)
+    node.spread_shape.emplace(sizes.begin(), sizes.end());
   return absl::OkStatus();
 }
 

@@ -129,7 +129,7 @@ class SoundProgramsTest(parameterized.TestCase):
             x = tf.random.normal((3, 7, 7, 5))
             with tensorflow_tenon.trace() as trace:
                 tf.nn.conv2d(x, tf.ones((3, 3, 5, 9)), 1, "SAME")
-                tf.function(lambda x: tf.tanh(x) + 1, jit_compile=True)(x)
+                tf.function(lambda x: tf.tanh(x) + 1, jit_compile=True)(tf.cast(x, tf.float64))
                 tf.function(lambda x: tf.cond(x[0, 0, 0, 0] > 0, lambda: x, lambda: -x))(x)
                 tf.transpose(tf.raw_ops.Empty(shape=[40, 50], dtype=tf.float32))
                 tf.raw_ops.InplaceAdd(x=x, i=[0], v=x[:1])

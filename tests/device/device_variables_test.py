@@ -86,7 +86,9 @@ class CompileTest(parameterized.TestCase):
     @parameterized.parameters(({}, False), ({"jit_compile": True}, True))
     def test_xla_runs_only_when_asked_for(self, options, xla):
         x = np.random.default_rng(0).normal(size=(64, 3)).astype("float32")
-        model = keras.Sequential([keras.Input((3,)), keras.layers.Dense(1)])
+        # Random numbers keep a compiled function on XLA.
+        noise = keras.layers.GaussianNoise(1e-6)
+        model = keras.Sequential([keras.Input((3,)), noise, keras.layers.Dense(1)])
         model.compile(keras.optimizers.SGD(0.2), "mse", **options)
         with tensorflow_tenon.trace() as trace:
             model.fit(x, x @ [1, 2, 3] + 4, batch_size=16, epochs=10, verbose=0)
@@ -99,7 +101,7 @@ class CompileTest(parameterized.TestCase):
         # XLA clamps an index that TensorFlow's kernel rejects.
         gather = tf.function(lambda x, i: tf.gather(x, i), jit_compile=True)
         with tensorflow_tenon.trace() as trace:
-            result = gather(tf.constant([1.0, 2.0]), tf.constant(9))
+            result = gather(tf.constant([1.0, 2.0], tf.float64), tf.constant(9))
         self.assertEqual(result.numpy(), 2.0)
         self.assertEndsWith(result.device, "TENON:0")
         self.assertEqual([op.calls for op in trace.ops if op.route == "xla"], [1])

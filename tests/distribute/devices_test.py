@@ -63,7 +63,9 @@ def work_on(device):
             count.assign_add(1)
             return variable.assign(variable @ variable + 1)
 
-        results = [earlier, tf.function(step)(), tf.function(step, jit_compile=True)()]
+        # Random numbers keep a function on XLA.
+        on_xla = tf.function(lambda: (step(), tf.random.uniform([])), jit_compile=True)
+        results = [earlier, tf.function(step)(), on_xla()[0]]
         ir = tf.function(lambda: -variable, jit_compile=True).experimental_get_compiler_ir()()
     places = {tensor.backing_device for tensor in results} | {variable.device}
     routes = {record.route for record in trace.ops}

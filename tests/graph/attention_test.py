@@ -126,7 +126,12 @@ class AttentionTest(parameterized.TestCase):
 
     @parameterized.product(
         mask=list(_MASKS),
-        sizes=[(2, 9, 9, 3, 3, 16), (3, 130, 200, 2, 2, 5), (2, 1, 170, 6, 2, 32), (1, 60, 70, 4, 1, 8)],
+        sizes=[
+            (2, 9, 9, 3, 3, 16),
+            (3, 130, 200, 2, 2, 5),
+            (2, 1, 170, 6, 2, 32),
+            (1, 60, 70, 4, 1, 8),
+        ],
     )
     def test_forward(self, mask, sizes):
         calls = check(functools.partial(attend, mask), *_inputs(*sizes), static=mask != "causal")
@@ -143,7 +148,9 @@ class AttentionTest(parameterized.TestCase):
     @parameterized.parameters(1, 64)
     def test_any_number_of_threads(self, threads):
         program = functools.partial(trained, "causal", 0.3)
-        self.assertFused(check(program, *_inputs(2, 150, 150, 2, 2, 8), threads=threads, scale=8), 2)
+        self.assertFused(
+            check(program, *_inputs(2, 150, 150, 2, 2, 8), threads=threads, scale=8), 2
+        )
 
     def test_a_bias_that_is_learned(self):
         inputs = [*_inputs(2, 70, 80, 2, 2, 8), *normals((2, 70, 80))]

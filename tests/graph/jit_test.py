@@ -109,7 +109,9 @@ def _functions_left_behind():
 
 class JitTest(parameterized.TestCase):
     def routes(self, function, *arguments, **settings):
-        actual, routes = processes.worker(TENON="on", **settings).submit(function, *arguments).result()
+        actual, routes = (
+            processes.worker(TENON="on", **settings).submit(function, *arguments).result()
+        )
         for ours, stocks in zip(actual, processes.on_stock(function, *arguments)[0], strict=True):
             np.testing.assert_allclose(ours, stocks, rtol=1e-5, atol=1e-6, strict=True)
         return routes

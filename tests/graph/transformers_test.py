@@ -30,7 +30,9 @@ def decode(first, tf, cache, token, index):
     def step(i, cache, token):
         return i + 1, *decode_one(tf, cache, token, i)
 
-    return tf.while_loop(lambda i, *_: i < 7, step, (index if first is None else first, cache, token))
+    return tf.while_loop(
+        lambda i, *_: i < 7, step, (index if first is None else first, cache, token)
+    )
 
 
 def odd_patches(tf, cache, token, index):
@@ -63,7 +65,9 @@ def _peak_of_decoding(first):
     before = tf.config.experimental.get_memory_info("TENON:0")["current"]
     tf.config.experimental.reset_memory_stats("TENON:0")
     tf.function(lambda *xs: decode(first, tf, *xs), autograph=False)(*inputs)
-    return (tf.config.experimental.get_memory_info("TENON:0")["peak"] - before) / inputs[0].numpy().nbytes
+    return (tf.config.experimental.get_memory_info("TENON:0")["peak"] - before) / inputs[
+        0
+    ].numpy().nbytes
 
 
 def sparse_loss(tf, logits, labels):
@@ -246,8 +250,12 @@ class OpsTest(parameterized.TestCase):
             [("RandomUniform", "tuned"), ("StatelessRandomUniformV2", "tuned")], routes
         )
 
-    @parameterized.product(stored_as=["bfloat16", "float16"], rows=[1, 7, 30], transposed=[False, True])
-    def test_weights_in_16_bits_take_half_the_cache_and_change_no_bit(self, stored_as, rows, transposed):
+    @parameterized.product(
+        stored_as=["bfloat16", "float16"], rows=[1, 7, 30], transposed=[False, True]
+    )
+    def test_weights_in_16_bits_take_half_the_cache_and_change_no_bit(
+        self, stored_as, rows, transposed
+    ):
         (narrow, wide), exact, share = on_tenon(_with_weights, stored_as, rows, transposed)
         np.testing.assert_array_equal(narrow, wide)
         np.testing.assert_allclose(narrow, exact, atol=1e-4)

@@ -39,7 +39,11 @@ _WRITERS = {
         var=v.handle, alpha=0.5, delta=v * 1
     ),
     "fused": lambda v, _: tf.function(lambda: v.assign_sub(v * 0.5))(),
-    "xla": lambda v, _: tf.function(lambda: v.assign_sub(v * 0.5), jit_compile=True)(),
+    "jit": lambda v, _: tf.function(lambda: v.assign_sub(v * 0.5), jit_compile=True)(),
+    # Random numbers keep a function on XLA.
+    "xla": lambda v, _: tf.function(
+        lambda: v.assign_sub(v * tf.random.uniform([], 0.1)), jit_compile=True
+    )(),
     "restore": _restore,
     "in place on the CPU": _add_in_place_on_cpu,
     "in place": lambda v, _: tf.raw_ops.InplaceAdd(x=v.value(), i=[0], v=tf.ones_like(v[:1])),

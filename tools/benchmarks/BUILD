@@ -19,3 +19,15 @@ exports_files(["sides.py"])
         "sphere",
     ]
 ]
+
+# Needs the network, for the weights.
+python_binary(
+    name = "generation",
+    srcs = [
+        "generation.py",
+        "sides.py",
+    ],
+    environment = "@keras-hub//:prefix",
+    module = "tools.benchmarks.generation",
+    tags = ["manual"],
+)

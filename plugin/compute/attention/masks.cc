@@ -59,9 +59,9 @@ Knowledge KnowledgeOf(const Op& op, const std::vector<Op>& ops,
     return op.literal == 0 ? kZero : std::abs(op.literal) < kModest ? kFinite : kNothing;
   if (op.kind == Op::kSoftmax) return kZero;
   if (op.kind == Op::kLoad) return op.type == DType::kBool ? kFinite : kNothing;
-  if (op.kind != Op::kFunction || IsOneOf(op, {"Equal", "Greater", "GreaterEqual", "Less",
-                                               "LessEqual", "LogicalAnd", "LogicalNot",
-                                               "LogicalOr", "NotEqual"})) {
+  if (op.kind != Op::kFunction ||
+      IsOneOf(op, {"Equal", "Greater", "GreaterEqual", "Less", "LessEqual", "LogicalAnd",
+                   "LogicalNot", "LogicalOr", "NotEqual"})) {
     return kFinite;
   }
   if (IsOneOf(op, {"Move", "Neg", "Tanh"})) return of(0);

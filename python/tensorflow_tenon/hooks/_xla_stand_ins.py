@@ -23,7 +23,9 @@ def _gather(table: Any, indices: Any, axis: Any, *, batch_dims: int) -> Any:
 
 def _gather_from_variable(table: Any, indices: Any, **attributes: Any) -> Any:
     rows = tf.raw_ops.VariableShape(input=table)[attributes["batch_dims"]]
-    return tf.raw_ops.ResourceGather(resource=table, indices=_clamp(indices, rows - 1), **attributes)
+    return tf.raw_ops.ResourceGather(
+        resource=table, indices=_clamp(indices, rows - 1), **attributes
+    )
 
 
 def _segment_sum(data: Any, ids: Any, count: Any) -> Any:
@@ -83,13 +85,19 @@ STAND_INS: dict[str, Callable[..., Any]] = {
 
 @functools.cache
 def _define(
-    scope: int, op: str, types: tuple[Any, ...], attributes: tuple[Any, ...], outputs: tuple[str, ...]
+    scope: int,
+    op: str,
+    types: tuple[Any, ...],
+    attributes: tuple[Any, ...],
+    outputs: tuple[str, ...],
 ) -> str:
     """`scope` tells one eager context from the next."""
     stand_in = functools.partial(STAND_INS[op], **dict(attributes))
     specs = [tf.TensorSpec(None, dtype) for dtype in types]
     with tf.device(None):
-        traced = tf.function(lambda *xs: stand_in(*xs), autograph=False).get_concrete_function(*specs)
+        traced = tf.function(lambda *xs: stand_in(*xs), autograph=False).get_concrete_function(
+            *specs
+        )
     definition = traced.inference_fn.definition
     definition.signature.name = f"{op}_as_under_xla_{ops.uid()}"
     # Other nodes refer to the op's outputs by name.

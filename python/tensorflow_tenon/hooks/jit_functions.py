@@ -37,7 +37,9 @@ class _Twins:
         while unvisited:
             function = unvisited.pop()
             if self._functions.setdefault(function.name.decode(), function) is function:
-                unvisited += [f for f in function.children if f.name.decode() not in self._functions]
+                unvisited += [
+                    f for f in function.children if f.name.decode() not in self._functions
+                ]
         self._twins: dict[tuple[str, bool], Any] = {}
 
     def any_asks_for_xla(self) -> bool:
@@ -58,7 +60,9 @@ class _Twins:
             is_compiled = True
         definition, children = function.definition, []
         for node in definition.node_def:
-            for callee in _xla_meaning.callees(node) if is_compiled or _may_be_tenon(node.device) else ():
+            for callee in (
+                _xla_meaning.callees(node) if is_compiled or _may_be_tenon(node.device) else ()
+            ):
                 if twin := self.of(callee.name, is_compiled):
                     callee.name = twin.name
                     node.attr.pop(_MUST_COMPILE, None)
