@@ -42,9 +42,11 @@ constexpr struct {
     {Registry::PRE_PLACEMENT, kLast, HideConflicts, "TenonHideConflicts"},
     // The placer runs here.
     {Registry::POST_PLACEMENT, kFirst, RestoreHiddenDevices, "TenonRestoreHiddenDevices"},
+    {Registry::POST_PLACEMENT, kLast - 1, HideMasks, "TenonHideMasks"},
     {Registry::POST_PLACEMENT, kLast, ShowHostOpsAsCpu, "TenonShowHostOpsAsCpu"},
     // Grappler.
     {Registry::POST_REWRITE_FOR_EXEC, kFirst, ResolveAliases, "TenonResolveAliases"},
+    {Registry::POST_REWRITE_FOR_EXEC, kFirst + 1, RestoreMasks, "TenonRestoreMasks"},
     {Registry::POST_REWRITE_FOR_EXEC, kLast - 1, RestoreSums, "TenonRestoreSums"},
     {Registry::POST_REWRITE_FOR_EXEC, kLast, JoinPartitions, "TenonJoinPartitions"},
     {Registry::POST_REWRITE_FOR_EXEC, kLast + 1, ReturnShapesAsTensors, "TenonShapeTypes"},

@@ -16,8 +16,8 @@ Plan MakePlan(const Function& function, int start, const std::vector<TensorPtr>&
   Values& values = lowering.values;
 
   std::vector<bool> is_live = FindLiveValues(values);
-  FoldSumsIntoMatmuls(values, is_live);
   FuseAttention(values, is_live);
+  FoldSumsIntoMatmuls(values, is_live);
   FoldEpilogues(values, is_live);
   ForwardHomes(values, is_live);
   JoinSiblingMatmuls(values, is_live);
