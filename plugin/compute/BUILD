@@ -30,6 +30,7 @@ cc_library(
         "axis.h",
         "dtype.h",
         "epilogue.h",
+        "lookahead.h",
         "window.h",
     ],
 )

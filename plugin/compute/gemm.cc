@@ -103,7 +103,8 @@ class RowsOfA {
     // A copy pays if several panels will read it, and A as it lies would evict itself from the
     // cache: it is transposed, or its rows are a multiple of 2 KiB apart and so share few sets.
     const int64_t uses = columns.end - columns.begin;
-    transposes_ = uses > 1 && a_.rows.step() == 1 && a_.columns.step() > 2 * kPackedRows &&
+    transposes_ = uses > (a_.columns.is_one_run() ? 2 : 1) && a_.rows.step() == 1 &&
+                  a_.columns.step() > 2 * kPackedRows &&
                   std::is_sorted(offsets_, offsets_ + height_, std::less_equal<>());
     const bool crowds =
         uses > 7 && height_ > 64 && a_.columns.is_contiguous() && a_.rows.step() % 512 == 0;
@@ -135,12 +136,23 @@ class RowsOfA {
     return strip;
   }
 
+  // Has the strip fetch a slice of a transposed A meanwhile, from this row on.
+  void FetchNext(int64_t row, int64_t slice, Strip& strip) {
+    if (!a_.columns.is_one_run() || !a_.rows.is_contiguous()) return;
+    const int64_t step = a_.columns.step();
+    lookahead_.Clear();
+    lookahead_.Add(a_.data + row + slice * panels_.depth * step, panels_.Rows(slice), step,
+                   height_);
+    strip.lookahead = &lookahead_;
+  }
+
  private:
   const Matrix& a_;
   const Panels& panels_;
   const int64_t height_;
   bool transposes_;
   Scratch copy_ = NoScratch();
+  Lookahead lookahead_;
   int64_t offsets_[kMaxBlockRows], copy_offsets_[kMaxBlockRows];
   Strip::Run runs_[kMaxDepth];
 };
@@ -157,6 +169,11 @@ void MultiplyBlock(const Workers& workers, const Product& p, const Panels& panel
   for (int64_t slice = slices.begin; slice < slices.end; ++slice) {
     const bool is_last = slice + 1 == slices.end;
     Strip strip = a.Slice(slice);
+    // A thread's next task is as a rule the block below, or else the next part of the depth.
+    const bool goes_down = is_last && rows.end < p.a.rows.size();
+    const int64_t next_slice = goes_down || slice + 1 == panels.slices ? slices.begin : slice + 1;
+    if (goes_down || next_slice > slice)
+      a.FetchNext(goes_down ? rows.end : is_last ? 0 : rows.begin, next_slice, strip);
     strip.c_rows = c_rows;
     strip.accumulate = p.accumulate || slice > slices.begin;
     for (int64_t panel = columns.begin; panel < columns.end; ++panel) {
@@ -179,12 +196,13 @@ void MultiplyBlock(const Workers& workers, const Product& p, const Panels& panel
       // After a block's last panel, this thread's next task most likely starts with the following.
       std::tie(strip.next_b, strip.next_b_step) =
           panel + 1 < columns.end ? locate(panel + 1, slice)
-          : !is_last              ? locate(columns.begin, slice + 1)
+          : next_slice > slice    ? locate(columns.begin, next_slice)
                                   : locate((panel + 1) % panels.count, slices.begin);
       if (strip.b_type != p.packed_type)
         strip.next_b_step *= 2;  // As if it were contiguous floats.
       strip.c = p.c + column;
       strip.epilogue = is_last ? p.epilogue.At(column, column) : Epilogue();
+      strip.fetches_a = panel == columns.begin && strip.a == p.a.data;
       panels.tiles.multiply(strip);
     }
   }

@@ -55,6 +55,7 @@ HWY_INLINE V LoadB(const float* row, int64_t v) {
 struct Ahead {
   const char* address;
   int64_t step;
+  const int64_t* a_rows = nullptr;  // If not null, eight rows of A to fetch as well.
 };
 
 // `last` accesses the panel's last vector, which alone may be partial. Unless kAStep is 0, the tile
@@ -103,6 +104,10 @@ HWY_NOINLINE void Tile(const Strip& strip, int64_t first_row, Ahead ahead, Acces
 #pragma clang loop unroll(disable)
       while (b != end) {
         __builtin_prefetch(ahead.address += ahead.step, 0, 2);
+        if (kAStep <= 1 && ahead.a_rows) {
+          __builtin_prefetch(strip.a + at + ahead.a_rows[at >> 1 & 6], 0, 2);
+          __builtin_prefetch(strip.a + at + ahead.a_rows[(at >> 1 & 6) + 1], 0, 2);
+        }
 #pragma unroll
         for (int i = 0; i < 4; ++i) {
           TENON_UPDATE(hn::MulAdd(Splat(a[r][at]), hn::LoadU(D(), b + v * lanes), sum))
@@ -113,6 +118,14 @@ HWY_NOINLINE void Tile(const Strip& strip, int64_t first_row, Ahead ahead, Acces
         }
       }
       continue;
+    }
+    if (kVectors > 1 && ahead.a_rows) {
+#pragma clang loop unroll(disable)
+      for (; b != end; ++at, b += b_step) {
+        __builtin_prefetch(ahead.address += ahead.step, 0, 2);
+        __builtin_prefetch(strip.a + at + ahead.a_rows[at & 7], 0, 2);
+        TENON_UPDATE(hn::MulAdd(Splat(a[r][at]), LoadB<T>(b, v), sum))
+      }
     }
 #pragma clang loop unroll(disable)
     for (; b != end; at += a_step, b += b_step) {
@@ -193,15 +206,24 @@ void Tiles(const Strip& strip, Access last, std::integer_sequence<int, kIndex...
   const UnrolledTile* const unrolled = height >= 5 ? Unrolled<kVectors>(strip) : nullptr;
   for (int64_t tile = 0, row = 0; tile < tiles; ++tile) {
     const int64_t rows = height + (tile < taller);
-    PrefetchResult<kVectors>(strip, row, row + rows);
+    if (strip.fetches_c) PrefetchResult<kVectors>(strip, row, row + rows);
     Ahead ahead{reinterpret_cast<const char*>(strip.b), 0};
     if (strip.next_b && strip.next_b_step == kVectors * Lanes()) {
       ahead = {next + tile * strip.depth * share, share};
     } else if (strip.next_b && tile % interval == 0 && tile / interval < lines) {
       ahead = {next + tile / interval * 64, strip.next_b_step * 4};
     }
-    if (unrolled && ahead.step <= 16) {  // It fetches one line in four steps.
-      unrolled[rows - 5](strip, row, {ahead.address, 4 * ahead.step}, Whole());
+    if (strip.fetches_a && strip.a_step == 1 && strip.rows >= 16 && row + rows < strip.rows)
+      ahead.a_rows = strip.a_rows + std::min(row + rows, strip.rows - 8);
+    // An unrolled tile fetches one line in four steps.
+    const bool is_unrolled = unrolled && ahead.step <= 16;
+    if (is_unrolled) ahead.step *= 4;
+    if (kVectors > 1 && !ahead.step && strip.lookahead && !strip.lookahead->is_empty()) {
+      const Lookahead::Column column = strip.lookahead->Take(strip.depth / (is_unrolled ? 4 : 1));
+      ahead = {column.address - column.step, column.step, ahead.a_rows};
+    }
+    if (is_unrolled) {
+      unrolled[rows - 5](strip, row, ahead, Whole());
     } else {
       kTiles[rows - 1](strip, row, ahead, last);
     }

@@ -8,6 +8,7 @@
 #include "plugin/compute/axis.h"
 #include "plugin/compute/dtype.h"
 #include "plugin/compute/epilogue.h"
+#include "plugin/compute/lookahead.h"
 
 namespace tenon {
 
@@ -43,6 +44,8 @@ struct Strip {
   Epilogue epilogue;
   // With 16 bits, B is packed and has whole vectors of columns. Its steps still count floats.
   DType b_type = DType::kFloat32;
+  bool fetches_a = false, fetches_c = true;  // Whether each is yet to come into the cache.
+  Lookahead* lookahead = nullptr;            // What else to fetch, when there is time.
 };
 
 struct GemmTiles {

@@ -18,6 +18,8 @@ constexpr int64_t kTallBlock = 144, kShortBlock = 48;
 constexpr int64_t kFewKeys = 160;
 // No more queries than this repay packing the keys.
 constexpr int64_t kFewQueries = 8;
+// With longer sequences the wait for memory hardly counts, and the cache has no room to spare.
+constexpr int64_t kMostRowsAhead = 256;
 
 std::vector<int> Sources(const Problem& problem) {
   std::vector<int> sources;
@@ -91,6 +93,31 @@ class Attention::Task {
     }
   }
 
+  // Has the matmuls fetch the arrays of the member that is to come after the one they work on.
+  void FetchMeanwhile(int64_t batch) {
+    lookahead_.Clear();
+    if (batch == problem_.batches || problem_.queries <= kFewQueries ||
+        std::max(problem_.queries, problem_.keys) > kMostRowsAhead) {
+      return;
+    }
+    const auto add = [&](const Matrix& array) {
+      if (array.columns.is_contiguous() && array.rows.is_one_run())
+        lookahead_.Add(array.data, array.rows.size(), array.rows.step(), array.columns.size());
+    };
+    for (const Matmul& matmul : attention_.dots_) {
+      add(problem_.ops[matmul.index].second.ByKey(inputs_, batch, problem_.keys));
+      add(problem_.ops[matmul.index].first.ByQuery(inputs_, batch));
+    }
+    for (const Output& output : problem_.outputs) {
+      if (output.kind == Output::kSumOverKeys) {
+        if (!attention_.sums_queries_) add(output.factor.ByKey(inputs_, batch, problem_.keys));
+        add(output.result.ByQuery(results_, batch));
+      }
+      if (output.kind == Output::kSumOverQueries)
+        add(output.result.ByKey(results_, batch, problem_.keys));
+    }
+  }
+
   void StoreSums(int64_t batch, const float* sums) const {
     for (const Matmul& matmul : attention_.outputs_) {
       const Output& output = problem_.outputs[matmul.index];
@@ -157,7 +184,7 @@ class Attention::Task {
     dot.first.queries.Offsets(block.queries.begin, block.queries.end, offsets_);
     if (!MultipliesInPlace(dot)) {
       return keys.Multiply({queries, offsets_, dot.first.features.step()}, height, {0, features},
-                           block.keys, {scores, score_rows_}, {false, true});
+                           block.keys, {scores, score_rows_}, {false, true, &lookahead_});
     }
     const int64_t step = dot.second.key_step;
     DotRows({queries, offsets_, height,
@@ -172,11 +199,12 @@ class Attention::Task {
     if (array.features.is_contiguous()) {
       array.queries.Offsets(block.queries.begin, block.queries.end, offsets_);
       return factor.Multiply({source, score_rows_}, height, block.keys, {0, features},
-                             {array.At(results_, block.batch), offsets_}, {false, false});
+                             {array.At(results_, block.batch), offsets_},
+                             {false, false, &lookahead_});
     }
     float* const sums = memory_ + matmul.sums;
     factor.Multiply({source, score_rows_}, height, block.keys, {0, features},
-                    {sums, matmul.sum_rows.data()}, {false, true});
+                    {sums, matmul.sum_rows.data()}, {false, true, &lookahead_});
     StoreRows(sums, Panels::Floats(1, features), block.queries.begin, height,
               array.ByQuery(results_, block.batch));
   }
@@ -187,7 +215,8 @@ class Attention::Task {
     Panels(factor, block.queries, features, memory_ + matmul.panels, false)
         .Multiply({source, attention_.key_numbers_.data(), block.pitch}, block.keys.size(),
                   block.queries, features,
-                  {sums + matmul.sums, matmul.sum_rows.data() + block.keys.begin}, {true, true});
+                  {sums + matmul.sums, matmul.sum_rows.data() + block.keys.begin},
+                  {true, true, &lookahead_});
   }
 
   void StoreWhole(const Array& array, const float* source, const Block& block) const {
@@ -207,6 +236,7 @@ class Attention::Task {
   void* const* const results_;
   float* const memory_;
   Panels panels_[kMostMatmuls];  // The dots', and then the outputs'.
+  Lookahead lookahead_;
   int64_t score_rows_[kTallBlock], offsets_[kTallBlock];
 };
 
@@ -266,6 +296,7 @@ void Attention::Run(const Workers& workers, const void* const* inputs, void* con
     Task task(*this, workers.Serial(), inputs, results, memory.get());
     for (int64_t i = begin; i < end && memory; ++i) {
       float* const sums = shares_sums ? &shared[i * sums_floats_] : memory.get() + task_floats_;
+      if (parts == 1) task.FetchMeanwhile(i + 1);
       task.Run(i / parts, i % parts, parts, ranges, sums);
       if (!shares_sums) task.StoreSums(i / parts, sums);
     }

@@ -31,6 +31,8 @@ void Panels::Multiply(Rows<const float> a, int64_t height, Range depth, Range co
     Strip strip{height, a.data, a.rows, &run, 1, a.step};
     strip.depth = run.length;
     strip.c_rows = c.rows;
+    strip.fetches_c = !options.is_padded;
+    strip.lookahead = options.lookahead;
     strip.accumulate = options.accumulate || first > 0;
     for (int64_t column = columns.begin; column < columns.end; column += width) {
       strip.b_step =

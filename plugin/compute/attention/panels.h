@@ -33,9 +33,10 @@ class Panels {
   Panels(const Matrix& b, Range rows, Range columns, float* memory, bool is_used_once);
 
   // C = A B[depth, columns], or with `accumulate` C += that. A's and C's first columns are those of
-  // the ranges. If C `is_padded`, its rows may be written up to a whole vector.
+  // the ranges. If C `is_padded`, it is scratch, and its rows may be written up to a whole vector.
   struct Options {
     bool accumulate, is_padded;
+    Lookahead* lookahead;
   };
   void Multiply(Rows<const float> a, int64_t height, Range depth, Range columns, Rows<float> c,
                 Options options) const;
