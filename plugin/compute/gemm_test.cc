@@ -64,7 +64,7 @@ TEST_CASE("products with one column") {
 TEST_CASE("a few rows times a transposed matrix") {
   OnEveryIsa([](const Workers& workers, Random& random) {
     for (int rows = 1; rows <= kMostDotRows; ++rows) {
-      CheckProduct(workers, random, rows, random.Between(70, 150), random.Between(2, 60),
+      CheckProduct(workers, random, rows, random.Between(256, 300), random.Between(2, 60),
                    16 | 2 | rows % 2 * 8);
     }
   });

@@ -145,6 +145,16 @@ def softmax(rng):
         )
 
 
+def losses_and_ranks(rng):
+    for columns in 2, 7, 16, 65, 3000:
+        x, labels = 3 * _normal(rng, 5, columns), rng.integers(0, columns, 5)
+        yield "SparseSoftmaxCrossEntropyWithLogits", {"features": x, "labels": labels}
+        shares = rng.dirichlet(np.ones(columns), 5).astype(np.float32)
+        yield "SoftmaxCrossEntropyWithLogits", {"features": x, "labels": shares}
+        yield "ArgMax", {"input": np.round(x), "dimension": -1}
+        yield "TopKV2", {"input": x, "k": int(rng.integers(1, min(columns, 50) + 1))}
+
+
 def rearrangements(rng):
     for _ in range(40):
         rank = rng.integers(2, 6)
@@ -280,6 +290,7 @@ FAMILIES = {
         depthwise,
         pools,
         softmax,
+        losses_and_ranks,
         rearrangements,
         strided_slices,
         segment_sums,

@@ -22,6 +22,13 @@ def map_floats(function, arguments):
     return {name: apply(value) for name, value in arguments.items()}
 
 
+def _as_one(result):
+    """Joins several outputs into one array, of the first one's type."""
+    if not isinstance(result, tuple | list):
+        return np.array(result)
+    return np.concatenate([np.ravel(x) for x in result]).astype(np.array(result[0]).dtype)
+
+
 def run(cases):
     import tensorflow as tf
 
@@ -39,7 +46,7 @@ def run(cases):
         with tensorflow_tenon.trace() as trace:
             try:
                 ordered = [tensors.pop(i) for i in range(len(tensors)) if i in tensors]
-                value = np.array(getattr(tf.raw_ops, op).__wrapped__(*ordered, **tensors))
+                value = _as_one(getattr(tf.raw_ops, op).__wrapped__(*ordered, **tensors))
             except (tf.errors.OpError, ValueError) as error:
                 value = type(error).__name__
         for tensor, array in held:

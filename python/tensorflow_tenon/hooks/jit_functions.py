@@ -10,6 +10,7 @@ from typing import Any
 
 from tensorflow.python.eager.polymorphic_function import atomic_function
 from tensorflow.python.framework import ops
+from tensorflow.python.util import compat
 
 from tensorflow_tenon import _core
 from tensorflow_tenon.hooks import _xla_meaning
@@ -36,9 +37,9 @@ class _Twins:
         unvisited = [root]
         while unvisited:
             function = unvisited.pop()
-            if self._functions.setdefault(function.name.decode(), function) is function:
+            if self._functions.setdefault(compat.as_str(function.name), function) is function:
                 unvisited += [
-                    f for f in function.children if f.name.decode() not in self._functions
+                    f for f in function.children if compat.as_str(f.name) not in self._functions
                 ]
         self._twins: dict[tuple[str, bool], Any] = {}
 
@@ -89,7 +90,7 @@ def _twin(function: Any) -> Any:
     twins, context = _Twins(function), function._bound_context
     if not twins.any_asks_for_xla() or not context.list_logical_devices(_core.DEVICE_TYPE):
         return None
-    return twins.of(function.name.decode())
+    return twins.of(compat.as_str(function.name))
 
 
 def install() -> None:
