@@ -38,8 +38,7 @@ absl::Status ReadConstant(const tf::NodeDef& definition, ir::Node& node) {
       proto->tensor_content().empty() &&
       proto->float_val_size() + proto->int_val_size() + proto->bool_val_size() <= 1;
   std::optional<tf::TensorProto> scalar;
-  if (is_uniform && shape.num_elements() >= kManyElements &&
-      IsReasonable({shape.num_elements()}))
+  if (is_uniform && shape.num_elements() >= kManyElements && IsReasonable({shape.num_elements()}))
     scalar.emplace(*proto).clear_tensor_shape();
   tf::Tensor tensor;
   if (!tensor.FromProto(scalar ? *scalar : *proto) ||

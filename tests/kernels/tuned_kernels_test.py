@@ -75,7 +75,11 @@ class TunedKernelsTest(parameterized.TestCase):
     def test_every_tuned_op_has_cases(self):
         tuned = _tenon().submit(kernel_runs.tuned_ops)
         covered = {op for family in kernel_cases.FAMILIES for op, _ in _cases(family)}
-        covered |= {"AssignAddVariableOp", "AssignSubVariableOp", "RandomUniform"}  # In tests/graph.
+        covered |= {
+            "AssignAddVariableOp",
+            "AssignSubVariableOp",
+            "RandomUniform",
+        }  # In tests/graph.
         self.assertCountEqual([op for op in tuned.result() if not op.startswith("_")], covered)
 
     @parameterized.parameters(list(kernel_cases.FAMILIES))
