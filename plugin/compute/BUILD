@@ -105,6 +105,10 @@ simd_library(name = "pool")
 
 simd_library(name = "rearrange")
 
+simd_library(name = "resize")
+
+simd_library(name = "warp")
+
 simd_library(name = "row_sums")
 
 simd_library(name = "softmax")
@@ -170,8 +174,10 @@ cc_test(
         ":philox",
         ":pool",
         ":rearrange",
+        ":resize",
         ":softmax",
         ":tile_functions",
+        ":warp",
         ":winograd",
         "//plugin/compute/attention",
         "@toolchain//:doctest",

@@ -9,8 +9,8 @@
 namespace tenon {
 namespace {
 
-// Images are padded in groups of about this many output pixels, which then sit in the cache.
-constexpr int64_t kGroupPixels = 512;
+// Images are padded in sets of about this many output pixels, which then sit in the cache.
+constexpr int64_t kSetPixels = 512;
 // As many as an image has.
 constexpr int64_t kFewChannels = 4;
 
@@ -18,72 +18,108 @@ constexpr int64_t kFewChannels = 4;
 class Patches {
  public:
   Patches(const Workers& workers, const Window& w, const float* input, int64_t images) {
-    int64_t height = w.y.input, width = w.x.input;
+    int64_t depth = w.z.input, height = w.y.input, width = w.x.input;
     if (w.is_padded()) {
-      height = w.y.span(), width = w.x.span();
-      padded_ = workers.Allocate(images * height * width * w.channels);
+      depth = w.z.span(), height = w.y.span(), width = w.x.span();
+      padded_ = workers.Allocate(images * depth * height * width * w.channels);
       if (padded_) Pad(workers, w, input, images);
       input = padded_.get();
     } else {
       // Negative padding skips inputs.
-      input -= (w.y.before * width + w.x.before) * w.channels;
+      input -= ((w.z.before * height + w.y.before) * width + w.x.before) * w.channels;
     }
-    const int64_t row = width * w.channels;
-    matrix = {
-        input,
-        {{images, height * row},
-         {w.y.output, w.y.stride * row},
-         {w.x.output, w.x.stride * w.channels}},
-        {{w.y.taps, w.y.dilation * row}, {w.x.taps, w.x.dilation * w.channels}, {w.channels, 1}}};
+    const int64_t row = width * w.channels, plane = height * row;
+    first_ = {input,
+              {{images, depth * plane},
+               {w.z.output, w.z.stride * plane},
+               {w.y.output, w.y.stride * row},
+               {w.x.output, w.x.stride * w.channels}},
+              {{w.z.taps, w.z.dilation * plane},
+               {w.y.taps, w.y.dilation * row},
+               {w.x.taps, w.x.dilation * w.channels},
+               {w.channels / w.groups, 1}}};
+    group_step_ = w.channels / w.groups;
   }
 
-  Matrix matrix;  // With null data if memory ran out.
+  // False if memory ran out.
+  explicit operator bool() const { return first_.data; }
+
+  Matrix OfGroup(int64_t group) const {
+    return {first_.data + group * group_step_, first_.rows, first_.columns};
+  }
 
  private:
   void Pad(const Workers& workers, const Window& w, const float* input, int64_t images) {
-    const int64_t height = w.y.span(), width = w.x.span(), c = w.channels;
+    const int64_t depth = w.z.span(), height = w.y.span(), width = w.x.span(), c = w.channels;
     const int64_t left = std::clamp<int64_t>(w.x.before, 0, width);
     const int64_t right = std::clamp(w.x.before + w.x.input, left, width);
-    workers.ParallelRanges(images * height, 2 * width * c, [&](int64_t begin, int64_t end) {
+    workers.ParallelRanges(images * depth * height, 2 * width * c, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
         float* to = &padded_[i * width * c];
-        const int64_t y = i % height - w.y.before;
-        if (y < 0 || y >= w.y.input || left == right) {
+        const int64_t plane = i / height, y = i % height - w.y.before;
+        const int64_t z = plane % depth - w.z.before;
+        if (z < 0 || z >= w.z.input || y < 0 || y >= w.y.input || left == right) {
           std::fill_n(to, width * c, 0.f);
           continue;
         }
-        const int64_t pixel = (i / height * w.y.input + y) * w.x.input + left - w.x.before;
+        const int64_t row = (plane / depth * w.z.input + z) * w.y.input + y;
         std::fill_n(to, left * c, 0.f);
-        std::copy_n(input + pixel * c, (right - left) * c, to + left * c);
+        std::copy_n(input + (row * w.x.input + left - w.x.before) * c, (right - left) * c,
+                    to + left * c);
         std::fill(to + right * c, to + width * c, 0.f);
       }
     });
   }
 
   Scratch padded_ = NoScratch();
+  Matrix first_;
+  int64_t group_step_;
 };
 
-// How many images to pad at once: a few on each thread, or all of them on all threads together.
-int64_t GroupSize(const Workers& workers, const Window& w) {
-  const int64_t size = CeilDiv(kGroupPixels, w.output_pixels());
-  return w.is_padded() && w.batch >= 4 * size * workers.threads() ? size : w.batch;
+// The first group's share of a filter or a gradient, and how far it is to the next one's.
+struct Shares {
+  Matrix OfGroup(int64_t group) const { return {first.data + group * step, first.rows, first.columns}; }
+
+  Matrix first;
+  int64_t step;
+};
+
+// Calls `body(workers, group)` for each group: on one thread each, if they are enough for all.
+template <typename Body>
+void ForEachGroup(const Workers& workers, const Window& w, const Body& body) {
+  if (w.groups < 2 * workers.threads()) {
+    for (int64_t group = 0; group < w.groups; ++group) body(workers, group);
+    return;
+  }
+  workers.ParallelFor(w.groups, [&](int64_t group) { body(workers.Serial(), group); });
 }
 
-void ConvolveInto(const Workers& workers, const Window& w, const float* input, const Matrix& filter,
+// How many images to pad at once: a few on each thread, or all of them on all threads together.
+int64_t ImagesAtOnce(const Workers& workers, const Window& w) {
+  const int64_t size = CeilDiv(kSetPixels, w.output_pixels());
+  // The groups of a convolution share each cache line of the images.
+  const bool gains = w.is_padded() || w.groups > 1;
+  return gains && w.batch >= 4 * size * workers.threads() ? size : w.batch;
+}
+
+void ConvolveInto(const Workers& workers, const Window& w, const float* input, const Shares& filters,
                   const float* packed, const Epilogue& epilogue, const Destination& out) {
-  const int64_t group = GroupSize(workers, w);
+  const int64_t set = ImagesAtOnce(workers, w), columns = filters.first.columns.size();
   Scratch own_packed = NoScratch();
-  if (!packed && group < w.batch) {
-    own_packed = Pack(workers, filter);
+  if (!packed && set < w.batch && w.groups == 1) {
+    own_packed = Pack(workers, filters.first);
     if (!(packed = own_packed.get())) return;
   }
-  const Workers inner = group < w.batch ? workers.Serial() : workers;
-  workers.ParallelFor(CeilDiv(w.batch, group), [&](int64_t task) {
-    const int64_t first = task * group, images = std::min(group, w.batch - first);
+  const Workers inner = set < w.batch ? workers.Serial() : workers;
+  workers.ParallelFor(CeilDiv(w.batch, set), [&](int64_t task) {
+    const int64_t first = task * set, images = std::min(set, w.batch - first);
     const Patches patches(inner, w, input + first * w.input_pixels() * w.channels, images);
-    if (!patches.matrix.data) return;
-    Multiply(inner, {patches.matrix, filter, out.data + first * out.image, out.Pixels(w, images),
-                     packed, false, epilogue.At(first * out.image, 0)});
+    if (!patches) return;
+    ForEachGroup(inner, w, [&](const Workers& own, int64_t group) {
+      const int64_t offset = first * out.image + group * columns;
+      Multiply(own, {patches.OfGroup(group), filters.OfGroup(group), out.data + offset,
+                     out.Pixels(w, images), packed, false, epilogue.At(offset, group * columns)});
+    });
   });
 }
 
@@ -108,7 +144,7 @@ void AddPatches(const Window& w, const float* patches, int64_t y, float* image) 
 // whole patches does not, and those are then added to the pixels that they cover.
 void InputGradientByPatches(const Workers& workers, const Window& w, const float* filter,
                             const float* output_gradient, int64_t features, float* input_gradient) {
-  const int64_t c = w.channels, patch = w.taps() * c, band = CeilDiv(kGroupPixels / 2, w.x.output);
+  const int64_t c = w.channels, patch = w.taps() * c, band = CeilDiv(kSetPixels / 2, w.x.output);
   const Matrix transposed = FilterMatrix(w, filter, features).Transposed();
   const Scratch packed = Pack(workers, transposed);
   if (!packed) return;
@@ -134,35 +170,39 @@ void InputGradientByPatches(const Workers& workers, const Window& w, const float
 
 void Convolve(const Workers& workers, const Window& w, const float* input, const Matrix& filter,
               const float* packed_filter, const Epilogue& epilogue, float* output) {
-  const int64_t features = filter.columns.size();
-  ConvolveInto(workers, w, input, filter, packed_filter, epilogue,
-               Destination::Dense(w, features, output));
+  const int64_t features = filter.columns.size(), share = features / w.groups;
+  ConvolveInto(workers, w, input, {{filter.data, filter.rows, Axis(share, filter.columns.step())}, share},
+               packed_filter, epilogue, Destination::Dense(w, features, output));
 }
 
 void ConvolutionInputGradient(const Workers& workers, const Window& w, const float* filter,
                               const float* output_gradient, int64_t features,
                               float* input_gradient) {
-  if (w.channels <= kFewChannels && w.taps() > 1 && features >= 16 && w.batch >= workers.threads())
+  if (w.channels <= kFewChannels && w.taps() > 1 && features >= 16 && w.batch >= workers.threads() &&
+      w.is_flat() && w.groups == 1) {
     return InputGradientByPatches(workers, w, filter, output_gradient, features, input_gradient);
-  const int64_t tap = w.channels * features;
-  ForEachPhase(
-      workers, w, input_gradient, [&](const Phase& y, const Phase& x, const Destination& out) {
-        const Matrix flipped{filter + (y.last_tap * w.x.taps + x.last_tap) * tap,
-                             {{y.extent.taps, -y.tap_step * w.x.taps * tap},
-                              {x.extent.taps, -x.tap_step * tap},
-                              {features, 1}},
-                             Axis(w.channels, features)};
-        const Window phase{w.batch, y.extent, x.extent, features};
-        const auto winograd = Winograd::IfFaster(phase, w.channels, Winograd::Use::kGradient);
-        if (!winograd || w.y.stride * w.x.stride > 1)
-          return ConvolveInto(workers, phase, output_gradient, flipped, nullptr, {}, out);
-        const Scratch prepared = winograd->Prepare(workers, flipped);
-        if (prepared &&
-            !winograd->Convolve(workers, output_gradient, flipped, prepared.get(), {}, out.data)) {
-          ConvolveInto(workers, phase, output_gradient, flipped,
-                       winograd->DirectPanels(prepared.get()), {}, out);
-        }
-      });
+  }
+  const int64_t channels = w.channels / w.groups, share = features / w.groups;
+  const int64_t tap = channels * features, row = w.x.taps * tap, plane = w.y.taps * row;
+  ForEachPhase(workers, w, input_gradient, [&](const Phases& phases, const Destination& out) {
+    const auto& [z, y, x] = phases;
+    const Matrix flipped{filter + z.last_tap * plane + y.last_tap * row + x.last_tap * tap,
+                         {{z.extent.taps, -z.tap_step * plane},
+                          {y.extent.taps, -y.tap_step * row},
+                          {x.extent.taps, -x.tap_step * tap},
+                          {share, 1}},
+                         Axis(channels, features)};
+    const Window phase{w.batch, y.extent, x.extent, features, z.extent, w.groups};
+    const auto winograd = Winograd::IfFaster(phase, w.channels, Winograd::Use::kGradient);
+    if (!winograd || !w.is_flat() || w.y.stride * w.x.stride > 1)
+      return ConvolveInto(workers, phase, output_gradient, {flipped, share}, nullptr, {}, out);
+    const Scratch prepared = winograd->Prepare(workers, flipped);
+    if (prepared &&
+        !winograd->Convolve(workers, output_gradient, flipped, prepared.get(), {}, out.data)) {
+      ConvolveInto(workers, phase, output_gradient, {flipped, share},
+                   winograd->DirectPanels(prepared.get()), {}, out);
+    }
+  });
 }
 
 void ConvolutionFilterGradient(const Workers& workers, const Window& w, const float* input,
@@ -171,21 +211,25 @@ void ConvolutionFilterGradient(const Workers& workers, const Window& w, const fl
   const auto winograd = Winograd::IfFaster(w, features, Winograd::Use::kGradient);
   if (winograd && winograd->FilterGradient(workers, input, output_gradient, filter_gradient))
     return;
-  const int64_t rows = w.taps() * w.channels, pixels = w.output_pixels();
+  const int64_t rows = w.taps() * w.channels / w.groups, pixels = w.output_pixels();
+  const int64_t share = features / w.groups;
   // Each part has a gradient of its own to add up, which must cost little beside its products.
-  const int64_t group = rows * features <= 64 << 10 ? GroupSize(workers, w) : w.batch;
-  const int64_t groups = CeilDiv(w.batch, group), parts = std::min(groups, workers.most_tasks());
-  const Workers inner = groups > 1 ? workers.Serial() : workers;
+  const int64_t set = rows * features <= 64 << 10 ? ImagesAtOnce(workers, w) : w.batch;
+  const int64_t sets = CeilDiv(w.batch, set), parts = std::min(sets, workers.most_tasks());
+  const Workers inner = sets > 1 ? workers.Serial() : workers;
   SumOfParts(workers, parts, rows * features, filter_gradient, [&](int64_t part, float* sum) {
-    const int64_t begin = groups * part / parts, end = groups * (part + 1) / parts;
+    const int64_t begin = sets * part / parts, end = sets * (part + 1) / parts;
     for (int64_t i = begin; i < end; ++i) {
-      const int64_t first = i * group, images = std::min(group, w.batch - first);
+      const int64_t first = i * set, images = std::min(set, w.batch - first);
       const Patches patches(inner, w, input + first * w.input_pixels() * w.channels, images);
-      if (!patches.matrix.data) return;
-      const Matrix gradient =
-          Matrix::RowMajor(output_gradient + first * pixels * features, images * pixels, features);
-      Multiply(inner, {patches.matrix.Transposed(), gradient, sum, Axis(rows, features), nullptr,
-                       /*accumulate=*/i > begin});
+      if (!patches) return;
+      const Shares gradients{{output_gradient + first * pixels * features,
+                               Axis(images * pixels, features), Axis(share, 1)},
+                              share};
+      ForEachGroup(inner, w, [&](const Workers& own, int64_t group) {
+        Multiply(own, {patches.OfGroup(group).Transposed(), gradients.OfGroup(group),
+                       sum + group * share, Axis(rows, features), nullptr, /*accumulate=*/i > begin});
+      });
     }
   });
 }

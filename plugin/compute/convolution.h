@@ -1,5 +1,5 @@
 // Convolution and its gradients, as matrix products that read the images where they lie.
-// Filters are [height, width, input channels, `features`].
+// Filters are [depth, height, width, a group's input channels, `features`].
 
 #ifndef TENON_PLUGIN_COMPUTE_CONVOLUTION_H_
 #define TENON_PLUGIN_COMPUTE_CONVOLUTION_H_
@@ -15,10 +15,11 @@ namespace tenon {
 
 // The filter as the right side of the product.
 inline Matrix FilterMatrix(const Window& window, const float* filter, int64_t features) {
-  return Matrix::RowMajor(filter, window.taps() * window.channels, features);
+  return Matrix::RowMajor(filter, window.taps() * window.channels / window.groups, features);
 }
 
-// Directly; winograd.h has the other way. `packed_filter` is null, or what Pack made of `filter`.
+// Directly; winograd.h has the other way. `packed_filter` is null or, for one group, what Pack
+// made of `filter`.
 void Convolve(const Workers& workers, const Window& window, const float* input,
               const Matrix& filter, const float* packed_filter, const Epilogue& epilogue,
               float* output);

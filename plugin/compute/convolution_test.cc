@@ -34,11 +34,15 @@ template <typename Visit>
 void ForEachTap(const Window& w, const Visit& visit) {
   for (int64_t out = 0; out < w.batch * w.output_pixels(); ++out) {
     for (int64_t tap = 0; tap < w.taps(); ++tap) {
-      const int64_t y =
-          out / w.x.output % w.y.output * w.y.stride + tap / w.x.taps * w.y.dilation - w.y.before;
-      const int64_t x = out % w.x.output * w.x.stride + tap % w.x.taps * w.x.dilation - w.x.before;
-      if (y < 0 || y >= w.y.input || x < 0 || x >= w.x.input) continue;
-      visit(out, tap, (out / w.output_pixels() * w.y.input + y) * w.x.input + x);
+      int64_t in = 0, step = 1, outputs = out, taps = tap;
+      bool is_inside = true;
+      for (const Extent& e : {w.x, w.y, w.z}) {
+        const int64_t at = outputs % e.output * e.stride + taps % e.taps * e.dilation - e.before;
+        is_inside &= at >= 0 && at < e.input;
+        in += at * step;
+        step *= e.input, outputs /= e.output, taps /= e.taps;
+      }
+      if (is_inside) visit(out, tap, outputs * step + in);
     }
   }
 }
@@ -47,17 +51,18 @@ void ForEachTap(const Window& w, const Visit& visit) {
 struct Example {
   Example(Random& random, const Window& w, int64_t features, bool depthwise)
       : input(random.Floats(w.batch * w.input_pixels() * w.channels)),
-        filter(random.Floats(w.taps() * w.channels * (depthwise ? 1 : features))),
+        filter(random.Floats(w.taps() * w.channels * (depthwise ? 1 : features / w.groups))),
         upstream(random.Floats(w.batch * w.output_pixels() * features)),
         output(upstream.size()),
         input_gradient(input.size()),
         filter_gradient(filter.size()) {
     ForEachTap(w, [&](int64_t out, int64_t tap, int64_t in) {
+      const int64_t groups = depthwise ? w.channels : w.groups;
+      const int64_t channels = w.channels / groups, share = features / groups;
       for (int64_t c = 0; c < w.channels; ++c) {
-        for (int64_t f = depthwise ? c : 0; f < (depthwise ? c + 1 : features); ++f) {
+        for (int64_t f = c / channels * share; f < (c / channels + 1) * share; ++f) {
           const int64_t i = in * w.channels + c, o = out * features + f;
-          const int64_t k =
-              depthwise ? tap * w.channels + c : (tap * w.channels + c) * features + f;
+          const int64_t k = (tap * channels + c % channels) * features + f;
           output[o] += double{input[i]} * filter[k];
           input_gradient[i] += double{upstream[o]} * filter[k];
           filter_gradient[k] += double{input[i]} * upstream[o];
@@ -87,6 +92,19 @@ TEST_CASE("convolutions and their gradients, with strides and dilations") {
       CAPTURE(i);
       const Window w = RandomWindow(random, random.Between(1, 18), 3);
       const int64_t features = random.Between(1, 20);
+      CheckConvolution(workers, w, features, Example(random, w, features, false));
+    }
+  });
+}
+
+TEST_CASE("convolutions of volumes, and in groups") {
+  OnEveryIsa([](const Workers& workers, Random& random) {
+    for (int i = 0; i < 16; ++i) {
+      CAPTURE(i);
+      const int64_t groups = 1 + i / 2, features = groups * random.Between(1, 5);
+      Window w = RandomWindow(random, groups * random.Between(1, 4), 2);
+      w.groups = groups;
+      if (i % 2) w.z = RandomWindow(random, 1, 2).y;
       CheckConvolution(workers, w, features, Example(random, w, features, false));
     }
   });

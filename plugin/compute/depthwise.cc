@@ -1,5 +1,7 @@
 #include "plugin/compute/depthwise.h"
 
+#include <cmath>
+
 #include "plugin/compute/depthwise3.h"
 #include "plugin/compute/finite.h"
 #include "plugin/compute/gemm.h"
@@ -147,12 +149,28 @@ void Run(const Workers& workers, const Window& w, const float* input, const floa
   });
 }
 
+// Padding was skipped, but a zero times a weight that is not finite is NaN.
+void MultiplyPadding(const Window& w, const float* filter, float* output) {
+  for (int64_t i = 0; i < w.taps() * w.channels; ++i) {
+    if (std::isfinite(filter[i])) continue;
+    const int64_t tap = i / w.channels, ty = tap / w.x.taps, tx = tap % w.x.taps;
+    for (int64_t pixel = 0; pixel < w.batch * w.output_pixels(); ++pixel) {
+      const int64_t y = pixel / w.x.output % w.y.output, x = pixel % w.x.output;
+      if (y < w.y.FirstOutput(ty) || y >= w.y.EndOutput(ty) || x < w.x.FirstOutput(tx) ||
+          x >= w.x.EndOutput(tx)) {
+        output[pixel * w.channels + i % w.channels] = NAN;
+      }
+    }
+  }
+}
+
 }  // namespace
 
 void Depthwise(const Workers& workers, const Window& w, const float* input, const float* filter,
                const Epilogue& epilogue, float* output) {
   const int64_t c = w.channels;
   Run(workers, w, input, filter, w.x.taps * c, c, epilogue, Destination::Dense(w, c, output));
+  if (w.is_padded() && !AllFinite(filter, w.taps() * c)) MultiplyPadding(w, filter, output);
 }
 
 void DepthwiseInputGradient(const Workers& workers, const Window& w, const float* filter,
@@ -165,7 +183,8 @@ void DepthwiseInputGradient(const Workers& workers, const Window& w, const float
         });
   }
   ForEachPhase(workers, w, input_gradient,
-               [&](const Phase& y, const Phase& x, const Destination& out) {
+               [&](const Phases& phases, const Destination& out) {
+                 const Phase &y = phases.y, &x = phases.x;
                  Run(workers, {w.batch, y.extent, x.extent, c}, output_gradient,
                      filter + (y.last_tap * w.x.taps + x.last_tap) * c, -y.tap_step * w.x.taps * c,
                      -x.tap_step * c, {}, out);

@@ -1,5 +1,5 @@
-// Depthwise convolution, with one filter for each channel, and its gradients. Padding is skipped,
-// not multiplied, which differs from stock if it would meet an infinity.
+// Depthwise convolution, with one filter for each channel, and its gradients. Images are flat.
+// The gradients skip padding, which differs from stock if it would meet an infinity.
 
 #ifndef TENON_PLUGIN_COMPUTE_DEPTHWISE_H_
 #define TENON_PLUGIN_COMPUTE_DEPTHWISE_H_

@@ -21,29 +21,36 @@ std::optional<Phase> FindPhase(const Extent& e, int64_t first) {
       {e.output, CeilDiv(e.input - first, e.stride), taps, 1, dilation, before}, last, step};
 }
 
+void Zero(const Workers& workers, const Destination& out, int64_t images, int64_t planes,
+          int64_t rows, int64_t pixels, int64_t channels) {
+  const Axis starts{{images, out.image}, {planes, out.plane}, {rows, out.row}};
+  workers.ParallelRanges(starts.size(), pixels * channels, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      float* const to = out.data + starts.Offset(i);
+      for (int64_t j = 0; j < pixels; ++j) std::fill_n(to + j * out.pixel, channels, 0.f);
+    }
+  });
+}
+
 }  // namespace
 
-void ForEachPhase(
-    const Workers& workers, const Window& w, float* input_gradient,
-    const std::function<void(const Phase&, const Phase&, const Destination&)>& convolve) {
-  const int64_t c = w.channels, row = w.x.input * c;
-  for (int64_t y0 = 0; y0 < std::min(w.y.stride, w.y.input); ++y0) {
-    for (int64_t x0 = 0; x0 < std::min(w.x.stride, w.x.input); ++x0) {
-      const Destination out{input_gradient + y0 * row + x0 * c, w.y.input * row, w.y.stride * row,
-                            w.x.stride * c};
-      const std::optional<Phase> y = FindPhase(w.y, y0), x = FindPhase(w.x, x0);
-      if (y && x) {
-        convolve(*y, *x, out);
-        continue;
-      }
-      const int64_t rows = CeilDiv(w.y.input - y0, w.y.stride);
-      const int64_t pixels = CeilDiv(w.x.input - x0, w.x.stride);
-      workers.ParallelRanges(w.batch * rows, pixels * c, [&](int64_t begin, int64_t end) {
-        for (int64_t i = begin; i < end; ++i) {
-          float* to = out.data + i / rows * out.image + i % rows * out.row;
-          for (int64_t j = 0; j < pixels; ++j) std::fill_n(to + j * out.pixel, c, 0.f);
+void ForEachPhase(const Workers& workers, const Window& w, float* input_gradient,
+                  const std::function<void(const Phases&, const Destination&)>& convolve) {
+  const int64_t c = w.channels, row = w.x.input * c, plane = w.y.input * row;
+  const auto phases = [](const Extent& e) { return std::min(e.stride, e.input); };
+  const auto inputs = [](const Extent& e, int64_t first) { return CeilDiv(e.input - first, e.stride); };
+  for (int64_t z0 = 0; z0 < phases(w.z); ++z0) {
+    for (int64_t y0 = 0; y0 < phases(w.y); ++y0) {
+      for (int64_t x0 = 0; x0 < phases(w.x); ++x0) {
+        const Destination out{input_gradient + z0 * plane + y0 * row + x0 * c, w.z.input * plane,
+                              w.y.stride * row, w.x.stride * c, w.z.stride * plane};
+        const std::optional<Phase> z = FindPhase(w.z, z0), y = FindPhase(w.y, y0), x = FindPhase(w.x, x0);
+        if (z && y && x) {
+          convolve({*z, *y, *x}, out);
+        } else {
+          Zero(workers, out, w.batch, inputs(w.z, z0), inputs(w.y, y0), inputs(w.x, x0), c);
         }
-      });
+      }
     }
   }
 }

@@ -18,11 +18,15 @@ struct Phase {
   int64_t last_tap, tap_step;
 };
 
-// Calls `convolve(y, x, destination)` for each pair of phases, and zeroes the pixels of
-// `input_gradient` that no tap reaches.
+struct Phases {
+  Phase z, y, x;
+};
+
+// Calls `convolve` for each combination of phases, and zeroes the pixels of `input_gradient` that
+// no tap reaches.
 void ForEachPhase(
     const Workers& workers, const Window& window, float* input_gradient,
-    const std::function<void(const Phase&, const Phase&, const Destination&)>& convolve);
+    const std::function<void(const Phases&, const Destination&)>& convolve);
 
 }  // namespace tenon
 

@@ -17,31 +17,36 @@ namespace {
 struct Patch {
   template <typename Visit>
   HWY_INLINE void ForEach(const Visit& visit) const {
-    if (height == 2 && width == 2) {  // The commonest, and too short for loops.
-      visit(first), visit(first + pixel), visit(first + row), visit(first + row + pixel);
-      return;
-    }
-    for (int64_t y = 0; y < height; ++y) {
-      for (int64_t x = 0; x < width; ++x) visit(first + y * row + x * pixel);
+    for (int64_t z = 0, at = first; z < depth; ++z, at += plane) {
+      if (height == 2 && width == 2) {  // The commonest, and too short for loops.
+        visit(at), visit(at + pixel), visit(at + row), visit(at + row + pixel);
+        continue;
+      }
+      for (int64_t y = 0; y < height; ++y) {
+        for (int64_t x = 0; x < width; ++x) visit(at + y * row + x * pixel);
+      }
     }
   }
-  HWY_INLINE V Count() const { return Splat(static_cast<float>(height * width)); }
+  HWY_INLINE V Count() const { return Splat(static_cast<float>(depth * height * width)); }
 
-  int64_t first, height, width, row, pixel;
+  int64_t first, depth, height, width, plane, row, pixel;
 };
 
 // Calls `body(patch, output offset, access)` for each vector of the output rows [begin, end).
 template <typename Body>
 HWY_INLINE void ForEachOutput(const Window& w, int64_t begin, int64_t end, const Body& body) {
-  const int64_t c = w.channels, row = w.x.input * c;
+  const int64_t c = w.channels, row = w.x.input * c, plane = w.y.input * row;
   for (int64_t i = begin; i < end; ++i) {
     const int64_t y = i % w.y.output, top = w.y.FirstTap(y), height = w.y.EndTap(y) - top;
-    const int64_t start = (i / w.y.output * w.y.input + w.y.First(y) + top) * row;
+    const int64_t image = i / w.y.output / w.z.output, z = i / w.y.output % w.z.output;
+    const int64_t front = w.z.FirstTap(z), depth = w.z.EndTap(z) - front;
+    const int64_t start =
+        (image * w.z.input + w.z.First(z) + front) * plane + (w.y.First(y) + top) * row;
     for (int64_t x = 0; x < w.x.output; ++x) {
       const int64_t left = w.x.FirstTap(x), width = w.x.EndTap(x) - left;
       const int64_t first = start + (w.x.First(x) + left) * c;
       ForEachVector(c, [&](int64_t j, auto access) HWY_ATTR {
-        body(Patch{first + j, height, width, row, c}, (i * w.x.output + x) * c + j, access);
+        body(Patch{first + j, depth, height, width, plane, row, c}, (i * w.x.output + x) * c + j, access);
       });
     }
   }
@@ -100,6 +105,17 @@ bool MaxGradientTiles(const Window& w, const float* input, const float* gradient
   return SawOnlyFinite(witness);
 }
 
+void SharedMaxGradientRows(const Window& w, const float* input, const float* output,
+                           const float* gradient, float* result, int64_t begin, int64_t end) {
+  ForEachOutput(w, begin, end, [&](const Patch& patch, int64_t from, auto access) HWY_ATTR {
+    const V largest = access.Load(output + from), share = access.Load(gradient + from);
+    patch.ForEach([&](int64_t at) HWY_ATTR {
+      const auto wins = hn::Lt(hn::Abs(hn::Sub(access.Load(input + at), largest)), Splat(1e-5f));
+      access.Store(hn::Add(access.Load(result + at), hn::IfThenElseZero(wins, share)), result + at);
+    });
+  });
+}
+
 void AverageRows(const Window& w, const float* input, float* output, int64_t begin, int64_t end) {
   ForEachOutput(w, begin, end, [&](const Patch& patch, int64_t to, auto access) HWY_ATTR {
     V sum = hn::Zero(D());
@@ -128,6 +144,7 @@ namespace tenon {
 HWY_EXPORT(MaxRows);
 HWY_EXPORT(MaxGradientRows);
 HWY_EXPORT(MaxGradientTiles);
+HWY_EXPORT(SharedMaxGradientRows);
 HWY_EXPORT(AverageRows);
 HWY_EXPORT(AverageGradientRows);
 
@@ -135,17 +152,17 @@ namespace {
 
 template <typename Body>
 void OverRows(const Workers& workers, const Window& w, const Body& body) {
-  workers.ParallelRanges(w.batch * w.y.output, w.x.output * w.channels * w.taps(), body);
+  workers.ParallelRanges(w.batch * w.z.output * w.y.output, w.x.output * w.channels * w.taps(), body);
 }
 
 // Windows overlap, so each image's gradient is zeroed and added up by one thread.
 template <typename Body>
 void OverImages(const Workers& workers, const Window& w, float* gradient, const Body& body) {
-  const int64_t size = w.input_pixels() * w.channels;
+  const int64_t size = w.input_pixels() * w.channels, rows = w.z.output * w.y.output;
   workers.ParallelRanges(w.batch, 3 * size, [&](int64_t begin, int64_t end) {
     for (int64_t image = begin; image < end; ++image) {
       std::fill_n(gradient + image * size, size, 0.f);
-      body(image * w.y.output, (image + 1) * w.y.output);
+      body(image * rows, (image + 1) * rows);
     }
   });
 }
@@ -166,7 +183,7 @@ bool MaxPoolGradient(const Workers& workers, const Window& w, const float* input
   const auto is_tiled = [](const Extent& e) {
     return e.taps == e.stride && e.span() - e.before >= e.input;
   };
-  const bool tiles = is_tiled(w.y) && is_tiled(w.x);
+  const bool tiles = is_tiled(w.z) && is_tiled(w.y) && is_tiled(w.x);
   const auto rows =
       tiles ? HWY_DYNAMIC_POINTER(MaxGradientTiles) : HWY_DYNAMIC_POINTER(MaxGradientRows);
   const auto body = [&](int64_t begin, int64_t end) {
@@ -174,6 +191,13 @@ bool MaxPoolGradient(const Workers& workers, const Window& w, const float* input
   };
   tiles ? OverRows(workers, w, body) : OverImages(workers, w, result, body);
   return finite;
+}
+
+void SharedMaxPoolGradient(const Workers& workers, const Window& w, const float* input,
+                           const float* output, const float* gradient, float* result) {
+  OverImages(workers, w, result, [&](int64_t begin, int64_t end) {
+    HWY_DYNAMIC_DISPATCH(SharedMaxGradientRows)(w, input, output, gradient, result, begin, end);
+  });
 }
 
 void AveragePool(const Workers& workers, const Window& w, const float* input, float* output) {

@@ -36,29 +36,33 @@ struct Extent {
   int64_t input, output, taps, stride, dilation, before;
 };
 
-// Images are NHWC. No size is 0.
+// Images are NDHWC, where D is 1 unless they are volumes. No size is 0.
 struct Window {
-  bool is_padded() const { return y.is_padded() || x.is_padded(); }
-  int64_t taps() const { return y.taps * x.taps; }
-  int64_t input_pixels() const { return y.input * x.input; }
-  int64_t output_pixels() const { return y.output * x.output; }
+  bool is_padded() const { return z.is_padded() || y.is_padded() || x.is_padded(); }
+  bool is_flat() const { return z.input == 1 && z.output == 1 && z.taps == 1 && !z.before; }
+  int64_t taps() const { return z.taps * y.taps * x.taps; }
+  int64_t input_pixels() const { return z.input * y.input * x.input; }
+  int64_t output_pixels() const { return z.output * y.output * x.output; }
 
   int64_t batch;
   Extent y, x;
   int64_t channels;  // Of the input.
+  Extent z = {1, 1, 1, 1, 1, 0};
+  int64_t groups = 1;  // Each has its share of the channels, and of a convolution's features.
 };
 
 // Where a window's output pixels go, as strides.
 struct Destination {
   static Destination Dense(const Window& w, int64_t channels, float* data) {
-    return {data, w.output_pixels() * channels, w.x.output * channels, channels};
+    return {data, w.output_pixels() * channels, w.x.output * channels, channels,
+            w.y.output * w.x.output * channels};
   }
   Axis Pixels(const Window& w, int64_t images) const {
-    return {{images, image}, {w.y.output, row}, {w.x.output, pixel}};
+    return {{images, image}, {w.z.output, plane}, {w.y.output, row}, {w.x.output, pixel}};
   }
 
   float* data;
-  int64_t image, row, pixel;
+  int64_t image, row, pixel, plane;
 };
 
 }  // namespace tenon

@@ -103,9 +103,11 @@ bool Narrow(tf::KernelDef& kernel, const tf::OpDef& op, const TypeRule& allows) 
       auto& types = *AllowedValues(kernel, attr).mutable_type();
       types.erase(std::partition(types.begin(), types.end(), allows), types.end());
       if (types.empty()) return false;
-    } else if (attr.name() == "data_format" && attr.allowed_values().list().s_size()) {
+    } else if (attr.name() == "data_format" && attr.allowed_values().list().s_size() &&
+               !absl::StartsWith(op.name(), "BiasAdd")) {
       // The CPU runs channels-first layouts only through oneDNN rewrites, which apply to its own
-      // nodes alone. Left there, they work or fail exactly as on stock.
+      // nodes alone. Left there, they work or fail exactly as on stock. In a function, float32
+      // nodes then get the other layout: see placement/layouts.cc.
       auto& layouts = *AllowedValues(kernel, attr).mutable_s();
       const auto channels_last = [](auto& layout) { return !absl::StartsWith(layout, "NC"); };
       layouts.erase(std::partition(layouts.begin(), layouts.end(), channels_last), layouts.end());

@@ -26,6 +26,7 @@ inline constexpr char kLoopOp[] = "_TenonLoop";
 // The names of steps in a trace. A matmul or convolution with more work fused into it has its own
 // name after kPrivatePrefix.
 inline constexpr char kAttentionStep[] = "_TenonAttention";
+inline constexpr char kConvolutionsStep[] = "_TenonConvolutions";
 inline constexpr char kFusedStep[] = "_TenonFused";
 inline constexpr char kUpdateStep[] = "_TenonUpdate";  // Also writes variables.
 
@@ -48,7 +49,7 @@ inline bool IsPlumbing(const Node& node) {
 }
 
 inline bool MultipliesByWeights(const Node& node) {
-  return IsOneOf(node, {"BatchMatMulV2", "Conv2D", "DepthwiseConv2dNative", "Einsum", "MatMul"});
+  return IsOneOf(node, {"BatchMatMulV2", "Conv2D", "Conv3D", "DepthwiseConv2dNative", "Einsum", "MatMul"});
 }
 
 // Whether the op leaves alone any variable whose handle it is given.

@@ -4,10 +4,12 @@ package(default_visibility = ["//plugin/plan:__pkg__"])
 cc_library(
     name = "kernels",
     srcs = glob(["*.cc"]) + [
+        "depthwise.h",
         "equation.h",
         "windows.h",
     ],
     hdrs = [
+        "bands.h",
         "contraction.h",
         "copy.h",
         "kernel.h",
@@ -26,8 +28,10 @@ cc_library(
         "//plugin/compute:philox",
         "//plugin/compute:pool",
         "//plugin/compute:rearrange",
+        "//plugin/compute:resize",
         "//plugin/compute:row_sums",
         "//plugin/compute:softmax",
+        "//plugin/compute:warp",
         "//plugin/compute:winograd",
         "//plugin/compute:workers",
         "//plugin/ir",

@@ -1,63 +1,63 @@
-// DepthwiseConv2dNative and its gradients, for a channel multiplier of 1.
+// DepthwiseConv2dNative and its gradients. With a channel multiplier, each channel is repeated first.
+
+#include "plugin/kernels/depthwise.h"
+
+#include <numeric>
 
 #include "plugin/compute/depthwise.h"
-
 #include "plugin/compute/finite.h"
-#include "plugin/kernels/kernel.h"
+#include "plugin/kernels/bands.h"
 #include "plugin/kernels/windows.h"
 
 namespace tenon::kernels {
 namespace {
 
+Window WithChannels(Window window, int64_t channels) {
+  window.channels = channels;
+  return window;
+}
+
+// Calls `use(images)` with `features` channels to a pixel, unless memory runs out.
+template <typename Use>
+void WithRepeats(const Call& call, const Window& w, int64_t features, const Use& use) {
+  const int64_t times = features / w.channels, count = w.batch * w.input_pixels() * w.channels;
+  if (times == 1) return use(call.input(0));
+  const Scratch repeated = call.workers.Allocate(count * times);
+  if (!repeated) return;
+  call.workers.ParallelRanges(count, 4 * times, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) std::fill_n(&repeated[i * times], times, call.input(0)[i]);
+  });
+  use(repeated.get());
+}
+
 // Stock's CPU kernels ignore the dilations attribute or refuse it, so that case stays theirs.
 std::optional<Window> FindDepthwiseWindow(const ir::Node& node, const Shape& input,
                                           const Shape& filter) {
   const std::optional<Window> w = FindFilterWindow(node, input, filter);
-  return w && filter[3] == 1 && w->y.dilation == 1 && w->x.dilation == 1 ? w : std::nullopt;
+  return w && w->groups == 1 && w->y.dilation == 1 && w->x.dilation == 1 ? w : std::nullopt;
 }
 
 std::optional<Step> Forward(const Request& request) {
-  const auto window =
-      FindDepthwiseWindow(request.node, request.inputs[0].shape, request.inputs[1].shape);
+  const Shape& filter = request.inputs[1].shape;
+  const auto window = FindDepthwiseWindow(request.node, request.inputs[0].shape, filter);
   if (!window) return std::nullopt;
-  std::optional<Step> step =
-      StepOf(OutputShape(*window, window->channels), [w = *window](const Call& call) {
-        if (!AllFinite(call.input(1), w.taps() * w.channels)) return false;
-        Depthwise(call.workers, w, call.input(0), call.input(1), call.epilogue, call.floats());
-        return true;
-      });
-  step->epilogue_columns = window->channels;
-  return step;
+  return DepthwiseStep(*window, filter[2] * filter[3]);
 }
 
 std::optional<Step> InputGradient(const Request& request) {
-  const Shape shape = ShapeInput(request, 0);
-  const auto window = FindDepthwiseWindow(request.node, shape, request.inputs[1].shape);
-  if (!window || request.inputs[2].shape != OutputShape(*window, window->channels))
+  const Shape& filter = request.inputs[1].shape;
+  const auto window = FindDepthwiseWindow(request.node, ShapeInput(request, 0), filter);
+  if (!window || request.inputs[2].shape != OutputShape(*window, filter[2] * filter[3]))
     return std::nullopt;
-  return StepOf(shape, [w = *window](const Call& call) {
-    if (!AllFinite(call.input(1), w.taps() * w.channels)) return false;
-    DepthwiseInputGradient(call.workers, w, call.input(1), call.input(2), call.floats());
-    return true;
-  });
+  return DepthwiseInputGradientStep(*window, filter[2] * filter[3], /*may_decline=*/true);
 }
 
 std::optional<Step> FilterGradient(const Request& request) {
-  const Shape shape = ShapeInput(request, 1);
-  const auto window = FindDepthwiseWindow(request.node, request.inputs[0].shape, shape);
-  if (!window || request.inputs[2].shape != OutputShape(*window, window->channels))
+  const Shape filter = ShapeInput(request, 1);
+  const auto window = FindDepthwiseWindow(request.node, request.inputs[0].shape, filter);
+  if (!window || request.inputs[2].shape != OutputShape(*window, filter[2] * filter[3]))
     return std::nullopt;
-  return StepOf(shape, [w = *window](const Call& call) {
-    DepthwiseFilterGradient(call.workers, w, call.input(0), call.input(2), call.floats());
-    // On stock, an infinite gradient also meets the padding's zeros. Here it shows in the result,
-    // which is quicker to check, unless its window lies wholly in the padding.
-    const auto misses = [](const Extent& e) {
-      return !e.EndTap(e.output - 1) || e.FirstTap(0) == e.taps;
-    };
-    return misses(w.y) || misses(w.x)
-               ? AllFinite(call.input(2), w.batch * w.output_pixels() * w.channels)
-               : AllFinite(call.floats(), w.taps() * w.channels);
-  });
+  return DepthwiseFilterGradientStep(*window, filter, /*may_decline=*/true);
 }
 
 TENON_KERNEL("DepthwiseConv2dNative", Forward);
@@ -65,4 +65,49 @@ TENON_KERNEL("DepthwiseConv2dNativeBackpropInput", InputGradient);
 TENON_KERNEL("DepthwiseConv2dNativeBackpropFilter", FilterGradient);
 
 }  // namespace
+
+Step DepthwiseStep(Window window, int64_t features) {
+  window.groups = window.channels;
+  return BandedStep({window, features, [features](const Call& call, const Window& w) {
+    WithRepeats(call, w, features, [&](const float* images) {
+      Depthwise(call.workers, WithChannels(w, features), images, call.input(1), call.epilogue,
+                call.floats());
+    });
+  }});
+}
+
+Step DepthwiseInputGradientStep(const Window& w, int64_t features, bool may_decline) {
+  return *StepOf({w.batch, w.y.input, w.x.input, w.channels}, [=](const Call& call) {
+    if (may_decline && !AllFinite(call.input(1), w.taps() * features)) return false;
+    const int64_t times = features / w.channels, count = w.batch * w.input_pixels() * w.channels;
+    const Scratch terms = times > 1 ? call.workers.Allocate(count * times) : NoScratch();
+    if (times > 1 && !terms) return true;
+    DepthwiseInputGradient(call.workers, WithChannels(w, features), call.input(1), call.input(2),
+                           terms ? terms.get() : call.floats());
+    call.workers.ParallelRanges(terms ? count : 0, 4 * times, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i)
+        call.floats()[i] = std::accumulate(&terms[i * times], &terms[i * times] + times, 0.f);
+    });
+    return true;
+  });
+}
+
+Step DepthwiseFilterGradientStep(const Window& w, const Shape& filter, bool may_decline) {
+  return *StepOf(filter, [=, features = filter[2] * filter[3]](const Call& call) {
+    WithRepeats(call, w, features, [&](const float* images) {
+      DepthwiseFilterGradient(call.workers, WithChannels(w, features), images, call.input(2),
+                              call.floats());
+    });
+    if (!may_decline) return true;
+    // On stock, an infinite gradient also meets the padding's zeros. Here it shows in the result,
+    // which is quicker to check, unless its window lies wholly in the padding.
+    const auto misses = [](const Extent& e) {
+      return !e.EndTap(e.output - 1) || e.FirstTap(0) == e.taps;
+    };
+    return misses(w.y) || misses(w.x)
+               ? AllFinite(call.input(2), w.batch * w.output_pixels() * features)
+               : AllFinite(call.floats(), w.taps() * features);
+  });
+}
+
 }  // namespace tenon::kernels

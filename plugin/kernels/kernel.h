@@ -20,6 +20,7 @@
 
 namespace tenon::kernels {
 
+struct Banded;
 struct Contraction;
 
 // Of one step, with the terms of its epilogue.
@@ -42,6 +43,7 @@ struct Request {
   std::vector<Input> inputs;
   // The elements of a small integer input, if they can be known before the step runs.
   std::function<std::optional<Shape>(int input)> integers;
+  bool is_single_op = false;  // Whether it runs outside a region, as an eager op does.
 };
 
 // What Run is given. Pointers are aligned to no more than their elements.
@@ -95,6 +97,7 @@ struct Step {
 
   // What the planner's rewrites need to know of it.
   std::shared_ptr<const Contraction> contraction;
+  std::shared_ptr<const Banded> banded;
   bool is_softmax = false;
   std::string name;  // In traces, unless it is named after its op.
 };
@@ -114,14 +117,20 @@ struct Kernel {
   Strides strides = kDense;
 };
 
+// Whether stock runs oneDNN's kernels in graphs, of which a few give other results than its own.
+// It is set before any kernel is prepared.
+inline bool stock_uses_onednn = false;
+
 // Returns null if the op has no tuned kernel.
 const Kernel* FindKernel(const std::string& op);
 std::vector<std::string> KernelOps();
 bool RegisterKernel(const char* op, Kernel kernel);
 
 // Prepares with `function` when the op's result or its first input is float32.
-#define TENON_KERNEL(op, function, ...)                 \
-  [[maybe_unused]] const bool k##function##Registered = \
+#define TENON_KERNEL(op, function, ...) TENON_KERNEL_ON_LINE(__LINE__, op, function, __VA_ARGS__)
+#define TENON_KERNEL_ON_LINE(line, ...) TENON_KERNEL_NAMED(line, __VA_ARGS__)
+#define TENON_KERNEL_NAMED(line, op, function, ...) \
+  [[maybe_unused]] const bool kRegistered##line = \
       ::tenon::kernels::RegisterKernel(op, {function, __VA_ARGS__})
 
 }  // namespace tenon::kernels

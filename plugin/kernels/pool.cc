@@ -1,4 +1,4 @@
-// MaxPool, AvgPool and their gradients, over height and width.
+// MaxPool, AvgPool and their gradients, over two or three dimensions.
 
 #include "plugin/compute/pool.h"
 
@@ -11,16 +11,20 @@ namespace {
 // With explicit padding, a window may hold no input at all.
 std::optional<Window> FindPoolWindow(const ir::Node& node, const Shape& input) {
   const Shape size = node.Get<Shape>("ksize");
-  if (node.Get<std::string>("padding") == "EXPLICIT" || size.size() != 4 || size[0] != 1 ||
-      size[3] != 1)
+  if (node.Get<std::string>("padding") == "EXPLICIT" || size.size() < 4 || size[0] != 1 ||
+      size.back() != 1)
     return std::nullopt;
-  return FindWindow(node, input, size[1], size[2]);
+  return FindWindow(node, input, Shape(size.begin() + 1, size.end() - 1));
+}
+
+Shape PooledShape(const Window& window, const Shape& input) {
+  return OutputShape(window, window.channels, input.size());
 }
 
 std::optional<Step> Max(const Request& request) {
   const std::optional<Window> window = FindPoolWindow(request.node, request.inputs[0].shape);
   if (!window) return std::nullopt;
-  return StepOf(OutputShape(*window, window->channels), [w = *window](const Call& call) {
+  return StepOf(PooledShape(*window, request.inputs[0].shape), [w = *window](const Call& call) {
     return MaxPool(call.workers, w, call.input(0), call.floats());
   });
 }
@@ -28,9 +32,16 @@ std::optional<Step> Max(const Request& request) {
 std::optional<Step> MaxGradient(const Request& request) {
   const Shape &shape = request.inputs[0].shape, &gradient = request.inputs[2].shape;
   const std::optional<Window> window = FindPoolWindow(request.node, shape);
-  if (!window || gradient != OutputShape(*window, window->channels) ||
+  if (!window || gradient != PooledShape(*window, shape) ||
       gradient != request.inputs[1].shape)
     return std::nullopt;
+  // In three dimensions, TensorFlow's own kernel and oneDNN's differ on ties.
+  if (shape.size() == 5 && (request.is_single_op || !stock_uses_onednn)) {
+    return StepOf(shape, [w = *window](const Call& call) {
+      SharedMaxPoolGradient(call.workers, w, call.input(0), call.input(1), call.input(2), call.floats());
+      return true;
+    });
+  }
   return StepOf(shape, [w = *window](const Call& call) {
     return MaxPoolGradient(call.workers, w, call.input(0), call.input(2), call.floats());
   });
@@ -39,7 +50,7 @@ std::optional<Step> MaxGradient(const Request& request) {
 std::optional<Step> Average(const Request& request) {
   const std::optional<Window> window = FindPoolWindow(request.node, request.inputs[0].shape);
   if (!window) return std::nullopt;
-  return StepOf(OutputShape(*window, window->channels), [w = *window](const Call& call) {
+  return StepOf(PooledShape(*window, request.inputs[0].shape), [w = *window](const Call& call) {
     AveragePool(call.workers, w, call.input(0), call.floats());
     return true;
   });
@@ -48,7 +59,7 @@ std::optional<Step> Average(const Request& request) {
 std::optional<Step> AverageGradient(const Request& request) {
   const Shape shape = ShapeInput(request, 0);
   const std::optional<Window> window = FindPoolWindow(request.node, shape);
-  if (!window || request.inputs[1].shape != OutputShape(*window, window->channels))
+  if (!window || request.inputs[1].shape != PooledShape(*window, shape))
     return std::nullopt;
   return StepOf(shape, [w = *window](const Call& call) {
     AveragePoolGradient(call.workers, w, call.input(1), call.floats());
@@ -60,6 +71,10 @@ TENON_KERNEL("MaxPool", Max);
 TENON_KERNEL("MaxPoolGrad", MaxGradient);
 TENON_KERNEL("AvgPool", Average);
 TENON_KERNEL("AvgPoolGrad", AverageGradient);
+TENON_KERNEL("MaxPool3D", Max);
+TENON_KERNEL("MaxPool3DGrad", MaxGradient);
+TENON_KERNEL("AvgPool3D", Average);
+TENON_KERNEL("AvgPool3DGrad", AverageGradient);
 
 }  // namespace
 }  // namespace tenon::kernels

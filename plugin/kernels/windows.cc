@@ -14,8 +14,8 @@ bool AllWithin(const Shape& values, size_t count, int64_t least) {
          });
 }
 
-bool IsSpatial(const Shape& steps) {
-  return AllWithin(steps, 4, 1) && steps[0] == 1 && steps[3] == 1;
+bool IsSpatial(const Shape& steps, size_t rank) {
+  return AllWithin(steps, rank, 1) && steps[0] == 1 && steps.back() == 1;
 }
 
 // Sets the output's size, and for SAME the padding. Returns false if there is no output.
@@ -33,32 +33,36 @@ bool Complete(Extent& e, bool is_same, int64_t after) {
 
 }  // namespace
 
-std::optional<Window> FindWindow(const ir::Node& node, const Shape& input, int64_t height,
-                                 int64_t width) {
+std::optional<Window> FindWindow(const ir::Node& node, const Shape& input, const Shape& taps) {
+  const std::string layout = node.Get<std::string>("data_format");
+  const size_t rank = layout.size();
   const Shape strides = node.Get<Shape>("strides");
   Shape dilations = node.Get<Shape>("dilations"), paddings = node.Get<Shape>("explicit_paddings");
-  if (dilations.empty()) dilations.assign(4, 1);
-  if (paddings.empty()) paddings.assign(8, 0);
-  if (node.Get<std::string>("data_format") != "NHWC" || !IsSpatial(strides) ||
-      !IsSpatial(dilations) || !AllWithin(paddings, 8, 0) || !AllWithin(input, 4, 1) ||
-      !AllWithin({height, width}, 2, 1)) {
+  if (dilations.empty()) dilations.assign(rank, 1);
+  if (paddings.empty()) paddings.assign(2 * rank, 0);
+  if ((layout != "NHWC" && layout != "NDHWC") || !IsSpatial(strides, rank) ||
+      !IsSpatial(dilations, rank) || !AllWithin(paddings, 2 * rank, 0) ||
+      !AllWithin(input, rank, 1) || !AllWithin(taps, rank - 2, 1)) {
     return std::nullopt;
   }
-  Window window{input[0],
-                {input[1], 0, height, strides[1], dilations[1], paddings[2]},
-                {input[2], 0, width, strides[2], dilations[2], paddings[4]},
-                input[3]};
-  const bool is_same = node.Get<std::string>("padding") == "SAME";
-  const bool fits =
-      Complete(window.y, is_same, paddings[3]) && Complete(window.x, is_same, paddings[5]);
-  return fits ? std::optional(window) : std::nullopt;
+  Window window{input[0], {}, {}, input.back()};
+  Extent* const extents[] = {&window.x, &window.y, &window.z};
+  for (size_t i = 1; i + 1 < rank; ++i) {
+    Extent& extent = *extents[rank - 2 - i];
+    extent = {input[i], 0, taps[i - 1], strides[i], dilations[i], paddings[2 * i]};
+    if (!Complete(extent, node.Get<std::string>("padding") == "SAME", paddings[2 * i + 1]))
+      return std::nullopt;
+  }
+  return window;
 }
 
 std::optional<Window> FindFilterWindow(const ir::Node& node, const Shape& input,
                                        const Shape& filter) {
-  if (!AllWithin(filter, 4, 1)) return std::nullopt;
-  const std::optional<Window> window = FindWindow(node, input, filter[0], filter[1]);
-  return window && window->channels == filter[2] ? window : std::nullopt;
+  if (filter.size() < 4 || !AllWithin(filter, input.size(), 1)) return std::nullopt;
+  std::optional<Window> window = FindWindow(node, input, Shape(filter.begin(), filter.end() - 2));
+  if (!window || window->channels % filter.end()[-2]) return std::nullopt;
+  window->groups = window->channels / filter.end()[-2];
+  return filter.back() % window->groups ? std::nullopt : window;
 }
 
 }  // namespace tenon::kernels

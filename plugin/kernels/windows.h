@@ -10,11 +10,11 @@
 
 namespace tenon::kernels {
 
-// Returns nothing unless `input` is NHWC, and it, the window and the output all have elements.
-std::optional<Window> FindWindow(const ir::Node& node, const Shape& input, int64_t height,
-                                 int64_t width);
+// `taps` has the window's size along each of the two or three dimensions of an image. Returns
+// nothing unless `input` has its channels last, and it, the window and the output all have elements.
+std::optional<Window> FindWindow(const ir::Node& node, const Shape& input, const Shape& taps);
 
-// For a filter of shape [height, width, the input's channels, 1 or more].
+// For a filter of shape [taps..., a group's channels, 1 or more].
 std::optional<Window> FindFilterWindow(const ir::Node& node, const Shape& input,
                                        const Shape& filter);
 
@@ -23,7 +23,9 @@ inline Shape ShapeInput(const Request& request, int index) {
   return request.inputs[index].rank() == 1 ? request.integers(index).value_or(Shape()) : Shape();
 }
 
-inline Shape OutputShape(const Window& window, int64_t channels) {
+// `rank` is the input's.
+inline Shape OutputShape(const Window& window, int64_t channels, size_t rank = 4) {
+  if (rank == 5) return {window.batch, window.z.output, window.y.output, window.x.output, channels};
   return {window.batch, window.y.output, window.x.output, channels};
 }
 

@@ -5,6 +5,7 @@ tf_cc_library(
     srcs = [
         "conflicts.cc",
         "cpu_rules.cc",
+        "layouts.cc",
         "masks.cc",
         "one_partition.cc",
         "passes.cc",

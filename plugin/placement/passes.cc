@@ -42,6 +42,7 @@ constexpr struct {
     {Registry::PRE_PLACEMENT, kLast, HideConflicts, "TenonHideConflicts"},
     // The placer runs here.
     {Registry::POST_PLACEMENT, kFirst, RestoreHiddenDevices, "TenonRestoreHiddenDevices"},
+    {Registry::POST_PLACEMENT, kLast - 2, PutChannelsLast, "TenonPutChannelsLast"},
     {Registry::POST_PLACEMENT, kLast - 1, HideMasks, "TenonHideMasks"},
     {Registry::POST_PLACEMENT, kLast, ShowHostOpsAsCpu, "TenonShowHostOpsAsCpu"},
     // Grappler.

@@ -1,7 +1,6 @@
 // Element-wise ops, casts and reductions, which fused loops compute.
 
 #include <algorithm>
-#include <cstring>
 
 #include "plugin/compute/tile_functions.h"
 #include "plugin/ir/ops.h"
@@ -43,21 +42,27 @@ bool AddN(Op& op) {
   return op.Return(sum);
 }
 
-bool IsChannelsLast(const Op& op) {
-  return op.in(0).rank() >= 2 && op.node.Get<std::string>("data_format") == "NHWC";
+std::optional<int> ChannelAxis(const Op& op) {
+  const std::string layout = op.node.Get<std::string>("data_format");
+  if (op.in(0).rank() < 2 || (layout != "NHWC" && layout != "NCHW")) return std::nullopt;
+  return layout == "NCHW" ? 1 : op.in(0).rank() - 1;
 }
 
 bool BiasAdd(Op& op) {
-  if (!IsChannelsLast(op) || op.in(1).shape != Shape{op.in(0).shape.back()}) return false;
-  return op.Return(op.values.Map("AddV2", {op.in(0), op.in(1).Broadcast(op.in(0).shape)}));
+  const std::optional<int> axis = ChannelAxis(op);
+  View bias = op.in(1);
+  if (!axis || bias.shape != Shape{op.in(0).shape[*axis]}) return false;
+  while (bias.rank() < op.in(0).rank() - *axis) bias = bias.Insert(1);
+  return op.Return(op.values.Map("AddV2", {op.in(0), bias.Broadcast(op.in(0).shape)}));
 }
 
 bool BiasAddGrad(Op& op) {
-  if (!IsChannelsLast(op)) return false;
+  const std::optional<int> axis = ChannelAxis(op);
+  if (!axis) return false;
   Shape kept(op.in(0).rank(), 1);
-  kept.back() = op.in(0).shape.back();
+  kept[*axis] = op.in(0).shape[*axis];
   return op.Return(
-      op.values.Reshape(op.values.Reduce(Reduction::kSum, op.in(0), kept, 1), {kept.back()}));
+      op.values.Reshape(op.values.Reduce(Reduction::kSum, op.in(0), kept, 1), {kept[*axis]}));
 }
 
 // Its condition is a scalar, a vector that chooses rows, or as large as the others.
@@ -141,12 +146,7 @@ bool LowerElementwise(Op& op) {
     if (row.shapes == Elementwise::kEqual && input.view.shape != op.in(0).shape) return false;
     operands.push_back(input.view);
   }
-  if (static_cast<int>(operands.size()) < row.arity) {
-    const uint32_t bits = op.Int("alpha");
-    float alpha;
-    std::memcpy(&alpha, &bits, sizeof alpha);
-    operands.push_back(op.values.Scalar(alpha));
-  }
+  if (static_cast<int>(operands.size()) < row.arity) operands.push_back(op.values.Scalar(op.Float("alpha")));
   if (static_cast<int>(operands.size()) != row.arity || !BroadcastAll(operands)) return false;
   if (op.Int(ir::kAccumulatesAttribute) && op.values.IsZero(operands[0]))
     return op.Return(operands[1]);

@@ -161,7 +161,7 @@ bool Lowering::ApplyRule(Op& op, const Rule& rule) {
     value.is_relied_on = true;
     const bool is_empty =
         !input.view.count() && !(IsIndexType(value.type) && input.view.rank() == 1);
-    if (rule.kind == Rule::kArithmetic && is_empty) return false;
+    if (rule.kind == Rule::kArithmetic && is_empty && !rule.takes_empty_inputs) return false;
   }
   if (gave_up_ || !rule.lower(op)) {
     op.outputs.clear();

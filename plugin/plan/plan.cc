@@ -20,6 +20,7 @@ Plan MakePlan(const Function& function, int start, const std::vector<TensorPtr>&
   FoldSumsIntoMatmuls(values, is_live);
   FoldEpilogues(values, is_live);
   ForwardHomes(values, is_live);
+  ChainConvolutions(values, is_live, backend.threads());
   JoinSiblingMatmuls(values, is_live);
   const Schedule schedule(values, is_live);
 

@@ -1,6 +1,7 @@
 #include "plugin/plan/rules.h"
 
 #include <algorithm>
+#include <cstring>
 #include <unordered_map>
 
 #include "plugin/compute/elementwise.h"
@@ -45,6 +46,13 @@ std::optional<int> Op::Axis(int index, int rank) const {
   const std::optional<Shape> axis = in(index).rank() == 0 ? Sizes(index) : std::nullopt;
   if (!axis || (*axis)[0] < -rank || (*axis)[0] >= rank) return std::nullopt;
   return ((*axis)[0] + rank) % rank;
+}
+
+float Op::Float(const char* attribute) const {
+  const uint32_t bits = Int(attribute);
+  float number;
+  std::memcpy(&number, &bits, sizeof number);
+  return number;
 }
 
 const Rule* FindRule(const ir::Node& node) {

@@ -18,6 +18,7 @@ struct Op {
   const View& in(int index) const { return inputs[index].view; }
   DType type(int index) const { return node.inputs[index].type(); }
   int64_t Int(const char* attribute) const { return node.Get<int64_t>(attribute); }
+  float Float(const char* attribute) const;
 
   // An input that decides a shape. If it comes from outside, the plan holds for this value only.
   std::optional<Shape> Sizes(int index) const { return lowering.Integers(inputs[index]); }
@@ -54,6 +55,7 @@ struct Rule {
   bool (*lower)(Op& op);
   Kind kind;
   bool serves_single_ops = false;  // Whether it also beats TensorFlow's kernel outside a region.
+  bool takes_empty_inputs = false;  // Whether an arithmetic rule looks out for them itself.
 };
 
 // Returns null if the op has no rule for the node's types.
@@ -69,6 +71,10 @@ bool LowerKernel(Op& op);
 
 // For integer constants with too many elements to fold, which causal masks are made of.
 bool LowerLargeIntegerConstants(Op& op);
+
+// Puts `source` at `corner` of a tensor that is otherwise `filler`.
+View Surround(Values& values, const View& source, const Shape& corner, const Shape& shape,
+              const View& filler);
 
 // Where in its dense result a StridedSliceGrad puts its last input, with the result's dimensions.
 std::optional<View> BoxOfSliceGradient(const Op& op);

@@ -27,6 +27,9 @@ void FoldEpilogues(Values& values, std::vector<bool>& is_live);
 // computed there instead.
 void ForwardHomes(Values& values, const std::vector<bool>& is_live);
 
+// convolutions.cc. Convolutions whose large results only the next one reads become one step.
+void ChainConvolutions(Values& values, std::vector<bool>& is_live, int threads);
+
 // matmuls.cc. Matmuls of one input with several weights, such as Q, K and V, become one step.
 void JoinSiblingMatmuls(Values& values, const std::vector<bool>& is_live);
 

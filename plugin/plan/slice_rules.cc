@@ -129,6 +129,22 @@ bool Unpack(Op& op) {
   return true;
 }
 
+View Join(Values& values, std::vector<View> sources, int axis, const Shape& shape) {
+  const View whole = View::Dense(-1, shape);
+  if (const std::optional<Shape> order = OrderInMemory(sources); order && sources[0].shape[axis] > 1) {
+    for (View& source : sources) source = source.Permute(*order);
+    const Shape back = Inverse(*order);
+    return Join(values, sources, back[axis], whole.Permute(*order).shape).Permute(back);
+  }
+  Parts parts;
+  int64_t length = 0;
+  for (const View& source : sources) {
+    parts.push_back({source, whole.Slice(axis, length, source.shape[axis])});
+    length += source.shape[axis];
+  }
+  return values.Assemble(shape, parts);
+}
+
 bool Concatenate(Op& op, const std::vector<View>& sources, int axis) {
   Shape shape = sources[0].shape;
   int64_t length = 0;
@@ -142,14 +158,7 @@ bool Concatenate(Op& op, const std::vector<View>& sources, int axis) {
   if (!IsReasonable(shape)) return false;
   if (const std::optional<View> joined = JoinPatches(op.values, sources, axis))
     return op.Return(*joined);
-  const View whole = View::Dense(-1, shape);
-  Parts parts;
-  length = 0;
-  for (const View& source : sources) {
-    parts.push_back({source, whole.Slice(axis, length, source.shape[axis])});
-    length += source.shape[axis];
-  }
-  return op.Return(op.values.Assemble(shape, parts));
+  return op.Return(Join(op.values, sources, axis, shape));
 }
 
 bool Concat(Op& op) {
@@ -168,21 +177,6 @@ bool Pack(Op& op) {
     sources.push_back(input.view.Insert(*axis));
   }
   return Concatenate(op, sources, *axis);
-}
-
-// Puts `source` at `corner` of a tensor that is otherwise `filler`.
-View Surround(Values& values, const View& source, const Shape& corner, const Shape& shape,
-              const View& filler) {
-  Parts parts;
-  View rest = View::Dense(-1, shape);
-  for (int i = 0; i < source.rank(); ++i) {
-    const int64_t end = corner[i] + source.shape[i];
-    for (const View& margin : {rest.Slice(i, 0, corner[i]), rest.Slice(i, end, shape[i] - end)})
-      parts.push_back({filler.Broadcast(margin.shape), margin});
-    rest = rest.Slice(i, corner[i], source.shape[i]);
-  }
-  parts.push_back({source, rest});
-  return values.Assemble(shape, parts);
 }
 
 bool Pad(Op& op) {
@@ -230,6 +224,25 @@ bool StridedSliceGrad(Op& op) {
 });
 
 }  // namespace
+
+View Surround(Values& values, const View& source, const Shape& corner, const Shape& shape,
+              const View& filler) {
+  if (const std::optional<Shape> order = OrderInMemory({source})) {
+    const auto permuted = [&](const Shape& sizes) { return View{-1, sizes, sizes}.Permute(*order).shape; };
+    return Surround(values, source.Permute(*order), permuted(corner), permuted(shape), filler)
+        .Permute(Inverse(*order));
+  }
+  Parts parts;
+  View rest = View::Dense(-1, shape);
+  for (int i = 0; i < source.rank(); ++i) {
+    const int64_t end = corner[i] + source.shape[i];
+    for (const View& margin : {rest.Slice(i, 0, corner[i]), rest.Slice(i, end, shape[i] - end)})
+      parts.push_back({filler.Broadcast(margin.shape), margin});
+    rest = rest.Slice(i, corner[i], source.shape[i]);
+  }
+  parts.push_back({source, rest});
+  return values.Assemble(shape, parts);
+}
 
 std::optional<View> BoxOfSliceGradient(const Op& op) {
   const std::optional<Shape> shape = op.in(0).rank() == 1 ? op.Sizes(0) : std::nullopt;

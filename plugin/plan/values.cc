@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 #include <utility>
 
 #include "plugin/kernels/contraction.h"
@@ -52,6 +53,22 @@ bool IsTransposed(const View& view) {
 }
 
 }  // namespace
+
+std::optional<Shape> OrderInMemory(const std::vector<View>& views) {
+  const auto leads = [](const View& view) {
+    const Shape strides = view.Squeezed().strides;
+    return IsTransposed(view) && view.count() > kFewElements &&
+           std::all_of(strides.begin(), strides.end(), [](int64_t stride) { return stride > 0; });
+  };
+  const auto leader = std::find_if(views.begin(), views.end(), leads);
+  if (leader == views.end()) return std::nullopt;
+  Shape order(leader->rank());
+  std::iota(order.begin(), order.end(), 0);
+  const auto rank = [&](int64_t axis) { return leader->strides[axis] ? leader->strides[axis] : INT64_MAX; };
+  std::stable_sort(order.begin(), order.end(), [&](int64_t a, int64_t b) { return rank(a) > rank(b); });
+  const auto is_hurt = [&](const View& view) { return IsTransposed(view.Permute(order)); };
+  return std::any_of(views.begin(), views.end(), is_hurt) ? std::nullopt : std::optional(order);
+}
 
 int Values::Add(Value value) {
   for (const View& operand : value.operands) value.scope = std::max(value.scope, Of(operand).scope);
@@ -144,6 +161,10 @@ View Values::ForLoop(const View& view) {
 }
 
 View Values::Map(std::string_view function, std::vector<View> operands, DType type) {
+  if (const std::optional<Shape> order = OrderInMemory(operands)) {
+    for (View& operand : operands) operand = operand.Permute(*order);
+    return Map(function, std::move(operands), type).Permute(Inverse(*order));
+  }
   const Shape shape = operands[0].shape;
   Value value{Value::kMap, type, Shape(shape.size(), 1)};
   // Along a dimension that every operand repeats, the result is computed once and repeated too.
@@ -168,6 +189,10 @@ View Values::Map(std::string_view function, std::vector<View> operands, DType ty
 View Values::Reduce(FusedLoop::Reduction::Kind kind, const View& operand, const Shape& kept,
                     double divisor) {
   if (kept == operand.shape) return operand;
+  if (const std::optional<Shape> order = OrderInMemory({operand})) {
+    const Shape in_order = View::Dense(-1, kept).Permute(*order).shape;
+    return Reduce(kind, operand.Permute(*order), in_order, divisor).Permute(Inverse(*order));
+  }
   Value value{Value::kReduce, DType::kFloat32, kept, {ForLoop(operand).Squeezed()}};
   value.domain = value.operands[0].shape;
   value.kept_strides = View::Dense(-1, kept).Broadcast(operand.shape).Squeezed().strides;

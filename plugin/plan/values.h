@@ -20,6 +20,11 @@ using Users = std::vector<std::vector<int>>;
 // A range of indices in each dimension.
 using Box = std::vector<std::pair<int64_t, int64_t>>;
 
+// If one of these views is a large transposed tensor, and the order of dimensions in which it lies
+// in memory suits them all, returns that. An op that works in this order needs no copy, and its
+// result is a transposed view in turn, so that transposes between two layouts cancel.
+std::optional<Shape> OrderInMemory(const std::vector<View>& views);
+
 // See patches.h.
 struct Clone {
   int value;

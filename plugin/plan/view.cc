@@ -89,6 +89,12 @@ std::optional<View> View::Reshape(const Shape& to) const {
   return view;
 }
 
+Shape Inverse(const Shape& order) {
+  Shape inverse(order.size());
+  for (size_t i = 0; i < order.size(); ++i) inverse[order[i]] = i;
+  return inverse;
+}
+
 bool BroadcastShapes(Shape& shape, const Shape& other) {
   if (other.size() > shape.size()) shape.insert(shape.begin(), other.size() - shape.size(), 1);
   auto size = shape.end() - other.size();

@@ -42,6 +42,9 @@ struct View {
   int64_t offset = 0;
 };
 
+// The permutation that undoes this one.
+Shape Inverse(const Shape& order);
+
 // Widens `shape` to hold `other`, and returns whether the two are compatible.
 bool BroadcastShapes(Shape& shape, const Shape& other);
 

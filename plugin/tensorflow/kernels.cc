@@ -13,6 +13,7 @@
 #include "plugin/tensorflow/region_op.h"
 #include "plugin/trace/trace.h"
 #include "tensorflow/core/framework/op.h"
+#include "tensorflow/core/util/util.h"
 
 namespace tenon {
 namespace {
@@ -93,7 +94,10 @@ std::unique_ptr<tf::OpKernel> PreferOwnKernel(tf::OpKernelConstruction* construc
 void RegisterKernels() {
   AdoptCpuKernels(PreferOwnKernel);
   static std::once_flag once;
-  std::call_once(once, RegisterRegionOps);
+  std::call_once(once, [] {
+    kernels::stock_uses_onednn = tf::IsMKLEnabled();
+    RegisterRegionOps();
+  });
 }
 
 }  // namespace tenon

@@ -41,3 +41,10 @@ pytest_test(
     ],
     deps = _HELPERS,
 )
+
+pytest_test(
+    name = "convolutions_test",
+    timeout = "long",
+    srcs = ["convolutions_test.py"],
+    deps = _HELPERS,
+)

@@ -48,13 +48,13 @@ _ON_TENON = {
         tf, x, lambda i, x: tf.tanh(x @ x[:3]) * x[i * 4 - 5] + x[:, i * 2 - 1][:, None]
     ),
     "checks": _checked,
+    "groups": _gradient_of_groups,
     "loop": lambda tf, x, ids: _loop(tf, x, lambda i, x: tf.tanh(x @ x[:3]) + x[i + 2]),
     "branch": lambda tf, x, ids: tf.cond(ids[0] < 0, lambda: tf.gather(x, ids) * 2, lambda: x),
 }
 _ON_XLA = {
     "random": lambda tf, x, ids: x + tf.random.stateless_uniform([4, 3], ids[:2]),
     "division": lambda tf, x, ids: x[:, 0] * tf.cast(ids // (ids - 1), tf.float32),
-    "groups": _gradient_of_groups,
     "list": _in_a_list,
     "small loop": lambda tf, x, ids: _loop(tf, x, lambda i, x: x * 0.5),
     "float64": lambda tf, x, ids: tf.cast(x, tf.float64) * 2,

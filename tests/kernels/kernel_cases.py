@@ -115,8 +115,9 @@ def depthwise(rng):
     for _ in range(50):
         size, taps, output, attributes = _window(rng, dilate=False, square_stride=True)
         batch, channels = rng.integers(1, 9), _size(rng)
-        x, filters = _normal(rng, batch, *size, channels), _normal(rng, *taps, channels, 1)
-        gradient = _normal(rng, batch, *output, channels)
+        times = rng.choice([1, 1, 1, 2, 3])
+        x, filters = _normal(rng, batch, *size, channels), _normal(rng, *taps, channels, times)
+        gradient = _normal(rng, batch, *output, channels * times)
         yield from _convolution("DepthwiseConv2dNative", x, filters, gradient, attributes)
 
 
@@ -134,6 +135,78 @@ def pools(rng):
         )
         yield "AvgPool", {"value": x, **attributes}
         yield "AvgPoolGrad", {"orig_input_shape": np.int32(x.shape), "grad": gradient, **attributes}
+
+
+def groups(rng):
+    """Stock has no gradients to compare with. They are in compute_test and tests/graph."""
+    for _ in range(30):
+        size, taps, _, attributes = _window(rng, dilate=True)
+        count, channels, features = rng.integers(2, 9), rng.choice([1, 2, 8]), _size(rng, most=17)
+        x = _normal(rng, rng.integers(1, 4), *size, count * channels)
+        filters = _normal(rng, *taps, channels, count * features)
+        yield "Conv2D", {"input": x, "filter": filters, **attributes}
+
+
+def volumes(rng):
+    for _ in range(12):
+        taps, strides = rng.integers(1, 4, (2, 3))
+        padding = str(rng.choice(["SAME", "VALID"]))
+        room = rng.integers(1, 8, 3)
+        size, output = room + (taps - 1) * (padding == "VALID"), -(-room // strides)
+        window = {"strides": [1, *strides.tolist(), 1], "padding": padding}
+        batch, channels, features = rng.integers(1, 4), _size(rng, most=17), _size(rng, most=33)
+        x, filters = _normal(rng, batch, *size, channels), _normal(rng, *taps, channels, features)
+        back = {"out_backprop": _normal(rng, batch, *output, features), **window}
+        yield "Conv3D", {"input": x, "filter": filters, **window}
+        yield "Conv3DBackpropInputV2", {"input_sizes": x.shape, "filter": filters, **back}
+        yield "Conv3DBackpropFilterV2", {"input": x, "filter_sizes": filters.shape, **back}
+
+        window["ksize"] = [1, *taps.tolist(), 1]
+        x, gradient = np.round(x), _normal(rng, batch, *output, channels)  # With many ties.
+        largest = {"orig_input": x, "orig_output": np.round(_normal(rng, *gradient.shape))}
+        yield "MaxPool3D", {"input": x, **window}
+        yield "MaxPool3DGrad", {**largest, "grad": gradient, **window}
+        yield "AvgPool3D", {"input": x, **window}
+        yield "AvgPool3DGrad", {"orig_input_shape": x.shape, "grad": gradient, **window}
+
+
+def blocks(rng):
+    for _ in range(20):
+        sizes = rng.integers(1, 4, rng.integers(1, 4))
+        margins = rng.integers(0, 2, (len(sizes), 2))
+        counts, rest = rng.integers(3, 6, len(sizes)), rng.integers(2, 9, rng.integers(3))
+        x = _normal(rng, 2, *(counts * sizes - margins.sum(1)), *rest)
+        yield "SpaceToBatchND", {"input": x, "block_shape": sizes, "paddings": margins}
+        x = _normal(rng, 2 * sizes.prod(), *counts, *rest)
+        yield "BatchToSpaceND", {"input": x, "block_shape": sizes, "crops": margins}
+
+
+def resizes(rng):
+    for _ in range(25):
+        before, after = rng.permutation(24)[:4].reshape(2, 2) + 1
+        batch, channels = rng.integers(1, 4), _size(rng, most=33)
+        x, gradient = (_normal(rng, batch, *size, channels) for size in (before, after))
+        mode = [{}, {"align_corners": True}, {"half_pixel_centers": True}][rng.integers(3)]
+        yield "ResizeBilinear", {"images": x, "size": np.int32(after), **mode}
+        yield "ResizeBilinearGrad", {"grads": gradient, "original_image": x, **mode}
+        yield "ResizeNearestNeighbor", {"images": x, "size": np.int32(after), **mode}
+        yield "ResizeNearestNeighborGrad", {"grads": gradient, "size": np.int32(before), **mode}
+
+
+def warps(rng):
+    for i in range(48):
+        x = _normal(rng, 3, *rng.integers(1, 30, 2), rng.integers(1, 5))
+        transforms = _normal(rng, rng.choice([1, 3]), 8) * np.float32([2, 2, 9] * 2 + [0.003] * 2)
+        if i % 3 == 0:  # These land on the pixels, and halfway between them.
+            transforms = np.round(2 * transforms) / 2
+        yield "ImageProjectiveTransformV3", {
+            "images": x,
+            "transforms": transforms,
+            "output_shape": np.int32(rng.integers(1, 40, 2)),
+            "fill_value": 0.5,
+            "interpolation": ["NEAREST", "BILINEAR"][i % 2],
+            "fill_mode": ["CONSTANT", "NEAREST", "REFLECT", "WRAP"][i // 2 % 4],
+        }
 
 
 def softmax(rng):
@@ -289,6 +362,11 @@ FAMILIES = {
         winograd,
         depthwise,
         pools,
+        groups,
+        volumes,
+        blocks,
+        resizes,
+        warps,
         softmax,
         losses_and_ranks,
         rearrangements,

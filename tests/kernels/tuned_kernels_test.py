@@ -60,8 +60,10 @@ class TunedKernelsTest(parameterized.TestCase):
             else:
                 # Terms are of size 1, however little of them is left in a sum.
                 scale = 0.0 if case[0] == "Softmax" else 1.0
+                # A few ops have no kernel in float64.
+                reference = stock if isinstance(exact.value, str) else exact
                 accuracy.assert_as_accurate(
-                    run.value, stock.value, exact.value, times=times, scale=scale, message=message
+                    run.value, stock.value, reference.value, times=times, scale=scale, message=message
                 )
 
     @parameterized.product(family=list(kernel_cases.FAMILIES), isa=_instruction_sets())
@@ -75,11 +77,9 @@ class TunedKernelsTest(parameterized.TestCase):
     def test_every_tuned_op_has_cases(self):
         tuned = _tenon().submit(kernel_runs.tuned_ops)
         covered = {op for family in kernel_cases.FAMILIES for op, _ in _cases(family)}
-        covered |= {
-            "AssignAddVariableOp",
-            "AssignSubVariableOp",
-            "RandomUniform",
-        }  # In tests/graph.
+        # These are in tests/graph.
+        covered |= {"AssignAddVariableOp", "AssignSubVariableOp", "RandomUniform"}
+        covered |= {f"FusedBatchNorm{a}{b}" for a in ("", "Grad") for b in ("", "V2", "V3")}
         self.assertCountEqual([op for op in tuned.result() if not op.startswith("_")], covered)
 
     @parameterized.parameters(list(kernel_cases.FAMILIES))
@@ -123,11 +123,7 @@ class TunedKernelsTest(parameterized.TestCase):
         window = {"strides": [1] * 4, "padding": "SAME"}
         cases = [
             ("MatMul", {"a": _normal(3, 0), "b": _normal(0, 4)}),
-            ("Conv2D", {"input": _normal(1, 5, 5, 4), "filter": _normal(3, 3, 2, 6), **window}),
-            (
-                "DepthwiseConv2dNative",
-                {"input": _normal(1, 5, 5, 4), "filter": _normal(3, 3, 4, 2), **window},
-            ),
+            ("Conv2D", {"input": _normal(1, 5, 5, 4), "filter": _normal(3, 3, 2, 5), **window}),
             ("Einsum", {"inputs": [_normal(3, 3), _normal(3, 4)], "equation": "aa,ab->b"}),
             (
                 "Einsum",

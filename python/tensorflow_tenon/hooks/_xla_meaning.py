@@ -65,14 +65,10 @@ def _follows_from_shapes(tensor: Any) -> bool:
 
 
 def _has_plain_window(op: Any) -> bool:
-    """TensorFlow's CPU kernels lack some forms that XLA has, such as gradients in groups."""
+    """TensorFlow's CPU kernels lack some forms that XLA has, such as dilated gradients."""
     strides, window = op.get_attr("strides"), _attribute(op, "ksize", [1])
     if op.outputs[0].dtype != tf.float32 or set(_attribute(op, "dilations", [1])) != {1}:
         return False
-    if op.type.startswith("Conv2D"):
-        image = op.outputs[0] if op.type.endswith("Input") else op.inputs[0]
-        weights = op.outputs[0] if op.type.endswith("Filter") else op.inputs[1]
-        return bool(image.shape and weights.shape) and (image.shape[3] or 0) == weights.shape[2]
     is_square = strides[1] == strides[2] or not op.type.startswith("Depthwise")
     return is_square and {strides[0], strides[3], window[0], window[-1]} == {1}
 

@@ -1,0 +1,220 @@
+"""Convolutions of every kind in graphs: batch norm, layouts, dilation, groups and chains."""
+
+import functools
+
+import numpy as np
+from absl.testing import parameterized
+
+from tests.graph.graph_runs import check, normals, on_tenon, run
+from tests.support import processes
+
+_ALIKE = {"_Arg", "_Retval"}
+
+
+def batch_norm(tf, x, vectors, version="V3", training=False, rate=1.0, first=False):
+    """Returns the result and the moving statistics. Stock has no such op for float64."""
+    scale, offset, mean, variance = tf.unstack(vectors)
+    variance = tf.abs(variance)
+    if x.dtype == tf.float32:
+        layout = ["NHWC", "NDHWC", "NCHW"][2 if first else x.shape.rank - 4]
+        moving = {"mean": mean, "variance": variance, "exponential_avg_factor": rate}
+        if training and rate == 1:
+            moving = {"mean": [], "variance": []}
+        op = getattr(tf.raw_ops, "FusedBatchNorm" + version)
+        options = {"epsilon": 0.01, "is_training": training, "data_format": layout}
+        return op(x=x, scale=scale, offset=offset, **moving, **options)[:3]
+    x = tf.transpose(x, [0, 2, 3, 1]) if first else x
+    own = tf.nn.moments(x, list(range(x.shape.rank - 1))) if training else (mean, variance)
+    y = tf.nn.batch_normalization(x, *own, offset, scale, 0.01)
+    if training:
+        count = np.prod(x.shape[:-1])
+        mean += rate * (own[0] - mean)
+        variance += rate * (own[1] * count / (count - 1) - variance)
+    return tf.transpose(y, [0, 3, 1, 2]) if first else y, mean, variance
+
+
+def normalized(options, tf, x, vectors):
+    results = batch_norm(tf, x, vectors, **options)
+    return results, tf.gradients(tf.sin(results[0]), [x, vectors])
+
+
+def old_unit(tf, x, w, vectors):
+    return tf.nn.relu(batch_norm(tf, tf.nn.conv2d(x, w, 1, "SAME"), vectors)[0])
+
+
+def exported(tf, x, w, bias):
+    """Channels first, with a transpose on each side of each convolution."""
+    x = tf.transpose(x, [0, 3, 1, 2])
+    for _ in range(2):
+        y = tf.transpose(tf.nn.conv2d(tf.transpose(x, [0, 2, 3, 1]), w, 1, "SAME"), [0, 3, 1, 2])
+        x = tf.nn.relu(y + bias[:, None, None] + x)
+    return tf.transpose(x, [0, 2, 3, 1])
+
+
+def in_either_order(tf, x, y):
+    x, y = (tf.transpose(t, [0, 3, 1, 2]) for t in (x, y))
+    joined = tf.concat([tf.tanh(x), x * y], 1)
+    padded = tf.pad(joined, [[0, 0], [1, 0], [0, 2], [3, 1]])
+    mixed = x + tf.reshape(tf.transpose(y, [0, 2, 3, 1]), tf.shape(x))
+    return padded, tf.reduce_mean(joined, [2, 3]), tf.reduce_max(joined, 2, True), mixed
+
+
+def first_or_last(first, rank, tf, x, w, depthwise, vectors):
+    """One network in both layouts. Its inputs and results have their channels last."""
+    layout = ["NHWC", "NCHW", "NDHWC", "NCDHW"][first + 2 * (rank == 5)]
+    y = tf.transpose(x, [0, rank - 1, *range(1, rank - 1)]) if first else x
+    y = tf.nn.convolution(y, w, [2, 1, 1][: rank - 2], "SAME", layout)
+    y = tf.nn.bias_add(y, vectors[0], layout)
+    y = tf.nn.max_pool(y, [2, 3, 2][: rank - 2], 1, "VALID", layout)
+    if rank == 4:
+        pads = [[0, 0], [0, 0], [1, 2], [0, 1]] if first else [[0, 0], [1, 2], [0, 1], [0, 0]]
+        y = tf.nn.depthwise_conv2d(y, depthwise, [1] * 4, pads, layout)
+        y = batch_norm(tf, y, vectors, training=True, first=first)[0]
+    y = tf.nn.avg_pool(y, 2, [1, 2, 1][: rank - 2], "SAME", layout)
+    y = tf.transpose(y, [0, *range(2, rank), 1]) if first else y
+    return y, tf.gradients(tf.sin(y), [x, w, vectors])
+
+
+def dilated(tf, x, w):
+    y = tf.nn.convolution(x, w, padding="SAME", dilations=[2, 3])
+    return y, tf.gradients(tf.sin(y), [x, w])
+
+
+def grouped(apart, tf, x, w):
+    count = x.shape[-1] // w.shape[2]
+    pairs = zip(tf.split(x, count, 3), tf.split(w, count, 3), strict=True) if apart else [(x, w)]
+    y = tf.concat([tf.nn.conv2d(*pair, [2, 1], "SAME") for pair in pairs], 3)
+    return y, tf.gradients(tf.sin(y), [x, w])
+
+
+def pooled_volume(tf, x):
+    return tf.gradients(tf.sin(tf.nn.max_pool3d(x, 2, 2, "SAME")), x)
+
+
+def block(stride, taps, padding, fetch, tf, x):
+    """Expands, filters and projects. Its weights are constants, and so are packed ahead."""
+    shapes = (1, 1, 8, 48), (taps, taps, 48, 1), (1, 1, 48, 8), (3, 48)
+    expand, depthwise, project, terms = (tf.cast(w / 3, x.dtype) for w in normals(*shapes))
+    wide = tf.nn.relu6(tf.nn.conv2d(x, expand, 1, "SAME") * terms[0] + terms[1])
+    y = tf.nn.depthwise_conv2d(wide, depthwise, [1, stride, stride, 1], padding)
+    y = tf.nn.conv2d(tf.nn.relu(y + terms[2]), project, 1, "SAME")
+    y = y + x if y.shape == x.shape else y
+    return (y, wide) if fetch else y
+
+
+def stem(tf, x):
+    first, second = (tf.cast(w / 5, x.dtype) for w in normals((3, 3, 3, 12), (3, 2, 6, 10)))
+    y = tf.nn.relu(tf.nn.conv2d(x, first, 1, "SAME"))
+    return tf.nn.conv2d(y, second, [2, 1], [[0, 0], [2, 1], [0, 1], [0, 0]])
+
+
+def _peak_of_block():
+    import tensorflow as tf
+
+    x = tf.constant(normals((4, 128, 128, 8))[0])
+    before = tf.config.experimental.get_memory_info("TENON:0")["current"]
+    tf.config.experimental.reset_memory_stats("TENON:0")
+    tf.function(lambda x: block(1, 3, "SAME", False, tf, x), autograph=False)(x)
+    return (tf.config.experimental.get_memory_info("TENON:0")["peak"] - before) / x.numpy().nbytes
+
+
+def _routes(program, inputs):
+    import tensorflow_tenon
+
+    with tensorflow_tenon.trace() as trace:
+        values = run(program, inputs).values
+    return values, {r.op for r in trace.ops if r.route == "host"} - _ALIKE
+
+
+class BatchNormTest(parameterized.TestCase):
+    @parameterized.product(version=["", "V2", "V3"], training=[False, True], rate=[1.0, 0.1])
+    def test_with_its_gradient(self, version, training, rate):
+        options = {"version": version, "training": training, "rate": rate}
+        x, vectors = normals((3, 5, 7, 19), (4, 19))
+        calls = check(functools.partial(normalized, options), x + 3, vectors, scale=10)
+        self.assertEmpty([op for op in calls if "BatchNorm" in op])
+
+    def test_of_volumes(self):
+        program = functools.partial(normalized, {"training": True})
+        calls = check(program, *normals((2, 3, 5, 7, 6), (4, 6)), scale=10)
+        self.assertEmpty([op for op in calls if "BatchNorm" in op])
+
+    def test_in_inference_it_is_an_epilogue(self):
+        calls = check(old_unit, *normals((2, 9, 9, 5), (3, 3, 5, 7), (4, 7)), scale=8)
+        self.assertEqual((calls["_TenonConv2D"], "FusedBatchNormV3" in calls), (1, False))
+
+
+class KindsTest(parameterized.TestCase):
+    def assertSame(self, program, reference, inputs):
+        """For a program that stock runs only with oneDNN or XLA, if at all."""
+        values, on_host = on_tenon(_routes, program, inputs)
+        expected = processes.on_stock(run, reference, inputs).values
+        for ours, stocks in zip(values, expected, strict=True):
+            np.testing.assert_allclose(ours, stocks, atol=1e-4 * np.abs(stocks).max(), strict=True)
+        return on_host
+
+    def test_transposes_between_layouts_cancel(self):
+        calls = check(exported, *normals((2, 9, 11, 8), (3, 3, 8, 8), (8,)), scale=8)
+        self.assertEqual({op: calls[op] for op in set(calls) - _ALIKE}, {"_TenonConv2D": 2})
+
+    def test_ops_work_in_the_order_of_memory(self):
+        check(in_either_order, *normals((2, 9, 11, 8), (2, 9, 11, 8)))
+
+    @parameterized.parameters(4, 5)
+    def test_channels_first(self, rank):
+        sizes = [9, 11, 6][: rank - 2]
+        inputs = normals((2, *sizes, 3), (*[3] * (rank - 2), 3, 8), (3, 3, 8, 1), (4, 8))
+        first, last = (functools.partial(first_or_last, first, rank) for first in (True, False))
+        self.assertEmpty(self.assertSame(first, last, inputs))
+        calls = on_tenon(run, first, inputs).calls
+        self.assertContainsSubset(["MaxPoolGrad" if rank == 4 else "MaxPool3DGrad"], calls)
+        self.assertNotIn("Transpose", calls)
+
+    def test_dilation(self):
+        inputs = normals((2, 13, 14, 5), (3, 3, 5, 7))
+        check(dilated, *inputs, scale=10)
+        self.assertEmpty(on_tenon(_routes, dilated, inputs)[1])
+
+    @parameterized.parameters((8, 3, 5), (3, 8, 16), (20, 1, 1), (5, 1, 3))
+    def test_groups(self, count, channels, features):
+        inputs = normals((3, 9, 7, count * channels), (3, 5, channels, count * features))
+        programs = (functools.partial(grouped, apart) for apart in (False, True))
+        self.assertEmpty(self.assertSame(*programs, inputs))
+
+    @parameterized.parameters("0", "1")
+    def test_ties_in_a_volume_go_as_on_stock(self, onednn):
+        inputs = [np.round(normals((2, 4, 5, 6, 3))[0])]
+        ours, stocks = (
+            processes.worker(TENON=mode, TF_ENABLE_ONEDNN_OPTS=onednn)
+            .submit(run, pooled_volume, inputs)
+            .result()
+            for mode in ("on", "off")
+        )
+        self.assertIn("MaxPool3DGrad", ours.calls)
+        np.testing.assert_allclose(ours.values, stocks.values, atol=1e-6)
+
+
+class ChainsTest(parameterized.TestCase):
+    @parameterized.product(
+        stride=[1, 2], taps=[1, 3, 5], padding=["SAME", "VALID"], threads=[1, 3]
+    )
+    def test_a_block_is_one_step(self, stride, taps, padding, threads):
+        program = functools.partial(block, stride, taps, padding, False)
+        calls = check(program, *normals((2, 75, 90, 8)), scale=8, threads=threads)
+        self.assertCountEqual(set(calls) - _ALIKE, ["_TenonConvolutions"])
+
+    def test_padding_and_groups(self):
+        self.assertIn("_TenonConvolutions", check(stem, *normals((1, 201, 180, 3)), scale=4))
+
+    def test_what_is_fetched_is_stored(self):
+        program = functools.partial(block, 1, 3, "SAME", True)
+        calls = check(program, *normals((2, 75, 90, 8)), scale=8)
+        self.assertEqual((calls["_TenonConv2D"], calls["_TenonConvolutions"]), (1, 1))
+
+    def test_a_nan_spreads_as_on_stock(self):
+        (x,) = normals((2, 75, 90, 8))
+        x[0, 0, 5, 1], x[1, 37, 89, 0] = np.nan, np.inf
+        check(functools.partial(block, 2, 3, "SAME", False), x, scale=8)
+
+    def test_the_wide_tensors_take_no_memory(self):
+        self.assertLess(on_tenon(_peak_of_block), 3)  # Each is 6 times the input.
