@@ -16,8 +16,8 @@ struct Sizes {
 // Weights P = softmax(Q K' + mask). The results are P V, P' Q and P, which are the three kinds.
 void CheckAttention(const Workers& workers, Random& random, Sizes sizes, bool is_causal) {
   const auto [batches, queries, keys, features] = sizes;
-  CAPTURE(queries);
-  CAPTURE(keys);
+  CAPTURE(sizes.queries);
+  CAPTURE(sizes.keys);
   const auto q = random.Floats(batches * queries * features),
              k = random.Floats(batches * keys * features),
              v = random.Floats(batches * keys * features);

@@ -78,7 +78,9 @@ class Patches {
 
 // The first group's share of a filter or a gradient, and how far it is to the next one's.
 struct Shares {
-  Matrix OfGroup(int64_t group) const { return {first.data + group * step, first.rows, first.columns}; }
+  Matrix OfGroup(int64_t group) const {
+    return {first.data + group * step, first.rows, first.columns};
+  }
 
   Matrix first;
   int64_t step;
@@ -102,8 +104,9 @@ int64_t ImagesAtOnce(const Workers& workers, const Window& w) {
   return gains && w.batch >= 4 * size * workers.threads() ? size : w.batch;
 }
 
-void ConvolveInto(const Workers& workers, const Window& w, const float* input, const Shares& filters,
-                  const float* packed, const Epilogue& epilogue, const Destination& out) {
+void ConvolveInto(const Workers& workers, const Window& w, const float* input,
+                  const Shares& filters, const float* packed, const Epilogue& epilogue,
+                  const Destination& out) {
   const int64_t set = ImagesAtOnce(workers, w), columns = filters.first.columns.size();
   Scratch own_packed = NoScratch();
   if (!packed && set < w.batch && w.groups == 1) {
@@ -171,15 +174,16 @@ void InputGradientByPatches(const Workers& workers, const Window& w, const float
 void Convolve(const Workers& workers, const Window& w, const float* input, const Matrix& filter,
               const float* packed_filter, const Epilogue& epilogue, float* output) {
   const int64_t features = filter.columns.size(), share = features / w.groups;
-  ConvolveInto(workers, w, input, {{filter.data, filter.rows, Axis(share, filter.columns.step())}, share},
+  ConvolveInto(workers, w, input,
+               {{filter.data, filter.rows, Axis(share, filter.columns.step())}, share},
                packed_filter, epilogue, Destination::Dense(w, features, output));
 }
 
 void ConvolutionInputGradient(const Workers& workers, const Window& w, const float* filter,
                               const float* output_gradient, int64_t features,
                               float* input_gradient) {
-  if (w.channels <= kFewChannels && w.taps() > 1 && features >= 16 && w.batch >= workers.threads() &&
-      w.is_flat() && w.groups == 1) {
+  if (w.channels <= kFewChannels && w.taps() > 1 && features >= 16 &&
+      w.batch >= workers.threads() && w.is_flat() && w.groups == 1) {
     return InputGradientByPatches(workers, w, filter, output_gradient, features, input_gradient);
   }
   const int64_t channels = w.channels / w.groups, share = features / w.groups;
@@ -224,11 +228,12 @@ void ConvolutionFilterGradient(const Workers& workers, const Window& w, const fl
       const Patches patches(inner, w, input + first * w.input_pixels() * w.channels, images);
       if (!patches) return;
       const Shares gradients{{output_gradient + first * pixels * features,
-                               Axis(images * pixels, features), Axis(share, 1)},
-                              share};
+                              Axis(images * pixels, features), Axis(share, 1)},
+                             share};
       ForEachGroup(inner, w, [&](const Workers& own, int64_t group) {
-        Multiply(own, {patches.OfGroup(group).Transposed(), gradients.OfGroup(group),
-                       sum + group * share, Axis(rows, features), nullptr, /*accumulate=*/i > begin});
+        Multiply(own,
+                 {patches.OfGroup(group).Transposed(), gradients.OfGroup(group),
+                  sum + group * share, Axis(rows, features), nullptr, /*accumulate=*/i > begin});
       });
     }
   });

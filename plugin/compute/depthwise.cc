@@ -182,13 +182,12 @@ void DepthwiseInputGradient(const Workers& workers, const Window& w, const float
           depthwise3::StridedInputGradient(w, filter, output_gradient, input_gradient, begin, end);
         });
   }
-  ForEachPhase(workers, w, input_gradient,
-               [&](const Phases& phases, const Destination& out) {
-                 const Phase &y = phases.y, &x = phases.x;
-                 Run(workers, {w.batch, y.extent, x.extent, c}, output_gradient,
-                     filter + (y.last_tap * w.x.taps + x.last_tap) * c, -y.tap_step * w.x.taps * c,
-                     -x.tap_step * c, {}, out);
-               });
+  ForEachPhase(workers, w, input_gradient, [&](const Phases& phases, const Destination& out) {
+    const Phase &y = phases.y, &x = phases.x;
+    Run(workers, {w.batch, y.extent, x.extent, c}, output_gradient,
+        filter + (y.last_tap * w.x.taps + x.last_tap) * c, -y.tap_step * w.x.taps * c,
+        -x.tap_step * c, {}, out);
+  });
 }
 
 void DepthwiseFilterGradient(const Workers& workers, const Window& w, const float* input,

@@ -16,7 +16,8 @@ inline bool Suits(const Window& w) {
          w.x.stride <= 2;
 }
 
-// Rows of padding are multiplied, and columns of it are not. The filter's taps are `step_y` and `step_x` apart.
+// Rows of padding are multiplied, and columns of it are not. The filter's taps are `step_y` and
+// `step_x` apart.
 void Convolve(const Window& window, const float* input, const float* filter, int64_t step_y,
               int64_t step_x, const Epilogue& epilogue, const Destination& out, int64_t begin,
               int64_t end);

@@ -23,8 +23,12 @@ TEST_CASE("bilinear resizing, and its gradient") {
       for (size_t o = 0; o < exact.size(); ++o) {
         const auto &y = r.rows[o / c / 4 % 12], &x = r.columns[o / c % 4];
         for (int corner = 0; corner < 4; ++corner) {
-          const double weight = (corner & 1 ? x.fraction : 1 - x.fraction) * (corner & 2 ? y.fraction : 1 - y.fraction);
-          const int64_t i = ((o / c / 48 * 5 + (corner & 2 ? y.high : y.low)) * 9 + (corner & 1 ? x.high : x.low)) * c + o % c;
+          const double weight = (corner & 1 ? x.fraction : 1 - x.fraction) *
+                                (corner & 2 ? y.fraction : 1 - y.fraction);
+          const int64_t i = ((o / c / 48 * 5 + (corner & 2 ? y.high : y.low)) * 9 +
+                             (corner & 1 ? x.high : x.low)) *
+                                c +
+                            o % c;
           exact[o] += weight * input[i];
           exact_gradient[i] += weight * upstream[o];
         }
@@ -40,7 +44,8 @@ TEST_CASE("bilinear resizing, and its gradient") {
 
 TEST_CASE("a shifted row goes on beyond its edge as the mode says") {
   OnEveryIsa([](const Workers& workers, Random&) {
-    const float row[] = {1, 2, 3, 4}, shift[] = {1, 0, -3, 0, 1, 0, 0, 0}, wild[] = {1, 0, 1e9, 0, 1, 0, 0, 0};
+    const float row[] = {1, 2, 3, 4}, shift[] = {1, 0, -3, 0, 1, 0, 0, 0},
+                wild[] = {1, 0, 1e9, 0, 1, 0, 0, 0};
     const std::pair<Warping::Outside, std::vector<float>> cases[] = {
         {Warping::kConstant, {9, 9, 9, 1, 2, 3, 4, 9, 9}},
         {Warping::kNearest, {1, 1, 1, 1, 2, 3, 4, 4, 4}},

@@ -24,9 +24,8 @@ struct Phases {
 
 // Calls `convolve` for each combination of phases, and zeroes the pixels of `input_gradient` that
 // no tap reaches.
-void ForEachPhase(
-    const Workers& workers, const Window& window, float* input_gradient,
-    const std::function<void(const Phases&, const Destination&)>& convolve);
+void ForEachPhase(const Workers& workers, const Window& window, float* input_gradient,
+                  const std::function<void(const Phases&, const Destination&)>& convolve);
 
 }  // namespace tenon
 

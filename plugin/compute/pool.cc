@@ -46,7 +46,8 @@ HWY_INLINE void ForEachOutput(const Window& w, int64_t begin, int64_t end, const
       const int64_t left = w.x.FirstTap(x), width = w.x.EndTap(x) - left;
       const int64_t first = start + (w.x.First(x) + left) * c;
       ForEachVector(c, [&](int64_t j, auto access) HWY_ATTR {
-        body(Patch{first + j, depth, height, width, plane, row, c}, (i * w.x.output + x) * c + j, access);
+        body(Patch{first + j, depth, height, width, plane, row, c}, (i * w.x.output + x) * c + j,
+             access);
       });
     }
   }
@@ -152,7 +153,8 @@ namespace {
 
 template <typename Body>
 void OverRows(const Workers& workers, const Window& w, const Body& body) {
-  workers.ParallelRanges(w.batch * w.z.output * w.y.output, w.x.output * w.channels * w.taps(), body);
+  workers.ParallelRanges(w.batch * w.z.output * w.y.output, w.x.output * w.channels * w.taps(),
+                         body);
 }
 
 // Windows overlap, so each image's gradient is zeroed and added up by one thread.

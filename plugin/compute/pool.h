@@ -15,7 +15,8 @@ bool MaxPoolGradient(const Workers& workers, const Window& window, const float* 
                      const float* output_gradient, float* input_gradient);
 // Gives the gradient to every input within 1e-5 of the output, and not to the first largest alone.
 void SharedMaxPoolGradient(const Workers& workers, const Window& window, const float* input,
-                           const float* output, const float* output_gradient, float* input_gradient);
+                           const float* output, const float* output_gradient,
+                           float* input_gradient);
 
 void AveragePool(const Workers& workers, const Window& window, const float* input, float* output);
 void AveragePoolGradient(const Workers& workers, const Window& window, const float* output_gradient,

@@ -26,7 +26,8 @@ HWY_INLINE void Mix(const float* low, const float* high, float fraction, int64_t
   }
   ForEachVector(count, [&](int64_t i, auto access) HWY_ATTR {
     const V from = access.Load(low + i);
-    access.Store(hn::Add(from, hn::Mul(hn::Sub(access.Load(high + i), from), Splat(fraction))), to + i);
+    access.Store(hn::Add(from, hn::Mul(hn::Sub(access.Load(high + i), from), Splat(fraction))),
+                 to + i);
   });
 }
 
@@ -62,7 +63,8 @@ void Rows(const Resizing& r, const float* input, float* output, float* scratch, 
   int64_t held[2] = {-1, -1};
   const auto across = [&](int64_t row) HWY_ATTR {
     float* const to = scratch + row % 2 * length;
-    if (std::exchange(held[row % 2], row) != row) ResizeRow(r, input + row * r.width * r.channels, to);
+    if (std::exchange(held[row % 2], row) != row)
+      ResizeRow(r, input + row * r.width * r.channels, to);
     return to;
   };
   for (int64_t i = begin; i < end; ++i) {
@@ -78,8 +80,8 @@ void Rows(const Resizing& r, const float* input, float* output, float* scratch, 
 }
 
 // The rows are the input's. `sum` has room for one output row.
-void GradientRows(const Resizing& r, const float* gradient, float* result, float* sum, int64_t begin,
-                  int64_t end) {
+void GradientRows(const Resizing& r, const float* gradient, float* result, float* sum,
+                  int64_t begin, int64_t end) {
   const int64_t c = r.channels, length = r.columns.size() * c;
   for (int64_t i = begin; i < end; ++i) {
     const int64_t y = i % r.height;
@@ -121,7 +123,8 @@ void Resize(const Workers& workers, const Resizing& r, const float* input, float
   });
 }
 
-void ResizeGradient(const Workers& workers, const Resizing& r, const float* gradient, float* result) {
+void ResizeGradient(const Workers& workers, const Resizing& r, const float* gradient,
+                    float* result) {
   const int64_t length = r.columns.size() * r.channels;
   workers.ParallelRanges(r.batch * r.height, 8 * length, [&](int64_t begin, int64_t end) {
     if (const Scratch sum = workers.Allocate(length))

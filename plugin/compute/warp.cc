@@ -26,7 +26,8 @@ HWY_INLINE V BringInside(V at, int64_t size, Warping::Outside outside) {
   if (outside == Warping::kReflect) {
     const V period = Splat(2 * size);
     const V near = Sub(at, Mul(period, hn::Trunc(Div(at, period))));
-    below = IfThenElse(hn::Lt(near, hn::Neg(length)), Add(near, period), Sub(hn::Neg(near), Splat(1)));
+    below =
+        IfThenElse(hn::Lt(near, hn::Neg(length)), Add(near, period), Sub(hn::Neg(near), Splat(1)));
     above = IfThenElse(hn::Ge(near, length), Sub(Sub(period, near), Splat(1)), near);
   } else if (outside == Warping::kWrap) {
     const V turns = hn::Trunc(Div(at, last));
@@ -40,7 +41,8 @@ HWY_INLINE V BringInside(V at, int64_t size, Warping::Outside outside) {
 // Halves go away from zero.
 HWY_INLINE V Nearest(V at) {
   const V whole = hn::Trunc(at);
-  return IfThenElse(hn::Ge(hn::Abs(Sub(at, whole)), Splat(0.5f)), Add(whole, hn::CopySign(Splat(1), at)), whole);
+  return IfThenElse(hn::Ge(hn::Abs(Sub(at, whole)), Splat(0.5f)),
+                    Add(whole, hn::CopySign(Splat(1), at)), whole);
 }
 
 // Where a vector of output pixels comes from.
@@ -48,7 +50,8 @@ struct Sources {
   float x[kMaxLanes], y[kMaxLanes], left[kMaxLanes], top[kMaxLanes];
 };
 
-HWY_INLINE bool FindSources(const Warping& w, const float* t, int64_t first, int64_t row, Sources& to) {
+HWY_INLINE bool FindSources(const Warping& w, const float* t, int64_t first, int64_t row,
+                            Sources& to) {
   const V columns = hn::Min(hn::Iota(D(), first), Splat(w.output_width - 1));
   const auto line = [&](float across, float down, float constant) HWY_ATTR {
     return Add(Add(Mul(Splat(across), columns), Splat(down * row)), Splat(constant));
@@ -74,7 +77,8 @@ bool Rows(const Warping& w, const float* input, const float* transforms, const f
     const int64_t image = i / w.output_height;
     const float* const pixels = input + image * w.height * w.width * c;
     const auto at = [&](uint64_t y, uint64_t x) HWY_ATTR {
-      const bool is_inside = y < static_cast<uint64_t>(w.height) && x < static_cast<uint64_t>(w.width);
+      const bool is_inside =
+          y < static_cast<uint64_t>(w.height) && x < static_cast<uint64_t>(w.width);
       return is_inside ? pixels + (y * w.width + x) * c : fill;
     };
     for (int64_t first = 0; first < w.output_width; first += Lanes()) {
@@ -88,12 +92,13 @@ bool Rows(const Warping& w, const float* input, const float* transforms, const f
           continue;
         }
         const float *const p00 = at(y, x), *const p01 = at(y, x + 1), *const p10 = at(y + 1, x),
-                    *const p11 = at(y + 1, x + 1);
+                           *const p11 = at(y + 1, x + 1);
         const float right = s.x[j] - s.left[j], left = s.left[j] + 1 - s.x[j];
         const float down = s.y[j] - s.top[j], up = s.top[j] + 1 - s.y[j];
 #pragma clang loop vectorize(disable) unroll(disable)
         for (int64_t k = 0; k < c; ++k)
-          output[k] = up * (left * p00[k] + right * p01[k]) + down * (left * p10[k] + right * p11[k]);
+          output[k] =
+              up * (left * p00[k] + right * p01[k]) + down * (left * p10[k] + right * p11[k]);
       }
     }
   }
@@ -117,7 +122,8 @@ bool Warp(const Workers& workers, const Warping& w, const float* input, const fl
   std::atomic<bool> fits{true};
   const int64_t cost = 16 * w.output_width * (w.channels + 2);
   workers.ParallelRanges(w.batch * w.output_height, cost, [&](int64_t begin, int64_t end) {
-    if (!HWY_DYNAMIC_DISPATCH(Rows)(w, input, transforms, filled.get(), output, begin, end)) fits = false;
+    if (!HWY_DYNAMIC_DISPATCH(Rows)(w, input, transforms, filled.get(), output, begin, end))
+      fits = false;
   });
   return fits;
 }

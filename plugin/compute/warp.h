@@ -19,8 +19,8 @@ struct Warping {
   bool interpolates;
 };
 
-// Output (x, y) is input ((t0 x + t1 y + t2) / k, (t3 x + t4 y + t5) / k), where k = t6 x + t7 y + 1.
-// Returns false, with the output void, if such a coordinate is not finite or beyond 2^23.
+// Output (x, y) is input ((t0 x + t1 y + t2) / k, (t3 x + t4 y + t5) / k), where k = t6 x + t7 y
+// + 1. Returns false, with the output void, if such a coordinate is not finite or beyond 2^23.
 bool Warp(const Workers& workers, const Warping& warping, const float* input,
           const float* transforms, float fill, float* output);
 

@@ -89,7 +89,8 @@ std::optional<Winograd> Winograd::IfFaster(const Window& w, int64_t features, Us
   const auto suits = [](const Extent& e) {
     return e.taps == 3 && e.stride == 1 && e.dilation == 1;
   };
-  if (!is_enabled || !w.is_flat() || w.groups > 1 || !suits(w.y) || !suits(w.x) || std::min(w.channels, features) < kMaxLanes)
+  if (!is_enabled || !w.is_flat() || w.groups > 1 || !suits(w.y) || !suits(w.x) ||
+      std::min(w.channels, features) < kMaxLanes)
     return std::nullopt;
   // In multiply-adds. Fetching a weight costs about 16 of them, transforming and packing one 48
   // more, and transforming a value of an image 7.

@@ -31,7 +31,8 @@ int64_t RowFloats(const Banded& stage) { return stage.window.x.output * stage.fe
 
 class Chain {
  public:
-  explicit Chain(std::vector<Stage> stages) : stages_(std::move(stages)), height_(last().window.y.output) {
+  explicit Chain(std::vector<Stage> stages)
+      : stages_(std::move(stages)), height_(last().window.y.output) {
     while (height_ > 1 && PlaceBands() > kBandFloats) --height_;
     const int64_t rows = last().window.y.output;
     height_ = CeilDiv(rows, CeilDiv(rows, height_));
@@ -41,8 +42,9 @@ class Chain {
   void Run(const Call& call) const {
     const int64_t batch = last().window.batch, rows = last().window.y.output;
     const int threads = call.workers.threads();
-    const int64_t parts =
-        threads == 1 ? 1 : std::clamp<int64_t>(CeilDiv(4 * threads, batch), 1, std::max<int64_t>(1, rows / kFewRows));
+    const int64_t parts = threads == 1 ? 1
+                                       : std::clamp<int64_t>(CeilDiv(4 * threads, batch), 1,
+                                                             std::max<int64_t>(1, rows / kFewRows));
     call.workers.ParallelFor(batch * parts, [&](int64_t task) {
       const Scratch memory = call.workers.Allocate(floats_);
       if (!memory) return;
@@ -71,7 +73,8 @@ class Chain {
     for (size_t i = stages_.size() - 1; i-- > 0;) {
       const Extent& e = stages_[i + 1].banded->window.y;
       rows = std::min(e.input, (rows - 1) * e.stride + (e.taps - 1) * e.dilation + 1);
-      offsets_[i] = std::exchange(floats, floats + RoundUp(rows * RowFloats(*stages_[i].banded), 16));
+      offsets_[i] =
+          std::exchange(floats, floats + RoundUp(rows * RowFloats(*stages_[i].banded), 16));
     }
     return floats;
   }
@@ -82,7 +85,8 @@ class Chain {
     const int64_t width = RowFloats(*stages_[index].banded);
     const Rows old = std::exchange(task.held[index], rows);
     const int64_t kept = std::max<int64_t>(0, old.end - rows.begin);
-    if (kept) std::memmove(band, band + (rows.begin - old.begin) * width, kept * width * sizeof(float));
+    if (kept)
+      std::memmove(band, band + (rows.begin - old.begin) * width, kept * width * sizeof(float));
     if (rows.begin + kept < rows.end)
       Compute(task, index, {rows.begin + kept, rows.end}, band + kept * width);
     return band;
@@ -99,15 +103,16 @@ class Chain {
     band.y.before = needed.begin - whole.y.First(rows.begin);
 
     const auto input = [&](int number) { return number < 0 ? nullptr : task.call.input(number); };
-    const void* const inputs[] = {
-        index ? Provide(task, index - 1, needed)
-              : input(0) + (task.image * whole.y.input + needed.begin) * whole.x.input * whole.channels,
-        input(stage.filter)};
-    const Epilogue epilogue{input(stage.bias), input(stage.center), input(stage.scale),
+    const void* const inputs[] = {index ? Provide(task, index - 1, needed)
+                                        : input(0) + (task.image * whole.y.input + needed.begin) *
+                                                         whole.x.input * whole.channels,
+                                  input(stage.filter)};
+    const Epilogue epilogue{input(stage.bias),  input(stage.center),   input(stage.scale),
                             input(stage.shift), input(stage.residual), stage.high};
     const int64_t offset = (task.image * whole.y.output + rows.begin) * RowFloats(*stage.banded);
     stage.banded->run(
-        {task.call.workers.Serial(), inputs, to, input(stage.packed), epilogue.At(offset, 0)}, band);
+        {task.call.workers.Serial(), inputs, to, input(stage.packed), epilogue.At(offset, 0)},
+        band);
   }
 
   const std::vector<Stage> stages_;
@@ -139,7 +144,8 @@ bool GainsFromBands(const Banded& first, const Banded& second, int threads) {
   const Window &w = first.window, &next = second.window;
   const int64_t tasks = next.batch * (next.y.output / kFewRows);
   return SuitsBands(first) && SuitsBands(second) &&
-         OutputShape(w, first.features) == Shape{next.batch, next.y.input, next.x.input, next.channels} &&
+         OutputShape(w, first.features) ==
+             Shape{next.batch, next.y.input, next.x.input, next.channels} &&
          w.batch * w.y.output * RowFloats(first) > threads * kSmallShare &&
          next.y.taps * next.y.dilation * RowFloats(first) <= kBandFloats &&
          (threads == 1 || tasks >= 2 * threads);

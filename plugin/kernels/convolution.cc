@@ -1,5 +1,5 @@
-// Conv2D, Conv3D and their gradients. TensorFlow's CPU kernels have no gradients in groups, so those
-// never decline on account of values.
+// Conv2D, Conv3D and their gradients. TensorFlow's CPU kernels have no gradients in groups, so
+// those never decline on account of values.
 
 #include "plugin/compute/convolution.h"
 #include "plugin/compute/finite.h"
@@ -35,7 +35,8 @@ void UseWinograd(const Winograd& winograd, const Window& window, const Matrix& f
 bool IsDepthwise(const Window& w) { return w.groups > 1 && w.groups == w.channels; }
 
 // Stock has groups in two dimensions only.
-std::optional<Window> FindConvolution(const ir::Node& node, const Shape& input, const Shape& filter) {
+std::optional<Window> FindConvolution(const ir::Node& node, const Shape& input,
+                                      const Shape& filter) {
   const std::optional<Window> window = FindFilterWindow(node, input, filter);
   return window && (window->groups == 1 || input.size() == 4) ? window : std::nullopt;
 }
@@ -48,10 +49,11 @@ std::optional<Step> Forward(const Request& request) {
   const int64_t features = weights.shape.back();
   if (IsDepthwise(*window)) return DepthwiseStep(*window, features);
   const Matrix filter = FilterMatrix(*window, nullptr, features);
-  Step step = BandedStep({*window, features, [filter](const Call& call, const Window& w) {
-    Convolve(call.workers, w, call.input(0), WithData(filter, call.input(1)), call.packed,
-             call.epilogue, call.floats());
-  }});
+  Step step =
+      BandedStep({*window, features, [filter](const Call& call, const Window& w) {
+                    Convolve(call.workers, w, call.input(0), WithData(filter, call.input(1)),
+                             call.packed, call.epilogue, call.floats());
+                  }});
   step.shape = OutputShape(*window, features, weights.rank());
   const auto use = weights.is_steady ? Winograd::Use::kInference : Winograd::Use::kTraining;
   if (const auto winograd = Winograd::IfFaster(*window, features, use)) {
@@ -80,10 +82,12 @@ std::optional<Step> InputGradient(const Request& request) {
 
 std::optional<Step> FilterGradient(const Request& request) {
   const Shape shape = ShapeInput(request, 1);
-  const std::optional<Window> window = FindConvolution(request.node, request.inputs[0].shape, shape);
+  const std::optional<Window> window =
+      FindConvolution(request.node, request.inputs[0].shape, shape);
   if (!window || request.inputs[2].shape != OutputShape(*window, shape.back(), shape.size()))
     return std::nullopt;
-  if (IsDepthwise(*window)) return DepthwiseFilterGradientStep(*window, shape, /*may_decline=*/false);
+  if (IsDepthwise(*window))
+    return DepthwiseFilterGradientStep(*window, shape, /*may_decline=*/false);
   return StepOf(shape, [window = *window, features = shape.back()](const Call& call) {
     ConvolutionFilterGradient(call.workers, window, call.input(0), call.input(2), features,
                               call.floats());

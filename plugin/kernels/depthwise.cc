@@ -1,4 +1,5 @@
-// DepthwiseConv2dNative and its gradients. With a channel multiplier, each channel is repeated first.
+// DepthwiseConv2dNative and its gradients. With a channel multiplier, each channel is repeated
+// first.
 
 #include "plugin/kernels/depthwise.h"
 
@@ -25,7 +26,8 @@ void WithRepeats(const Call& call, const Window& w, int64_t features, const Use&
   const Scratch repeated = call.workers.Allocate(count * times);
   if (!repeated) return;
   call.workers.ParallelRanges(count, 4 * times, [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) std::fill_n(&repeated[i * times], times, call.input(0)[i]);
+    for (int64_t i = begin; i < end; ++i)
+      std::fill_n(&repeated[i * times], times, call.input(0)[i]);
   });
   use(repeated.get());
 }
@@ -69,11 +71,11 @@ TENON_KERNEL("DepthwiseConv2dNativeBackpropFilter", FilterGradient);
 Step DepthwiseStep(Window window, int64_t features) {
   window.groups = window.channels;
   return BandedStep({window, features, [features](const Call& call, const Window& w) {
-    WithRepeats(call, w, features, [&](const float* images) {
-      Depthwise(call.workers, WithChannels(w, features), images, call.input(1), call.epilogue,
-                call.floats());
-    });
-  }});
+                       WithRepeats(call, w, features, [&](const float* images) {
+                         Depthwise(call.workers, WithChannels(w, features), images, call.input(1),
+                                   call.epilogue, call.floats());
+                       });
+                     }});
 }
 
 Step DepthwiseInputGradientStep(const Window& w, int64_t features, bool may_decline) {

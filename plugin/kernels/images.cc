@@ -54,9 +54,13 @@ std::optional<Resizing> FindResizing(const ir::Node& node, const Input& images, 
     return std::nullopt;
   }
   const bool interpolates = node.op.rfind("ResizeBilinear", 0) == 0;
-  return Resizing{images.shape[0], from[0], from[1], images.shape[3],
+  return Resizing{images.shape[0],
+                  from[0],
+                  from[1],
+                  images.shape[3],
                   FindSources(node, from[0], to[0], interpolates),
-                  FindSources(node, from[1], to[1], interpolates), interpolates};
+                  FindSources(node, from[1], to[1], interpolates),
+                  interpolates};
 }
 
 std::optional<Step> Forward(const Request& request) {
@@ -64,18 +68,20 @@ std::optional<Step> Forward(const Request& request) {
   const Shape to = ShapeInput(request, 1);
   const std::optional<Resizing> resizing = FindResizing(request.node, images, SidesOf(images), to);
   if (!resizing) return std::nullopt;
-  return StepOf({resizing->batch, to[0], to[1], resizing->channels}, [r = *resizing](const Call& call) {
-    Resize(call.workers, r, call.input(0), call.floats());
-    return true;
-  });
+  return StepOf({resizing->batch, to[0], to[1], resizing->channels},
+                [r = *resizing](const Call& call) {
+                  Resize(call.workers, r, call.input(0), call.floats());
+                  return true;
+                });
 }
 
 // The second input is the original images, or their height and width.
 std::optional<Step> Gradient(const Request& request) {
   const Input &gradient = request.inputs[0], &second = request.inputs[1];
   const bool has_images = request.node.op == "ResizeBilinearGrad";
-  const std::optional<Resizing> resizing = FindResizing(
-      request.node, gradient, has_images ? SidesOf(second) : ShapeInput(request, 1), SidesOf(gradient));
+  const std::optional<Resizing> resizing =
+      FindResizing(request.node, gradient, has_images ? SidesOf(second) : ShapeInput(request, 1),
+                   SidesOf(gradient));
   if (!resizing) return std::nullopt;
   const Shape shape{resizing->batch, resizing->height, resizing->width, resizing->channels};
   if (has_images && second.shape != shape) return std::nullopt;
@@ -99,8 +105,15 @@ std::optional<Step> Transform(const Request& request) {
       (method != "BILINEAR" && method != "NEAREST")) {
     return std::nullopt;
   }
-  const Warping warping{images[0], images[1], images[2], images[3], to[0], to[1],
-                        transforms[0] > 1 ? 8 : 0, mode->second, method == "BILINEAR"};
+  const Warping warping{images[0],
+                        images[1],
+                        images[2],
+                        images[3],
+                        to[0],
+                        to[1],
+                        transforms[0] > 1 ? 8 : 0,
+                        mode->second,
+                        method == "BILINEAR"};
   return StepOf({images[0], to[0], to[1], images[3]}, [warping](const Call& call) {
     return Warp(call.workers, warping, call.input(0), call.input(1), *call.input(3), call.floats());
   });

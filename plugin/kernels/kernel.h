@@ -130,7 +130,7 @@ bool RegisterKernel(const char* op, Kernel kernel);
 #define TENON_KERNEL(op, function, ...) TENON_KERNEL_ON_LINE(__LINE__, op, function, __VA_ARGS__)
 #define TENON_KERNEL_ON_LINE(line, ...) TENON_KERNEL_NAMED(line, __VA_ARGS__)
 #define TENON_KERNEL_NAMED(line, op, function, ...) \
-  [[maybe_unused]] const bool kRegistered##line = \
+  [[maybe_unused]] const bool kRegistered##line =   \
       ::tenon::kernels::RegisterKernel(op, {function, __VA_ARGS__})
 
 }  // namespace tenon::kernels

@@ -32,13 +32,13 @@ std::optional<Step> Max(const Request& request) {
 std::optional<Step> MaxGradient(const Request& request) {
   const Shape &shape = request.inputs[0].shape, &gradient = request.inputs[2].shape;
   const std::optional<Window> window = FindPoolWindow(request.node, shape);
-  if (!window || gradient != PooledShape(*window, shape) ||
-      gradient != request.inputs[1].shape)
+  if (!window || gradient != PooledShape(*window, shape) || gradient != request.inputs[1].shape)
     return std::nullopt;
   // In three dimensions, TensorFlow's own kernel and oneDNN's differ on ties.
   if (shape.size() == 5 && (request.is_single_op || !stock_uses_onednn)) {
     return StepOf(shape, [w = *window](const Call& call) {
-      SharedMaxPoolGradient(call.workers, w, call.input(0), call.input(1), call.input(2), call.floats());
+      SharedMaxPoolGradient(call.workers, w, call.input(0), call.input(1), call.input(2),
+                            call.floats());
       return true;
     });
   }
@@ -59,8 +59,7 @@ std::optional<Step> Average(const Request& request) {
 std::optional<Step> AverageGradient(const Request& request) {
   const Shape shape = ShapeInput(request, 0);
   const std::optional<Window> window = FindPoolWindow(request.node, shape);
-  if (!window || request.inputs[1].shape != PooledShape(*window, shape))
-    return std::nullopt;
+  if (!window || request.inputs[1].shape != PooledShape(*window, shape)) return std::nullopt;
   return StepOf(shape, [w = *window](const Call& call) {
     AveragePoolGradient(call.workers, w, call.input(1), call.floats());
     return true;

@@ -1,7 +1,8 @@
 #include "plugin/kernels/random.h"
 
+#include <chrono>
+#include <cstdio>
 #include <cstring>
-#include <random>
 #include <utility>
 
 #include "plugin/compute/philox.h"
@@ -19,10 +20,12 @@ Step UniformStep(const Shape& shape) {
 RandomStream::RandomStream(const ir::Node& node)
     : key(node.Get<int64_t>("seed")), upper_counter(node.Get<int64_t>("seed2")) {
   if (key || upper_counter) return;
-  std::random_device device("/dev/urandom");
-  std::uniform_int_distribution<uint64_t> any;
-  key = any(device);
-  upper_counter = any(device);
+  // std::random_device would link in instructions that the oldest CPUs lack.
+  upper_counter = std::chrono::system_clock::now().time_since_epoch().count();
+  if (std::FILE* const entropy = std::fopen("/dev/urandom", "re")) {
+    if (std::fread(&key, sizeof key, 1, entropy) != 1) key = 0;
+    std::fclose(entropy);
+  }
 }
 
 Step ReserveStep(std::shared_ptr<RandomStream> stream, int64_t count) {

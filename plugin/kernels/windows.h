@@ -11,7 +11,8 @@
 namespace tenon::kernels {
 
 // `taps` has the window's size along each of the two or three dimensions of an image. Returns
-// nothing unless `input` has its channels last, and it, the window and the output all have elements.
+// nothing unless `input` has its channels last, and it, the window and the output all have
+// elements.
 std::optional<Window> FindWindow(const ir::Node& node, const Shape& input, const Shape& taps);
 
 // For a filter of shape [taps..., a group's channels, 1 or more].

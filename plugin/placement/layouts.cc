@@ -58,7 +58,8 @@ bool IsUsual(const tf::Node& node, size_t rank) {
   };
   return is_spatial(strides) && is_spatial(window) && is_spatial(dilations) &&
          absl::c_all_of(dilations, [](int dilation) { return dilation == 1; }) &&
-         (!absl::StartsWith(node.type_string(), "Depthwise") || (strides.size() == 4 && strides[2] == strides[3]));
+         (!absl::StartsWith(node.type_string(), "Depthwise") ||
+          (strides.size() == 4 && strides[2] == strides[3]));
 }
 
 // The device of one of the node's inputs, unless the program asked for the CPU.
@@ -74,8 +75,11 @@ const std::string* DeviceFor(const tf::Node& node) {
 class Rewriter {
  public:
   Rewriter(tf::Graph& graph, tf::Node& node, std::string layout, std::string device)
-      : graph_(graph), node_(node), first_(std::move(layout)),
-        last_("N" + first_.substr(2) + "C"), device_(std::move(device)) {}
+      : graph_(graph),
+        node_(node),
+        first_(std::move(layout)),
+        last_("N" + first_.substr(2) + "C"),
+        device_(std::move(device)) {}
 
   absl::Status Rewrite(absl::string_view roles) {
     for (int i = 0; roles[i] != ':'; ++i) {
@@ -90,7 +94,8 @@ class Rewriter {
     if (roles.back() == 'i') TF_RETURN_IF_ERROR(TransposeResult());
     for (const char* name : {"dilations", "explicit_paddings", "ksize", "strides"}) {
       std::vector<int64_t> numbers;
-      if (!tf::TryGetNodeAttr(node_.attrs(), name, &numbers) || numbers.size() < first_.size()) continue;
+      if (!tf::TryGetNodeAttr(node_.attrs(), name, &numbers) || numbers.size() < first_.size())
+        continue;
       const size_t width = numbers.size() / first_.size();
       std::rotate(numbers.begin() + width, numbers.begin() + 2 * width, numbers.end());
       node_.AddAttr(name, numbers);
@@ -126,7 +131,10 @@ class Rewriter {
   }
 
   absl::StatusOr<tf::Node*> PermuteSizes(tf::NodeBuilder::NodeOut sizes) {
-    return Finish(Start("DataFormatVecPermute").Input(sizes).Attr("src_format", first_).Attr("dst_format", last_));
+    return Finish(Start("DataFormatVecPermute")
+                      .Input(sizes)
+                      .Attr("src_format", first_)
+                      .Attr("dst_format", last_));
   }
 
   absl::Status TransposeResult() {
@@ -160,7 +168,8 @@ void PutChannelsLast(tf::Graph& graph, const Options& options) {
   for (tf::Node* node : order) {
     const std::string* const device = is_candidate(node) ? DeviceFor(*node) : nullptr;
     const std::string& layout = tf::GetNodeAttrString(node->attrs(), "data_format");
-    if (!device || (layout != "NCHW" && layout != "NCDHW") || !IsUsual(*node, layout.size())) continue;
+    if (!device || (layout != "NCHW" && layout != "NCDHW") || !IsUsual(*node, layout.size()))
+      continue;
     // Every node that it adds takes the types that this one does, so none can be refused.
     Rewriter(graph, *node, layout, *device).Rewrite(RolesOf(node->type_string())).IgnoreError();
   }

@@ -19,7 +19,7 @@ using Step = void(tf::Graph& graph, const Options& options);
 Step HideConflicts, RestoreHiddenDevices;  // conflicts.cc
 Step ShowHostOpsAsCpu, ResolveAliases;     // cpu_rules.cc
 Step ShowGuestsAsCpu, ReturnToPartition;   // cpu_rules.cc
-Step PutChannelsLast;  // layouts.cc
+Step PutChannelsLast;                      // layouts.cc
 Step HideMasks, RestoreMasks;              // masks.cc
 Step JoinPartitions;                       // one_partition.cc
 Step RestoreSums;                          // sums.cc

@@ -146,7 +146,8 @@ bool LowerElementwise(Op& op) {
     if (row.shapes == Elementwise::kEqual && input.view.shape != op.in(0).shape) return false;
     operands.push_back(input.view);
   }
-  if (static_cast<int>(operands.size()) < row.arity) operands.push_back(op.values.Scalar(op.Float("alpha")));
+  if (static_cast<int>(operands.size()) < row.arity)
+    operands.push_back(op.values.Scalar(op.Float("alpha")));
   if (static_cast<int>(operands.size()) != row.arity || !BroadcastAll(operands)) return false;
   if (op.Int(ir::kAccumulatesAttribute) && op.values.IsZero(operands[0]))
     return op.Return(operands[1]);

@@ -18,8 +18,9 @@ class Channels {
     return (layout == "NHWC" || layout == "NDHWC") && layout.size() == shape_.size();
   }
   bool AreVectors(int first, int end) const {
-    return std::all_of(op_.inputs.begin() + first, op_.inputs.begin() + end,
-                       [&](const Operand& input) { return input.view.shape == Shape{shape_.back()}; });
+    return std::all_of(
+        op_.inputs.begin() + first, op_.inputs.begin() + end,
+        [&](const Operand& input) { return input.view.shape == Shape{shape_.back()}; });
   }
   int64_t pixels() const { return ElementCount(shape_) / shape_.back(); }
 
@@ -27,11 +28,14 @@ class Channels {
     const Shape& shape = a.rank() >= b.rank() ? a.shape : b.shape;
     return values_.Map(function, {a.Broadcast(shape), b.Broadcast(shape)});
   }
-  View Times(const View& a, float factor) const { return (*this)("Mul", a, values_.Scalar(factor)); }
+  View Times(const View& a, float factor) const {
+    return (*this)("Mul", a, values_.Scalar(factor));
+  }
   View Sum(const View& images, double divisor = 1) const {
     Shape kept(shape_.size(), 1);
     kept.back() = shape_.back();
-    return values_.Reshape(values_.Reduce(FusedLoop::Reduction::kSum, images, kept, divisor), {shape_.back()});
+    return values_.Reshape(values_.Reduce(FusedLoop::Reduction::kSum, images, kept, divisor),
+                           {shape_.back()});
   }
   View InverseDeviation(const View& variance) const {
     return values_.Map("Rsqrt", {(*this)("AddV2", variance, values_.Scalar(op_.Float("epsilon")))});
@@ -53,7 +57,8 @@ bool BatchNorm(Op& op) {
   }
   const View mean = is_training ? of.Sum(op.in(0), of.pixels()) : op.in(3);
   const View centered = of("Sub", op.in(0), mean);
-  const View variance = is_training ? of.Sum(op.values.Map("Square", {centered}), of.pixels()) : op.in(4);
+  const View variance =
+      is_training ? of.Sum(op.values.Map("Square", {centered}), of.pixels()) : op.in(4);
   const View factor = of("Mul", of.InverseDeviation(variance), op.in(1));
   op.Return(of("AddV2", of("Mul", centered, factor), op.in(2)));
 
@@ -73,7 +78,8 @@ bool BatchNorm(Op& op) {
 bool BatchNormGradient(Op& op) {
   const Channels of(op);
   const View& gradient = op.in(0);
-  if (!of.HasChannelsLast() || op.in(1).shape != gradient.shape || !of.AreVectors(2, 5) || !gradient.count())
+  if (!of.HasChannelsLast() || op.in(1).shape != gradient.shape || !of.AreVectors(2, 5) ||
+      !gradient.count())
     return false;
   const View inverse = of.InverseDeviation(op.in(4)), centered = of("Sub", op.in(1), op.in(3));
   const View of_offset = of.Sum(gradient);
@@ -85,7 +91,8 @@ bool BatchNormGradient(Op& op) {
                    of("Mul", centered, of.Times(of("Mul", of_scale, inverse), share)));
   }
   const View empty = op.values.Zeros(DType::kFloat32, {0});
-  op.outputs = {of("Mul", direction, of("Mul", inverse, op.in(2))), of_scale, of_offset, empty, empty};
+  op.outputs = {of("Mul", direction, of("Mul", inverse, op.in(2))), of_scale, of_offset, empty,
+                empty};
   return true;
 }
 

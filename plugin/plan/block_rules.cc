@@ -16,13 +16,16 @@ struct Blocks {
     }
     const std::optional<Shape> sizes = op.Sizes(1), margins = op.Sizes(2);
     const auto within = [](const std::optional<Shape>& numbers, int64_t least) {
-      return numbers && std::all_of(numbers->begin(), numbers->end(),
-                                    [&](int64_t number) { return number >= least && number < 1 << 16; });
+      return numbers && std::all_of(numbers->begin(), numbers->end(), [&](int64_t number) {
+               return number >= least && number < 1 << 16;
+             });
     };
-    return within(sizes, 1) && within(margins, 0) ? std::optional(Blocks{*sizes, *margins}) : std::nullopt;
+    return within(sizes, 1) && within(margins, 0) ? std::optional(Blocks{*sizes, *margins})
+                                                  : std::nullopt;
   }
 
-  // Leads from [batch, blocks, place, blocks, place, ..., rest] to [places..., batch, blocks..., rest].
+  // Leads from [batch, blocks, place, blocks, place, ..., rest] to [places..., batch, blocks...,
+  // rest].
   Shape Order() const {
     Shape places, others = {0};
     for (size_t i = 0; i < sizes.size(); ++i) {
@@ -52,7 +55,8 @@ bool SpaceToBatch(Op& op) {
   }
   cut.push_back(ElementCount(padded) / ElementCount(cut));
   const View whole = Surround(op.values, op.in(0), corner, padded, op.values.Scalar(0));
-  return op.Return(op.values.Reshape(op.values.Reshape(whole, cut).Permute(blocks->Order()), shape));
+  return op.Return(
+      op.values.Reshape(op.values.Reshape(whole, cut).Permute(blocks->Order()), shape));
 }
 
 bool BatchToSpace(Op& op) {
@@ -67,7 +71,8 @@ bool BatchToSpace(Op& op) {
     shape[i + 1] *= blocks->sizes[i];
     if (blocks->margins[2 * i] + blocks->margins[2 * i + 1] >= shape[i + 1]) return false;
   }
-  View view = op.values.Reshape(op.values.Reshape(op.in(0), cut).Permute(Inverse(blocks->Order())), shape);
+  View view =
+      op.values.Reshape(op.values.Reshape(op.in(0), cut).Permute(Inverse(blocks->Order())), shape);
   for (size_t i = 0; i < blocks->sizes.size(); ++i) {
     const int64_t before = blocks->margins[2 * i];
     view = view.Slice(i + 1, before, shape[i + 1] - before - blocks->margins[2 * i + 1]);

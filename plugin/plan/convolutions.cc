@@ -12,8 +12,8 @@ namespace {
 
 // A filter that is not packed ahead would be packed again for each band.
 bool IsStage(const Value& call) {
-  return call.kind == Value::kCall && call.step->banded && (call.packed >= 0 || !call.step->packing) &&
-         call.after.size() == (call.packed >= 0);
+  return call.kind == Value::kCall && call.step->banded &&
+         (call.packed >= 0 || !call.step->packing) && call.after.size() == (call.packed >= 0);
 }
 
 // The stage whose result only this one reads, as its images, or -1.
@@ -22,8 +22,9 @@ int StageBefore(const Values& values, const Users& users, int id, int threads) {
   const View& images = call.operands[0];
   const Value& source = values.Of(images);
   const auto is_source = [&](const View& operand) { return operand.value == images.value; };
-  return IsStage(source) && users[images.value].size() == 1 && !source.is_sink && !source.is_tensor &&
-                 !source.home && source.scope == call.scope && images.offset == 0 &&
+  return IsStage(source) && users[images.value].size() == 1 && !source.is_sink &&
+                 !source.is_tensor && !source.home && source.scope == call.scope &&
+                 images.offset == 0 &&
                  std::count_if(call.operands.begin(), call.operands.end(), is_source) == 1 &&
                  kernels::GainsFromBands(*source.step->banded, *call.step->banded, threads)
              ? images.value
@@ -40,7 +41,9 @@ void Join(Values& values, const std::vector<int>& ids) {
   std::vector<kernels::Stage> stages;
   for (const int id : ids) {
     const Value& call = values[id];
-    const auto term = [&](Term t) { return call.terms[t] < 0 ? -1 : add(call.operands[call.terms[t]]); };
+    const auto term = [&](Term t) {
+      return call.terms[t] < 0 ? -1 : add(call.operands[call.terms[t]]);
+    };
     stages.push_back({call.step->banded, add(call.operands[1]),
                       call.packed < 0 ? -1 : add({call.packed}), term(kBias), term(kCenter),
                       term(kScale), term(kShift), term(kResidual), call.high});
@@ -64,10 +67,12 @@ void ChainConvolutions(Values& values, std::vector<bool>& is_live, int threads) 
     if (!is_live[id] || !IsStage(values[id])) continue;
     if (users.empty()) users = FindUsers(values, is_live);
     std::vector<int> ids = {id};
-    for (int before; ids.size() < kernels::kMostStages && (before = StageBefore(values, users, ids[0], threads)) >= 0;)
+    for (int before; ids.size() < kernels::kMostStages &&
+                     (before = StageBefore(values, users, ids[0], threads)) >= 0;)
       ids.insert(ids.begin(), before);
     // A longer chain is cut at the smaller of two tensors, such as the one between two blocks.
-    if (ids.size() == kernels::kMostStages && values[ids[0]].bytes() < values.Of(values[ids[0]].operands[0]).bytes() &&
+    if (ids.size() == kernels::kMostStages &&
+        values[ids[0]].bytes() < values.Of(values[ids[0]].operands[0]).bytes() &&
         StageBefore(values, users, ids[0], threads) >= 0) {
       ids.erase(ids.begin());
     }

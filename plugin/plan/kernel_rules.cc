@@ -54,7 +54,8 @@ bool BatchMatMul(Op& op) {
 
 bool LowerKernel(Op& op) {
   const kernels::Kernel& kernel = *kernels::FindKernel(op.node.op);
-  kernels::Request request{op.node, {}, [&](int input) { return op.Sizes(input); }, op.lowering.function().is_single_op};
+  kernels::Request request{
+      op.node, {}, [&](int input) { return op.Sizes(input); }, op.lowering.function().is_single_op};
   Value call{Value::kCall};
   for (int i = 0; i < static_cast<int>(op.inputs.size()); ++i) {
     // An empty input is a vector of sizes, which only Prepare reads.

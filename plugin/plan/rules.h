@@ -54,7 +54,7 @@ struct Rule {
   // kernel then runs as a host step, so that errors are exactly stock's.
   bool (*lower)(Op& op);
   Kind kind;
-  bool serves_single_ops = false;  // Whether it also beats TensorFlow's kernel outside a region.
+  bool serves_single_ops = false;   // Whether it also beats TensorFlow's kernel outside a region.
   bool takes_empty_inputs = false;  // Whether an arithmetic rule looks out for them itself.
 };
 

@@ -131,7 +131,8 @@ bool Unpack(Op& op) {
 
 View Join(Values& values, std::vector<View> sources, int axis, const Shape& shape) {
   const View whole = View::Dense(-1, shape);
-  if (const std::optional<Shape> order = OrderInMemory(sources); order && sources[0].shape[axis] > 1) {
+  if (const std::optional<Shape> order = OrderInMemory(sources);
+      order && sources[0].shape[axis] > 1) {
     for (View& source : sources) source = source.Permute(*order);
     const Shape back = Inverse(*order);
     return Join(values, sources, back[axis], whole.Permute(*order).shape).Permute(back);
@@ -228,7 +229,9 @@ bool StridedSliceGrad(Op& op) {
 View Surround(Values& values, const View& source, const Shape& corner, const Shape& shape,
               const View& filler) {
   if (const std::optional<Shape> order = OrderInMemory({source})) {
-    const auto permuted = [&](const Shape& sizes) { return View{-1, sizes, sizes}.Permute(*order).shape; };
+    const auto permuted = [&](const Shape& sizes) {
+      return View{-1, sizes, sizes}.Permute(*order).shape;
+    };
     return Surround(values, source.Permute(*order), permuted(corner), permuted(shape), filler)
         .Permute(Inverse(*order));
   }

@@ -64,8 +64,11 @@ std::optional<Shape> OrderInMemory(const std::vector<View>& views) {
   if (leader == views.end()) return std::nullopt;
   Shape order(leader->rank());
   std::iota(order.begin(), order.end(), 0);
-  const auto rank = [&](int64_t axis) { return leader->strides[axis] ? leader->strides[axis] : INT64_MAX; };
-  std::stable_sort(order.begin(), order.end(), [&](int64_t a, int64_t b) { return rank(a) > rank(b); });
+  const auto rank = [&](int64_t axis) {
+    return leader->strides[axis] ? leader->strides[axis] : INT64_MAX;
+  };
+  std::stable_sort(order.begin(), order.end(),
+                   [&](int64_t a, int64_t b) { return rank(a) > rank(b); });
   const auto is_hurt = [&](const View& view) { return IsTransposed(view.Permute(order)); };
   return std::any_of(views.begin(), views.end(), is_hurt) ? std::nullopt : std::optional(order);
 }

@@ -195,9 +195,7 @@ class KindsTest(parameterized.TestCase):
 
 
 class ChainsTest(parameterized.TestCase):
-    @parameterized.product(
-        stride=[1, 2], taps=[1, 3, 5], padding=["SAME", "VALID"], threads=[1, 3]
-    )
+    @parameterized.product(stride=[1, 2], taps=[1, 3, 5], padding=["SAME", "VALID"], threads=[1, 3])
     def test_a_block_is_one_step(self, stride, taps, padding, threads):
         program = functools.partial(block, stride, taps, padding, False)
         calls = check(program, *normals((2, 75, 90, 8)), scale=8, threads=threads)

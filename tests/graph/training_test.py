@@ -61,7 +61,7 @@ class TrainingTest(parameterized.TestCase):
     @parameterized.parameters(
         (_encoder_decoder, "adam", ["Conv2DBackpropFilter", "DepthwiseConv2dNativeBackpropInput"]),
         (_recurrent, "rmsprop", ["_TenonMatMul"]),
-        (_transformer, "nadam", ["Einsum", "Softmax"]),
+        (_transformer, "nadam", ["_TenonAttention"]),
     )
     def test_the_loss_strays_no_further_than_a_nudge_takes_it(self, architecture, optimizer, ops):
         tenon, tuned = graph_runs.on_tenon(losses, architecture, optimizer)

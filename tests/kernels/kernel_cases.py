@@ -199,14 +199,17 @@ def warps(rng):
         transforms = _normal(rng, rng.choice([1, 3]), 8) * np.float32([2, 2, 9] * 2 + [0.003] * 2)
         if i % 3 == 0:  # These land on the pixels, and halfway between them.
             transforms = np.round(2 * transforms) / 2
-        yield "ImageProjectiveTransformV3", {
-            "images": x,
-            "transforms": transforms,
-            "output_shape": np.int32(rng.integers(1, 40, 2)),
-            "fill_value": 0.5,
-            "interpolation": ["NEAREST", "BILINEAR"][i % 2],
-            "fill_mode": ["CONSTANT", "NEAREST", "REFLECT", "WRAP"][i // 2 % 4],
-        }
+        yield (
+            "ImageProjectiveTransformV3",
+            {
+                "images": x,
+                "transforms": transforms,
+                "output_shape": np.int32(rng.integers(1, 40, 2)),
+                "fill_value": 0.5,
+                "interpolation": ["NEAREST", "BILINEAR"][i % 2],
+                "fill_mode": ["CONSTANT", "NEAREST", "REFLECT", "WRAP"][i // 2 % 4],
+            },
+        )
 
 
 def softmax(rng):

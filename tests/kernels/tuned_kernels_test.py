@@ -63,7 +63,12 @@ class TunedKernelsTest(parameterized.TestCase):
                 # A few ops have no kernel in float64.
                 reference = stock if isinstance(exact.value, str) else exact
                 accuracy.assert_as_accurate(
-                    run.value, stock.value, reference.value, times=times, scale=scale, message=message
+                    run.value,
+                    stock.value,
+                    reference.value,
+                    times=times,
+                    scale=scale,
+                    message=message,
                 )
 
     @parameterized.product(family=list(kernel_cases.FAMILIES), isa=_instruction_sets())
