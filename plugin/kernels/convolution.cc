@@ -88,10 +88,11 @@ std::optional<Step> FilterGradient(const Request& request) {
     return std::nullopt;
   if (IsDepthwise(*window))
     return DepthwiseFilterGradientStep(*window, shape, /*may_decline=*/false);
-  return StepOf(shape, [window = *window, features = shape.back()](const Call& call) {
-    ConvolutionFilterGradient(call.workers, window, call.input(0), call.input(2), features,
-                              call.floats());
-    return true;
+  return StepOf(shape, [w = *window, shape](const Call& call) {
+    ConvolutionFilterGradient(call.workers, w, call.input(0), call.input(2), shape.back(), call.floats());
+    // In three dimensions stock pads the gradient and not the images, so a NaN spreads otherwise.
+    return shape.size() == 4 || (AllFinite(call.floats(), ElementCount(shape)) &&
+                                 AllFinite(call.input(0), w.batch * w.input_pixels() * w.channels));
   });
 }
 

@@ -57,10 +57,14 @@ bool Absorb(Values& values, int id, const Value& user, int& next) {
   } else if (is_per_column) {
     term = function == "Mul" ? kScale : function == "Sub" && side == 0 ? kCenter : -1;
   }
-  if (term < next) return false;
+  // Grappler moves a batch norm's shift behind the residual. This moves it back.
+  const bool is_moved_shift = function == "AddV2" && is_per_column && next == kTermCount &&
+                              call.terms[kScale] >= 0 && call.terms[kShift] < 0;
+  if (is_moved_shift) term = kShift;
+  if (term < next && !is_moved_shift) return false;
   call.terms[term] = static_cast<int>(call.operands.size());
   call.operands.push_back(other);
-  next = term + 1;
+  next = std::max(next, term + 1);
   return true;
 }
 

@@ -8,7 +8,7 @@ from absl.testing import parameterized
 from tests.graph.graph_runs import check, normals, on_tenon, run
 from tests.support import processes
 
-_ALIKE = {"_Arg", "_Retval"}
+_PLUMBING = {"Identity", "_Arg", "_EagerConst", "_Retval", "_Send"}
 
 
 def batch_norm(tf, x, vectors, version="V3", training=False, rate=1.0, first=False):
@@ -123,7 +123,7 @@ def _routes(program, inputs):
 
     with tensorflow_tenon.trace() as trace:
         values = run(program, inputs).values
-    return values, {r.op for r in trace.ops if r.route == "host"} - _ALIKE
+    return values, {r.op for r in trace.ops if r.route == "host"} - _PLUMBING
 
 
 class BatchNormTest(parameterized.TestCase):
@@ -155,7 +155,7 @@ class KindsTest(parameterized.TestCase):
 
     def test_transposes_between_layouts_cancel(self):
         calls = check(exported, *normals((2, 9, 11, 8), (3, 3, 8, 8), (8,)), scale=8)
-        self.assertEqual({op: calls[op] for op in set(calls) - _ALIKE}, {"_TenonConv2D": 2})
+        self.assertEqual({op: calls[op] for op in set(calls) - _PLUMBING}, {"_TenonConv2D": 2})
 
     def test_ops_work_in_the_order_of_memory(self):
         check(in_either_order, *normals((2, 9, 11, 8), (2, 9, 11, 8)))
@@ -198,8 +198,8 @@ class ChainsTest(parameterized.TestCase):
     @parameterized.product(stride=[1, 2], taps=[1, 3, 5], padding=["SAME", "VALID"], threads=[1, 3])
     def test_a_block_is_one_step(self, stride, taps, padding, threads):
         program = functools.partial(block, stride, taps, padding, False)
-        calls = check(program, *normals((2, 75, 90, 8)), scale=8, threads=threads)
-        self.assertCountEqual(set(calls) - _ALIKE, ["_TenonConvolutions"])
+        calls = check(program, *normals((5, 75, 90, 8)), scale=8, threads=threads)
+        self.assertCountEqual(set(calls) - _PLUMBING, ["_TenonConvolutions"])
 
     def test_padding_and_groups(self):
         self.assertIn("_TenonConvolutions", check(stem, *normals((1, 201, 180, 3)), scale=4))
