@@ -89,7 +89,8 @@ std::optional<Step> FilterGradient(const Request& request) {
   if (IsDepthwise(*window))
     return DepthwiseFilterGradientStep(*window, shape, /*may_decline=*/false);
   return StepOf(shape, [w = *window, shape](const Call& call) {
-    ConvolutionFilterGradient(call.workers, w, call.input(0), call.input(2), shape.back(), call.floats());
+    ConvolutionFilterGradient(call.workers, w, call.input(0), call.input(2), shape.back(),
+                              call.floats());
     // In three dimensions stock pads the gradient and not the images, so a NaN spreads otherwise.
     return shape.size() == 4 || (AllFinite(call.floats(), ElementCount(shape)) &&
                                  AllFinite(call.input(0), w.batch * w.input_pixels() * w.channels));

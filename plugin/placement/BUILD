@@ -3,6 +3,7 @@ load("//tools/rules:tensorflow.bzl", "tf_cc_library")
 tf_cc_library(
     name = "placement",
     srcs = [
+        "batch_norms.cc",
         "conflicts.cc",
         "cpu_rules.cc",
         "layouts.cc",

@@ -48,6 +48,7 @@ constexpr struct {
     // Grappler.
     {Registry::POST_REWRITE_FOR_EXEC, kFirst, ResolveAliases, "TenonResolveAliases"},
     {Registry::POST_REWRITE_FOR_EXEC, kFirst + 1, RestoreMasks, "TenonRestoreMasks"},
+    {Registry::POST_REWRITE_FOR_EXEC, kLast - 2, RestoreBatchNorms, "TenonRestoreBatchNorms"},
     {Registry::POST_REWRITE_FOR_EXEC, kLast - 1, RestoreSums, "TenonRestoreSums"},
     {Registry::POST_REWRITE_FOR_EXEC, kLast, JoinPartitions, "TenonJoinPartitions"},
     {Registry::POST_REWRITE_FOR_EXEC, kLast + 1, ReturnShapesAsTensors, "TenonShapeTypes"},

@@ -22,6 +22,7 @@ Step ShowGuestsAsCpu, ReturnToPartition;   // cpu_rules.cc
 Step PutChannelsLast;                      // layouts.cc
 Step HideMasks, RestoreMasks;              // masks.cc
 Step JoinPartitions;                       // one_partition.cc
+Step RestoreBatchNorms;                    // batch_norms.cc
 Step RestoreSums;                          // sums.cc
 Step ReturnShapesAsTensors;                // shape_types.cc
 

@@ -112,6 +112,13 @@ bool Reduce(Op& op) {
   return op.Return(values.Reshape(result, shape));
 }
 
+bool L2Loss(Op& op) {
+  if (op.in(0).count() == 1) return false;  // A reduction of nothing is not divided.
+  const View squares = op.values.Map("Square", {op.in(0)});
+  return op.Return(op.values.Reshape(
+      op.values.Reduce(Reduction::kSum, squares, Shape(squares.rank(), 1), 2), {}));
+}
+
 bool LogSoftmax(Op& op) {
   const View& logits = op.in(0);
   if (logits.rank() == 0) return false;
@@ -129,6 +136,7 @@ bool LogSoftmax(Op& op) {
     {"BiasAdd", {BiasAdd, Rule::kArithmetic, true}},
     {"BiasAddGrad", {BiasAddGrad, Rule::kArithmetic, true}},
     {"Cast", {Cast, Rule::kArithmetic, true}},
+    {"L2Loss", {L2Loss, Rule::kArithmetic, true}},
     {"LogSoftmax", {LogSoftmax, Rule::kArithmetic, true}},
     {"Max", {Reduce, Rule::kArithmetic, true}},
     {"Mean", {Reduce, Rule::kArithmetic, true}},

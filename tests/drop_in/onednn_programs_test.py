@@ -69,8 +69,8 @@ def run(name, dtype):
     return results + [outcome(gradient, index) for index in range(len(inputs))]
 
 
-def volumes(compiled):
-    inputs = [tf.constant(data(*shape)) for shape in (VOLUME, (2, 2, 2, 4, 2))]
+def volumes(compiled, dtype):
+    inputs = [tf.cast(data(*shape), dtype) for shape in (VOLUME, (2, 2, 2, 4, 2))]
 
     def step(x, w):
         with tf.GradientTape() as tape:

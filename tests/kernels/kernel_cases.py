@@ -346,6 +346,9 @@ def reductions(rng):
             yield op, {"input": x, "axis": axes, "keep_dims": bool(rng.integers(2))}
         yield "BiasAdd", {"value": x, "bias": _normal(rng, shape[-1])}
         yield "BiasAddGrad", {"out_backprop": x}
+        yield "BiasAdd", {"value": x, "bias": _normal(rng, shape[1]), "data_format": "NCHW"}
+        yield "BiasAddGrad", {"out_backprop": x, "data_format": "NCHW"}
+        yield "L2Loss", {"t": x}
 
 
 def random_uniform(rng):
