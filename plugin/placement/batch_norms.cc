@@ -6,6 +6,7 @@
 #include "plugin/placement/steps.h"
 #include "tensorflow/core/framework/node_def_util.h"
 #include "tensorflow/core/graph/node_builder.h"
+#include "tensorflow/core/util/util.h"
 
 namespace tenon::placement {
 namespace {
@@ -38,6 +39,7 @@ void Part(tf::Graph& graph, tf::Node& joined) {
 }  // namespace
 
 void RestoreBatchNorms(tf::Graph& graph, const Options&) {
+  if (!tf::IsMKLEnabled()) return;
   std::vector<tf::Node*> found;
   for (tf::Node* node : graph.op_nodes()) {
     if (IsBatchNormWithRelu(*node)) found.push_back(node);

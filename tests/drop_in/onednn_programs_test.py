@@ -69,15 +69,13 @@ def run(name, dtype):
     return results + [outcome(gradient, index) for index in range(len(inputs))]
 
 
-def volumes(compiled, dtype):
-    inputs = [tf.cast(data(*shape), dtype) for shape in (VOLUME, (2, 2, 2, 4, 2))]
+def old_matmul(compiled):
+    """The first version of this op has no tuned kernel, and has one in oneDNN."""
 
     def step(x, w):
-        with tf.GradientTape() as tape:
-            tape.watch([x, w])
-            y = nn.max_pool3d(nn.conv3d(x, w, [1] * 5, "SAME"), 2, 2, "SAME")
-        return tape.gradient(y, [x, w])
+        return tf.raw_ops.BatchMatMul(x=x, y=w)
 
+    inputs = [tf.constant(data(*shape)) for shape in ((2, 5, 6), (2, 6, 7))]
     return (tf.function(step) if compiled else step)(*inputs)
 
 
@@ -103,23 +101,14 @@ class OneDnnTest(parameterized.TestCase):
     def test_the_host_route_takes_onednns_kernels(self, compiled):
         if not _has_onednn():
             self.skipTest("this TensorFlow was built without oneDNN")
-        ops = [
-            "Conv3D",
-            "Conv3DBackpropInputV2",
-            "Conv3DBackpropFilterV2",
-            "MaxPool3D",
-            "MaxPool3DGrad",
-        ]
-        trace = compare(volumes, compiled, on_device=f"_MklNative{ops[0]}", onednn=True)
-        self.assertEqual(trace.routes(f"_MklNative{ops[1]}"), {"host"})
-        self.assertEmpty({record.op for record in trace.ops} & set(ops[:3]))
-        compare(volumes, compiled, on_device=" ".join(ops), onednn=False)
+        trace = compare(old_matmul, compiled, on_device="_MklBatchMatMul", onednn=True)
+        self.assertEqual(trace.routes("_MklBatchMatMul"), {"host"})
+        self.assertEmpty(trace.routes("BatchMatMul"))
+        compare(old_matmul, compiled, on_device="BatchMatMul", onednn=False)
 
-    @parameterized.parameters(
-        ("grouped", "Conv2D"), ("depthwise_uneven_strides", "DepthwiseConv2dNative")
-    )
-    def test_a_convolution_that_is_stocks_says_so(self, name, op):
-        trace = compare(fused_with_a_head, name, on_device=op, onednn=True)
+    def test_a_convolution_that_is_stocks_says_so(self):
+        op = "DepthwiseConv2dNative"
+        trace = compare(fused_with_a_head, "depthwise_uneven_strides", on_device=op, onednn=True)
         self.assertEqual(trace.routes(op), {"host"})
 
     def test_grapplers_rules_for_the_cpu_apply(self):

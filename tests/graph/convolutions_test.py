@@ -205,7 +205,7 @@ class ChainsTest(parameterized.TestCase):
     @parameterized.product(stride=[1, 2], taps=[1, 3, 5], padding=["SAME", "VALID"], threads=[1, 3])
     def test_a_block_is_one_step(self, stride, taps, padding, threads):
         program = functools.partial(block, stride, taps, padding, False)
-        calls = check(program, *normals((5, 75, 90, 8)), scale=8, threads=threads)
+        calls = check(program, *normals((6, 75, 90, 8)), scale=8, threads=threads)
         self.assertCountEqual(set(calls) - _PLUMBING, ["_TenonConvolutions"])
 
     def test_padding_and_groups(self):

@@ -28,8 +28,8 @@ _TEMPLATE = """\
 | [CPU](#cpu) | {counts[2]} | The op is placed on the CPU, where the trace does not see it. |
 | xla | | A whole `jit_compile=True` function, through XLA for the CPU. |
 
-A tuned or host op also stays on the CPU for a channels-first layout and, unless it follows a
-variable or only passes values on, for strings and variants.
+A tuned or host op also stays on the CPU for [some channels-first layouts](convolutions.md#layouts)
+and, unless it follows a variable or only passes values on, for strings and variants.
 
 ## Tuned
 

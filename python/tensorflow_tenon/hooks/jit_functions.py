@@ -10,7 +10,6 @@ from typing import Any
 
 from tensorflow.python.eager.polymorphic_function import atomic_function
 from tensorflow.python.framework import ops
-from tensorflow.python.util import compat
 
 from tensorflow_tenon import _core
 from tensorflow_tenon.hooks import _xla_meaning
@@ -37,10 +36,11 @@ class _Twins:
         unvisited = [root]
         while unvisited:
             function = unvisited.pop()
-            if self._functions.setdefault(compat.as_str(function.name), function) is function:
-                unvisited += [
-                    f for f in function.children if compat.as_str(f.name) not in self._functions
-                ]
+            # A v1 graph may also hold functions of an older class, which stay as they are.
+            is_atomic = isinstance(function, atomic_function.AtomicFunction)
+            if is_atomic and function.name.decode() not in self._functions:
+                self._functions[function.name.decode()] = function
+                unvisited += function.children
         self._twins: dict[tuple[str, bool], Any] = {}
 
     def any_asks_for_xla(self) -> bool:
@@ -90,7 +90,7 @@ def _twin(function: Any) -> Any:
     twins, context = _Twins(function), function._bound_context
     if not twins.any_asks_for_xla() or not context.list_logical_devices(_core.DEVICE_TYPE):
         return None
-    return twins.of(compat.as_str(function.name))
+    return twins.of(function.name.decode())
 
 
 def install() -> None:
