@@ -56,9 +56,9 @@ bool IsTransposed(const View& view) {
 
 std::optional<Shape> OrderInMemory(const std::vector<View>& views) {
   const auto leads = [](const View& view) {
+    if (!IsTransposed(view) || view.count() <= kFewElements) return false;
     const Shape strides = view.Squeezed().strides;
-    return IsTransposed(view) && view.count() > kFewElements &&
-           std::all_of(strides.begin(), strides.end(), [](int64_t stride) { return stride > 0; });
+    return std::all_of(strides.begin(), strides.end(), [](int64_t stride) { return stride > 0; });
   };
   const auto leader = std::find_if(views.begin(), views.end(), leads);
   if (leader == views.end()) return std::nullopt;

@@ -83,6 +83,18 @@ def sliced(tf, xs, w):
     return y, tf.gradients(y, [xs, w])
 
 
+def over_a_range(tf, xs, w):
+    """As AutoGraph writes `for i in tf.range(n)`: the index is a second counter."""
+
+    def step(i, h):
+        return i + 2, tf.tanh(xs[:, i] @ w + h)
+
+    y = tf.while_loop(lambda i, _: i < tf.shape(xs)[1], step, (1, xs[:, 0]), maximum_iterations=4)[
+        1
+    ]
+    return y, tf.gradients(y, [xs, w])
+
+
 def scanned(tf, xs, w):
     ys = tf.scan(lambda h, x: tf.tanh(x @ w + h @ w), xs, xs[0] * 0.5, reverse=True)
     return ys, tf.gradients(ys, [xs, w], tf.cos(ys))
@@ -163,6 +175,11 @@ class LoopsTest(parameterized.TestCase):
         matmuls = calls.get("MatMul", 0) + calls.get("_TenonMatMul", 0)
         self.assertLessEqual(matmuls, 2 * iterations + 4)
         self.assertLess(calls.get("StridedSliceGrad", 0), iterations)
+
+    @parameterized.product(static=[True, False], steps=[6, 12])
+    def test_a_counter_with_a_stride_and_a_limit(self, static, steps):
+        xs, w = normals((5, steps, 8), (8, 8))
+        check(over_a_range, xs, w / 3, static=static, scale=4)
 
     @parameterized.product(steps=[1, 6], static=[True, False])
     def test_the_gradient_of_a_read_adds_to_one_item(self, steps, static):
