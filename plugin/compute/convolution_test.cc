@@ -137,7 +137,7 @@ TEST_CASE("depthwise convolutions and their gradients") {
     for (int i = 1; i < 80; ++i) {
       CAPTURE(i);
       const Window w =
-          i < 40 ? RandomWindow(random, i, 1) : ThreeByThree(random, i - 39, 1 + i % 2);
+          i < 40 ? RandomWindow(random, i, 1 + i % 3) : ThreeByThree(random, i - 39, 1 + i % 2);
       const Example e(random, w, w.channels, true);
       std::vector<float> y(e.output.size(), kNaN), dx(e.input.size(), kNaN),
           dw(e.filter.size(), kNaN);

@@ -155,7 +155,7 @@ class FusionTest(parameterized.TestCase):
         self.assertIn("_TenonFused", calls)
         check(program, np.tile(_SPECIAL, 8))
         with np.errstate(over="ignore"):
-            # TensorFlow flushes subnormal results to zero, and its exp(x) - 1 is no reference near 0.
+            # TensorFlow flushes subnormals to zero, and its exp(x) - 1 is no reference near 0.
             floor = 2e-16 if name in ("Elu", "Selu") else 2e-38
             np.testing.assert_allclose(actual, np.float32(exact), rtol=5e-7, atol=floor)
 

@@ -133,7 +133,7 @@ def _draws():
 
 
 def _with_weights(stored_as, rows, transposed):
-    """Returns the result, that of weights which one element keeps in float32, and the cache's size."""
+    """Compares with weights that one element keeps in float32: results, and the cache's size."""
     import tensorflow as tf
 
     gc.collect()

@@ -31,7 +31,8 @@ _MOVES = """AssignAddVariableOp AssignSubVariableOp AssignVariableOp Bitcast Bro
     BroadcastGradientArgs BroadcastTo ConcatOffset ConcatV2 Const DynamicStitch EnsureShape
     ExpandDims Fill Identity IdentityN InvertPermutation MatrixBandPart NoOp OnesLike Pack Pad PadV2
     Placeholder PreventGradient Range Rank ReadVariableOp Reshape ReverseV2 Shape ShapeN Size Split
-    SplitV Squeeze StopGradient Tile Transpose Unpack VariableShape XlaDynamicUpdateSlice ZerosLike"""
+    SplitV Squeeze StopGradient Tile Transpose Unpack VariableShape XlaDynamicUpdateSlice
+    ZerosLike"""
 _ALWAYS = _CALLS | set(f"{_MATMULS} {_ARITHMETIC} {_MOVES}".split())
 # With integers, TensorFlow raises an error for some values where XLA gives a result.
 _DIVISIONS = {"Div", "FloorDiv", "FloorMod", "Mod", "Pow", "RealDiv"}
