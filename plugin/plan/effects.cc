@@ -112,7 +112,13 @@ void Lowering::NoteHostWrites(const ir::Node& node, Value& step) {
 
 std::vector<std::optional<Shape>> Lowering::InferShapes(const ir::Node& node,
                                                         const std::vector<View>& inputs) {
-  if (node.loop || node.output_types.empty())
+  // oneDNN's convolutions and pools disagree with their shape functions on an empty input.
+  const auto is_empty = [&](const View& input) {
+    return values.Of(input).has_shape && !input.count();
+  };
+  const bool may_disagree =
+      node.attributes.count("strides") && std::any_of(inputs.begin(), inputs.end(), is_empty);
+  if (node.loop || node.output_types.empty() || may_disagree)
     return std::vector<std::optional<Shape>>(node.output_types.size());
   std::vector<Backend::KnownInput> known(inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {

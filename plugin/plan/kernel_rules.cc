@@ -1,6 +1,7 @@
 // Ops that a tuned kernel computes.
 
 #include <algorithm>
+#include <utility>
 
 #include "plugin/compute/axis.h"
 #include "plugin/ir/ops.h"
@@ -45,7 +46,41 @@ bool BatchMatMul(Op& op) {
   return has_one_matrix ? Multiply(op, false, op.Int("adj_y")) : LowerKernel(op);
 }
 
+// With no images, a convolution or its gradient is all zeros, in the shape that it has for one.
+// oneDNN's kernel would give another shape, and TensorFlow's own has no gradients in groups.
+bool Convolution(Op& op) {
+  const auto is_empty = [](const Operand& input) { return !input.view.count(); };
+  if (std::none_of(op.inputs.begin(), op.inputs.end(), is_empty)) return LowerKernel(op);
+  bool has_images = false;
+  const auto for_one_image = [&](int input, Shape shape) {
+    if (input == 1) return shape;  // The filter, or its sizes.
+    if (shape.empty() || std::exchange(shape[0], 1)) has_images = true;
+    return shape;
+  };
+  kernels::Request request{op.node, {}, [&](int input) {
+                             const std::optional<Shape> sizes = op.Sizes(input);
+                             return sizes ? std::optional(for_one_image(input, *sizes))
+                                          : std::nullopt;
+                           }};
+  for (int i = 0; i < static_cast<int>(op.inputs.size()); ++i) {
+    const Shape shape = IsIndexType(op.type(i)) ? op.in(i).shape : for_one_image(i, op.in(i).shape);
+    request.inputs.push_back({op.type(i), shape, DenseStrides(shape)});
+  }
+  std::optional<kernels::Step> step = kernels::FindKernel(op.node.op)->prepare(request);
+  if (!step || has_images || op.lowering.function().is_single_op) return false;
+  if (!IsIndexType(op.type(1))) step->shape[0] = 0;
+  return IsReasonable(step->shape) && op.Return(op.values.Zeros(DType::kFloat32, step->shape));
+}
+
+constexpr Rule kConvolution{Convolution, Rule::kArithmetic, true, /*takes_empty_inputs=*/true};
+
 [[maybe_unused]] const bool kRegistered = RegisterRules({
+    {"Conv2D", kConvolution},
+    {"Conv2DBackpropFilter", kConvolution},
+    {"Conv2DBackpropInput", kConvolution},
+    {"Conv3D", kConvolution},
+    {"Conv3DBackpropFilterV2", kConvolution},
+    {"Conv3DBackpropInputV2", kConvolution},
     {"BatchMatMulV2", {BatchMatMul, Rule::kArithmetic, true}},
     {"MatMul", {MatMul, Rule::kArithmetic, true}},
 });

@@ -87,6 +87,15 @@ def grouped(apart, tf, x, w):
     return y, tf.gradients(tf.sin(y), [x, w])
 
 
+def on_any_batch(tf, x, w, depthwise):
+    y = tf.nn.conv2d(x, w, 1, "VALID")
+    others = (
+        tf.nn.depthwise_conv2d(x, depthwise, [1] * 4, "VALID"),
+        tf.nn.max_pool(x, 2, 2, "VALID"),
+    )
+    return y, tf.gradients(tf.tanh(y), [x, w]), [tf.tanh(other) for other in others]
+
+
 def pooled_volume(tf, x):
     return tf.gradients(tf.sin(tf.nn.max_pool3d(x, 2, 2, "SAME")), x)
 
@@ -187,6 +196,14 @@ class KindsTest(parameterized.TestCase):
         inputs = normals((3, 9, 7, count * channels), (3, 5, channels, count * features))
         programs = (functools.partial(grouped, apart) for apart in (False, True))
         self.assertEmpty(self.assertSame(*programs, inputs))
+
+    @parameterized.product(onednn=["0", "1"], channels=[8, 4])
+    def test_no_images(self, onednn, channels):
+        inputs = normals((0, 5, 5, 8), (3, 3, channels, 6), (3, 3, 8, 1))
+        worker = processes.worker(TENON="on", TF_ENABLE_ONEDNN_OPTS=onednn)
+        y, dx, dw, *_ = worker.submit(run, on_any_batch, inputs, "float32", False).result().values
+        self.assertEqual((y.shape, dx.shape), ((0, 3, 3, 6), (0, 5, 5, 8)))
+        np.testing.assert_array_equal(dw, np.zeros_like(inputs[1]), strict=True)
 
     @parameterized.parameters("0", "1")
     def test_ties_in_a_volume_go_as_on_stock(self, onednn):
