@@ -88,6 +88,7 @@ def grouped(apart, tf, x, w):
 
 
 def on_any_batch(tf, x, w, depthwise):
+    x, w, depthwise = (tf.ensure_shape(t, [None] * 4) for t in (x, w, depthwise))
     y = tf.nn.conv2d(x, w, 1, "VALID")
     others = (
         tf.nn.depthwise_conv2d(x, depthwise, [1] * 4, "VALID"),
