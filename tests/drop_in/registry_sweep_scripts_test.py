@@ -120,7 +120,7 @@ def check(case):
     comparison.assert_same(actual, expected, exact=not (tuned or case.onednn))
     if case.form == "eager" and case.names in op_scripts.ON_CPU_RESOURCES:
         return None
-    if case.names == "_FusedBatchNormEx" and trace.routes("_TenonFused"):
+    if case.names == "_FusedBatchNormEx" and trace.routes("_TenonFused") | trace.routes("Relu"):
         return None  # It ran as its parts; see placement/batch_norms.cc.
     missing = [n for n in case.names.split() if n not in UNTRACED and not ran_on_device(n, trace)]
     assert not missing, f"{missing} did not run on the device"

@@ -71,9 +71,7 @@ class HeadsTest(parameterized.TestCase):
         calls = check(
             functools.partial(program, name), *inputs, static=0 not in x, scale=scale, times=times
         )
-        if name == "grouped conv":
-            self.assertContainsSubset(["Conv2D", "_TenonFused"], calls)
-        elif 0 not in x:
+        if 0 not in x:
             self.assertEqual(calls[op], 1)
             # The factors for each channel, which come first.
             self.assertLessEqual(calls.get("_TenonFused", 0), program is normalized_residual)

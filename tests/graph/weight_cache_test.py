@@ -172,8 +172,8 @@ class WeightCacheTest(parameterized.TestCase):
         code = """
             import tensorflow as tf
             in_use = lambda: tf.config.experimental.get_memory_info("TENON:0")["current"] >> 20
-            v = tf.Variable(tf.ones((2048, 2048)))
-            v[-1, -1].assign(0.1)  # Or it would be packed in 16 bits.
+            # All ones would be packed in 16 bits.
+            v = tf.Variable(tf.ones((2048, 1)) * tf.linspace(1.0, 0.1, 2048))
             product = tf.function(lambda: tf.ones((4, 2048)) @ v)
             product()
             print(in_use())
