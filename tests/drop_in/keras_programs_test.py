@@ -79,7 +79,8 @@ class KerasTest(absltest.TestCase):
     @same_as_stock("", onednn=[True])
     def test_channels_first():
         first = {"data_format": "channels_first"}
-        stack = [layers.Conv2D(4, 3, **first), layers.MaxPooling2D(**first)]
+        # With as many filters as columns, Keras 3.12 adds the bias along the wrong axis.
+        stack = [layers.Conv2D(5, 3, **first), layers.MaxPooling2D(**first)]
         return train(stack + [layers.BatchNormalization(1)], data(4, 2, 6, 6))
 
     @same_as_stock("_TenonMatMul")
