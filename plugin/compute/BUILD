@@ -122,6 +122,8 @@ cc_library(
     srcs = [
         "fused_loop.cc",
         "fused_loop_compile.cc",
+        "fused_loop_passes.cc",
+        "fused_loop_passes.h",
         "prefetcher.h",
     ],
     hdrs = ["fused_loop.h"],

@@ -3,8 +3,6 @@
 #include <algorithm>
 
 #include "plugin/compute/gemm.h"
-#include "plugin/compute/phases.h"
-#include "plugin/compute/winograd.h"
 
 namespace tenon {
 namespace {
@@ -176,36 +174,92 @@ void Convolve(const Workers& workers, const Window& w, const float* input, const
   const int64_t features = filter.columns.size(), share = features / w.groups;
   ConvolveInto(workers, w, input,
                {{filter.data, filter.rows, Axis(share, filter.columns.step())}, share},
-               packed_filter, epilogue, Destination::Dense(w, features, output));
+               packed_filter, epilogue,
+               Destination::Dense(w, epilogue.pitch ? epilogue.pitch : features, output));
 }
 
-void ConvolutionInputGradient(const Workers& workers, const Window& w, const float* filter,
-                              const float* output_gradient, int64_t features,
-                              float* input_gradient) {
-  if (w.channels <= kFewChannels && w.taps() > 1 && features >= 16 &&
-      w.batch >= workers.threads() && w.is_flat() && w.groups == 1) {
-    return InputGradientByPatches(workers, w, filter, output_gradient, features, input_gradient);
+InputGradient::InputGradient(const Window& w, int64_t features) : window_(w), features_(features) {
+  if (!w.is_flat() || w.y.stride * w.x.stride > 1) return;
+  for (const Phases& phases : PhasesOf(w))
+    winograd_ = Winograd::IfFaster(WindowOf(phases), w.channels, Winograd::Use::kGradient);
+}
+
+InputGradient InputGradient::WithBatch(int64_t batch) const {
+  InputGradient other = *this;
+  other.window_.batch = batch;
+  if (winograd_) other.winograd_ = winograd_->WithBatch(batch);
+  return other;
+}
+
+Window InputGradient::WindowOf(const Phases& p) const {
+  return {window_.batch, p.y.extent, p.x.extent, features_, p.z.extent, window_.groups};
+}
+
+Matrix InputGradient::Flipped(const Phases& phases, const float* filter) const {
+  const auto& [z, y, x] = phases;
+  const int64_t channels = window_.channels / window_.groups, tap = channels * features_;
+  const int64_t row = window_.x.taps * tap, plane = window_.y.taps * row;
+  return {filter ? filter + z.last_tap * plane + y.last_tap * row + x.last_tap * tap : nullptr,
+          {{z.extent.taps, -z.tap_step * plane},
+           {y.extent.taps, -y.tap_step * row},
+           {x.extent.taps, -x.tap_step * tap},
+           {features_ / window_.groups, 1}},
+          Axis(channels, features_)};
+}
+
+bool InputGradient::SuitsPatches() const {
+  const Window& w = window_;
+  return w.channels <= kFewChannels && w.taps() > 1 && features_ >= 16 && w.is_flat() &&
+         w.groups == 1;
+}
+
+int64_t InputGradient::packed_floats() const {
+  if (winograd_) return winograd_->prepared_floats();
+  if (SuitsPatches() || window_.groups > 1) return 0;
+  int64_t floats = 0;
+  for (const Phases& phases : PhasesOf(window_)) floats += PackedSize(Flipped(phases, nullptr));
+  return floats;
+}
+
+std::string InputGradient::PackingKey() const {
+  std::string key = "flipped" + std::to_string(winograd_ ? winograd_->tile_size() : 0);
+  for (const Phases& phases : PhasesOf(window_)) {
+    const Matrix flipped = Flipped(phases, nullptr);
+    for (const Phase& phase : {phases.z, phases.y, phases.x})
+      key += " " + std::to_string(phase.last_tap);
+    key += " " + flipped.rows.Key() + flipped.columns.Key();
   }
-  const int64_t channels = w.channels / w.groups, share = features / w.groups;
-  const int64_t tap = channels * features, row = w.x.taps * tap, plane = w.y.taps * row;
-  ForEachPhase(workers, w, input_gradient, [&](const Phases& phases, const Destination& out) {
-    const auto& [z, y, x] = phases;
-    const Matrix flipped{filter + z.last_tap * plane + y.last_tap * row + x.last_tap * tap,
-                         {{z.extent.taps, -z.tap_step * plane},
-                          {y.extent.taps, -y.tap_step * row},
-                          {x.extent.taps, -x.tap_step * tap},
-                          {share, 1}},
-                         Axis(channels, features)};
-    const Window phase{w.batch, y.extent, x.extent, features, z.extent, w.groups};
-    const auto winograd = Winograd::IfFaster(phase, w.channels, Winograd::Use::kGradient);
-    if (!winograd || !w.is_flat() || w.y.stride * w.x.stride > 1)
-      return ConvolveInto(workers, phase, output_gradient, {flipped, share}, nullptr, {}, out);
-    const Scratch prepared = winograd->Prepare(workers, flipped);
-    if (prepared &&
-        !winograd->Convolve(workers, output_gradient, flipped, prepared.get(), {}, out.data)) {
-      ConvolveInto(workers, phase, output_gradient, {flipped, share},
-                   winograd->DirectPanels(prepared.get()), {}, out);
-    }
+  return key;
+}
+
+Scratch InputGradient::Pack(const Workers& workers, const float* filter) const {
+  const std::vector<Phases> all = PhasesOf(window_);
+  if (winograd_) return winograd_->Prepare(workers, Flipped(all[0], filter));
+  Scratch packed = workers.Allocate(packed_floats());
+  float* next = packed.get();
+  for (size_t i = 0; i < all.size() && packed; ++i) {
+    const Matrix flipped = Flipped(all[i], filter);
+    PackInto(workers, flipped, next);
+    next += PackedSize(flipped);
+  }
+  return packed;
+}
+
+void InputGradient::Run(const Workers& workers, const float* filter, const float* packed,
+                        const float* output_gradient, float* input_gradient) const {
+  if (SuitsPatches() && window_.batch >= workers.threads()) {
+    return InputGradientByPatches(workers, window_, filter, output_gradient, features_,
+                                  input_gradient);
+  }
+  const Scratch own = winograd_ && !packed ? Pack(workers, filter) : NoScratch();
+  if (winograd_ && !packed && !(packed = own.get())) return;
+  ForEachPhase(workers, window_, input_gradient, [&](const Phases& phases, const Destination& out) {
+    const Matrix flipped = Flipped(phases, filter);
+    if (winograd_ && winograd_->Convolve(workers, output_gradient, flipped, packed, {}, out.data))
+      return;
+    ConvolveInto(workers, WindowOf(phases), output_gradient, {flipped, features_ / window_.groups},
+                 winograd_ ? winograd_->DirectPanels(packed) : packed, {}, out);
+    if (packed && !winograd_) packed += PackedSize(flipped);
   });
 }
 

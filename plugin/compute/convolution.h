@@ -5,10 +5,14 @@
 #define TENON_PLUGIN_COMPUTE_CONVOLUTION_H_
 
 #include <cstdint>
+#include <optional>
+#include <string>
 
 #include "plugin/compute/axis.h"
 #include "plugin/compute/epilogue.h"
+#include "plugin/compute/phases.h"
 #include "plugin/compute/window.h"
+#include "plugin/compute/winograd.h"
 #include "plugin/compute/workers.h"
 
 namespace tenon {
@@ -24,10 +28,33 @@ void Convolve(const Workers& workers, const Window& window, const float* input,
               const Matrix& filter, const float* packed_filter, const Epilogue& epilogue,
               float* output);
 
-// The filter must be finite: it is multiplied by padding that stock's algorithm never forms.
-void ConvolutionInputGradient(const Workers& workers, const Window& window, const float* filter,
-                              const float* output_gradient, int64_t features,
-                              float* input_gradient);
+// The gradient of a convolution's input, which is also a transposed convolution.
+class InputGradient {
+ public:
+  InputGradient(const Window& window, int64_t features);
+  // Takes what this one has packed.
+  InputGradient WithBatch(int64_t batch) const;
+
+  // Pack returns at most so many floats, or null. It must not be called if they are 0.
+  int64_t packed_floats() const;
+  // Differs between any two ways of packing one filter.
+  std::string PackingKey() const;
+  Scratch Pack(const Workers& workers, const float* filter) const;
+
+  // The filter must be finite: it is multiplied by padding that stock's algorithm never forms.
+  // `packed` may be null.
+  void Run(const Workers& workers, const float* filter, const float* packed,
+           const float* output_gradient, float* input_gradient) const;
+
+ private:
+  Window WindowOf(const Phases& phases) const;
+  Matrix Flipped(const Phases& phases, const float* filter) const;
+  bool SuitsPatches() const;
+
+  Window window_;
+  int64_t features_;
+  std::optional<Winograd> winograd_;
+};
 
 void ConvolutionFilterGradient(const Workers& workers, const Window& window, const float* input,
                                const float* output_gradient, int64_t features,

@@ -79,7 +79,14 @@ void CheckConvolution(const Workers& workers, const Window& w, int64_t n, const 
                       double gradient_units = 10) {
   std::vector<float> y(e.output.size(), kNaN), dx(e.input.size(), kNaN), dw(e.filter.size(), kNaN);
   Convolve(workers, w, e.input.data(), FilterMatrix(w, e.filter.data(), n), nullptr, {}, y.data());
-  ConvolutionInputGradient(workers, w, e.filter.data(), e.upstream.data(), n, dx.data());
+  const InputGradient gradient(w, n);
+  gradient.Run(workers, e.filter.data(), nullptr, e.upstream.data(), dx.data());
+  if (gradient.packed_floats()) {
+    std::vector<float> again(dx.size(), NAN);
+    gradient.Run(workers, e.filter.data(), gradient.Pack(workers, e.filter.data()).get(),
+                 e.upstream.data(), again.data());
+    CHECK(again == dx);
+  }
   ConvolutionFilterGradient(workers, w, e.input.data(), e.upstream.data(), n, dw.data());
   CheckSums(y, e.output, w.taps() * w.channels, 10);
   CheckSums(dx, e.input_gradient, w.taps() * n, gradient_units);

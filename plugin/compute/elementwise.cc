@@ -131,9 +131,87 @@ void Map(const float* a, const float* b, const float* c, unsigned repeats, int64
 TENON_FUNCTIONS(TENON_DEFINE)
 TENON_OWN_FUNCTIONS(TENON_DEFINE)
 
+// Longer functions gain nothing from a chain, and would multiply its code.
+constexpr int kMostChainedCost = 12;
+
+#define TENON_NUMBER(name, ...) kRow##name,
+enum { TENON_FUNCTIONS(TENON_NUMBER) TENON_OWN_FUNCTIONS(TENON_NUMBER) };
+constexpr int CodeOf(int row) { return Link::kFunctions + 3 * row; }
+
+// SVE vectors cannot be in arrays, so the running values are the variables v0 to v7.
+#define TENON_VECTOR(i, ...)        \
+  if constexpr (i < kVectors) {     \
+    [[maybe_unused]] V& v = v##i;   \
+    const int64_t at = i * Lanes(); \
+    __VA_ARGS__;                    \
+  }
+#define TENON_EACH(...)                                                                      \
+  TENON_VECTOR(0, __VA_ARGS__)                                                               \
+  TENON_VECTOR(1, __VA_ARGS__) TENON_VECTOR(2, __VA_ARGS__) TENON_VECTOR(3, __VA_ARGS__)     \
+      TENON_VECTOR(4, __VA_ARGS__) TENON_VECTOR(5, __VA_ARGS__) TENON_VECTOR(6, __VA_ARGS__) \
+          TENON_VECTOR(7, __VA_ARGS__)
+#define TENON_CASE(name, arity, cost, place, ...)                     \
+  case CodeOf(kRow##name) + place:                                    \
+    if constexpr (cost <= kMostChainedCost && place < arity) {        \
+      const float* const second = arity > 2 ? array(1) : nullptr;     \
+      TENON_EACH(const V x = arity > 1 ? access.Load(first + at) : v, \
+                 y = arity > 2 ? access.Load(second + at) : v;        \
+                 v = Apply##name(__VA_ARGS__))                        \
+    }                                                                 \
+    break;
+#define TENON_CASES(name, arity, cost, ...) \
+  TENON_CASE(name, arity, cost, 0, v, x, y) \
+  TENON_CASE(name, arity, cost, 1, x, v, y) \
+  TENON_CASE(name, arity, cost, 2, x, y, v)
+
+// Takes kVectors vectors, from `offset` on, through the links.
+template <int kVectors, typename Access>
+HWY_INLINE void RunLinks(const Link* link, const Link* end, const float* const* arrays,
+                         int64_t offset, Access access) {
+  V v0 = Splat(0), v1 = v0, v2 = v0, v3 = v0, v4 = v0, v5 = v0, v6 = v0, v7 = v0;
+  for (; link != end; ++link) {
+    const auto array = [&](int i) {
+      return const_cast<float*>(arrays[link->arrays[i].index]) + (offset & link->arrays[i].mask);
+    };
+    float* const first = array(0);
+    switch (link->code) {
+      case Link::kLoad:
+        TENON_EACH(v = access.Load(first + at))
+        break;
+      case Link::kStore:
+        TENON_EACH(access.Store(v, first + at))
+        break;
+      case Link::kAddTo:
+        TENON_EACH(access.Store(Add(access.Load(first + at), v), first + at))
+        break;
+      case Link::kPrefetch:
+        TENON_EACH(if (at % 16 == 0) Prefetch(first, at + Link::kAhead))
+        break;
+        TENON_FUNCTIONS(TENON_CASES)
+        TENON_OWN_FUNCTIONS(TENON_CASES)
+      default:
+        __builtin_unreachable();
+    }
+  }
+}
+
+void RunChain(const Link* first, const Link* end, const float* const* arrays, int64_t count) {
+  int64_t at = 0;
+  for (; at + Link::kVectors * Lanes() <= count; at += Link::kVectors * Lanes())
+    RunLinks<Link::kVectors>(first, end, arrays, at, Whole());
+  for (; at + 3 * Lanes() <= count; at += 3 * Lanes()) RunLinks<3>(first, end, arrays, at, Whole());
+  ForEachVector(count - at, [&](int64_t i, auto access)
+                                HWY_ATTR { RunLinks<1>(first, end, arrays, at + i, access); });
+}
+
 const Elementwise* FindFunction(std::string_view name) {
 #define TENON_ROW(name, arity, cost, shapes, ...) \
-  {#name, arity, cost, Elementwise::shapes, Map<arity, Apply##name>},
+  {#name,                                         \
+   arity,                                         \
+   cost,                                          \
+   Elementwise::shapes,                           \
+   Map<arity, Apply##name>,                       \
+   cost <= kMostChainedCost ? CodeOf(kRow##name) : -1},
   static constexpr Elementwise kRows[] = {TENON_FUNCTIONS(TENON_ROW)
                                               TENON_OWN_FUNCTIONS(TENON_ROW)};
   for (const Elementwise& row : kRows) {
@@ -150,6 +228,9 @@ HWY_AFTER_NAMESPACE();
 namespace tenon {
 
 HWY_EXPORT(FindFunction);
+HWY_EXPORT(RunChain);
+
+ChainFunction GetChainFunction() { return HWY_DYNAMIC_POINTER(RunChain); }
 
 const Elementwise* Elementwise::Find(std::string_view name) {
   return HWY_DYNAMIC_DISPATCH(FindFunction)(name);

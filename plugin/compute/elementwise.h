@@ -28,7 +28,40 @@ struct Elementwise {
   int cost;  // Roughly, in additions.
   Shapes shapes;
   ElementFunction function;
+  int code;  // Of its Link if the running value is its first argument; -1 if it is too long for
+             // one.
 };
+
+// One step of a chain, which takes a running value through several short functions while it stays
+// in the vector registers. That saves a store and a load for each.
+struct Link {
+  enum {
+    kLoad,
+    kStore,
+    kAddTo,     // Adds the running value to its array.
+    kPrefetch,  // Asks for what lies kAhead floats further on in its array.
+    // From here on: a function's code, plus the running value's place among its arguments.
+    kFunctions
+  };
+  // Vectors that go through a chain together, to share the cost of deciding what comes next.
+  static constexpr int kVectors = 8;
+  static constexpr int64_t kAhead = 512;
+
+  // An array that repeats holds kVectors vectors of one value.
+  struct Array {
+    int index = 0;
+    int mask = -1;  // 0 if it repeats.
+  };
+
+  int code;
+  Array arrays[2] = {};  // Its other arguments, in order.
+};
+
+// Runs the links [first, end) on `count` elements of the arrays.
+using ChainFunction = void (*)(const Link* first, const Link* end, const float* const* arrays,
+                               int64_t count);
+// For the selected instruction set.
+ChainFunction GetChainFunction();
 
 }  // namespace tenon
 

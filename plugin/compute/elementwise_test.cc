@@ -46,6 +46,32 @@ TEST_CASE("elementary functions are within four units in the last place") {
   });
 }
 
+TEST_CASE("a link gives what its function does, whichever argument is in the registers") {
+  OnEveryIsa([](const Workers&, Random& random) {
+    constexpr int kCount = 12 * kMaxLanes + 5;  // Every width of a chain, and a partial vector.
+    std::vector<float> x[] = {random.Floats(kCount), random.Floats(kCount), random.Floats(kCount)};
+    x[0][3] = x[1][4] = kNaN;
+    x[0][7] = x[1][8] = 0;
+    std::vector<float> expected(kCount), actual(kCount);
+    const float* const arrays[] = {x[0].data(), x[1].data(), x[2].data(), actual.data()};
+    const auto is_same = [](float a, float b) { return a == b || (a != a && b != b); };
+    int chained = 0;
+    for (const std::string_view name : Elementwise::Names()) {
+      CAPTURE(std::string(name));
+      const Elementwise& row = *Elementwise::Find(name);
+      row.function(arrays[0], arrays[1], arrays[2], 0, kCount, expected.data());
+      for (int place = 0; place < row.arity && row.code >= 0; ++place, ++chained) {
+        const Link links[] = {{Link::kLoad, {{place}}},
+                              {row.code + place, {{place == 0 ? 1 : 0}, {place == 2 ? 1 : 2}}},
+                              {Link::kStore, {{3}}}};
+        GetChainFunction()(links, links + 3, arrays, kCount);
+        CHECK(std::equal(actual.begin(), actual.end(), expected.begin(), is_same));
+      }
+    }
+    CHECK(chained > 50);
+  });
+}
+
 TEST_CASE("powers are the C library's, to the last place") {
   OnEveryIsa([](const Workers&, Random& random) {
     std::vector<float> numbers = {0,    -0.f,  1,      -1,   2,     -2,       3,         -3,

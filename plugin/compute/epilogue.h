@@ -26,10 +26,15 @@ struct Epilogue {
   // The same epilogue for the part of the result that starts at `offset`, in `column`.
   Epilogue At(int64_t offset, int64_t column) const {
     const auto move = [](const float* data, int64_t by) { return data ? data + by : nullptr; };
-    return {move(bias, column),     move(center, column),
-            move(scale, column),    move(shift, column),
-            move(residual, offset), high,
-            move(addend, offset),   on_finished};
+    return {move(bias, column),
+            move(center, column),
+            move(scale, column),
+            move(shift, column),
+            move(residual, offset),
+            high,
+            move(addend, offset),
+            on_finished,
+            pitch};
   }
 
   // One for each column.
@@ -39,6 +44,9 @@ struct Epilogue {
   const float* addend = nullptr;    // Laid out as the result is.
   // Only the functions of gemm.h, and the direct convolution, call this.
   const FinishedRun* on_finished = nullptr;
+  // If not 0, the floats from one pixel of the result to the next, as in a concatenation. Only
+  // Convolve and Winograd::Convolve heed it, and there must be no residual then.
+  int64_t pitch = 0;
 };
 
 }  // namespace tenon

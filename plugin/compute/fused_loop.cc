@@ -44,7 +44,8 @@ struct TaskLayout {
       : tile_floats(RoundUp(loop.tile_rows * loop.tile_columns, kMaxLanes) + kMaxLanes),
         most_tiles(most_tiles) {
     Take<float>((loop.tiles + loop.reductions.size()) * tile_floats);
-    registers = Take<const float*>(loop.loads.size() + loop.instructions.size());
+    registers =
+        Take<const float*>(loop.loads.size() + loop.instructions.size() + loop.reductions.size());
     loaded = Take<const char*>(loop.loads.size());
     moving = Take<int>(loop.loads.size());
     index = Take<int64_t>(loop.sizes.size());
@@ -80,6 +81,7 @@ class Task {
         block_(block),
         memory_(memory),
         rank_(loop.sizes.size()),
+        inner_step_(TileStep(loop, loop.inner)),
         registers_(reinterpret_cast<const float**>(memory + layout.registers)),
         loaded_(reinterpret_cast<const char**>(memory + layout.loaded)),
         moving_(reinterpret_cast<int*>(memory + layout.moving)),
@@ -96,7 +98,10 @@ class Task {
       columns_ = std::min(loop_.tile_columns, loop_.sizes.back() - index_[rank_ - 1]);
       tile == begin ? LoadAll() : LoadMoving();
       prefetcher.BeforeTile(rows_ * columns_);
-      RunInstructions([&] { prefetcher.BeforeInstruction(); });
+      const int64_t terms = (tile - begin) % kNarrowTerms;
+      if (terms == 0) ClearChainedSums();
+      RunPasses([&] { prefetcher.BeforePass(); });
+      if (terms + 1 == kNarrowTerms || tile + 1 == end) WidenChainedSums();
     }
     for (size_t i = 0; i < loop_.reductions.size(); ++i) Widen(i);
   }
@@ -107,7 +112,7 @@ class Task {
     for (index_[1] = begin; index_[1] < end; index_[1] += columns_) {
       columns_ = std::min(loop_.tile_columns, end - index_[1]);
       LoadAll();
-      RunInstructions([] {});
+      RunPasses([] {});
     }
   }
 
@@ -131,7 +136,7 @@ class Task {
   }
 
   void Advance() {
-    for (size_t i = rank_; i-- > 0; index_[i] = 0) {
+    for (size_t i = loop_.inner + 1; i-- > 0; index_[i] = 0) {
       index_[i] += TileStep(loop_, i);
       if (index_[i] < loop_.sizes[i]) return;
     }
@@ -163,7 +168,16 @@ class Task {
   }
 
   void LoadMoving() {
-    for (int i = 0; i < moving_count_; ++i) Load(moving_[i]);
+    // As a rule only one index has moved, and what is read where it lies moves by a fixed step.
+    const bool is_next = index_[loop_.inner] > 0;
+    for (int j = 0; j < moving_count_; ++j) {
+      const int i = moving_[j];
+      if (is_next && loop_.load_tiles[i] < 0) {
+        registers_[i] += loop_.loads[i].from.strides[loop_.inner] * inner_step_;
+      } else {
+        Load(i);
+      }
+    }
   }
 
   void Load(size_t i) {
@@ -178,7 +192,9 @@ class Task {
     if (std::exchange(loaded_[i], from) == from) return;
     const int64_t down = access.strides[rank_ - 2], across = access.strides[rank_ - 1];
     const bool repeats = loop_.Repeats(loop_.loads[i]);
-    const Walk walk = repeats ? Walk{1, kMaxLanes, 0, 0}
+    const int64_t spread =
+        std::min<int64_t>(Link::kVectors * kMaxLanes, layout_.tile_floats - kMaxLanes);
+    const Walk walk = repeats ? Walk{1, spread, 0, 0}
                               : Walk{down ? rows_ : loop_.tile_rows, columns_, down, across};
     float* const tile = TileMemory(loop_.load_tiles[i]);
     functions_.load[static_cast<int>(access.type)](from, walk, tile);
@@ -205,31 +221,53 @@ class Task {
   }
 
   template <typename Before>
-  void RunInstructions(const Before& before) {
+  void RunPasses(const Before& before) {
     const float** const registers = registers_;
-    const float** result = registers + loop_.loads.size();
+    const float** const results = registers + loop_.loads.size();
     const int64_t count = rows_ * columns_;
-    for (const FusedLoop::Instruction& instruction : loop_.instructions) {
+    for (const FusedLoop::Pass& pass : loop_.passes) {
       before();
-      const auto apply = [&](float* to) {
-        const int* from = instruction.registers;
-        *result = to;
-        instruction.code(registers[from[0]], registers[from[1]], registers[from[2]],
-                         instruction.repeats, count, to);
-      };
-      if (!instruction.code) {
-        Reduce(instruction);
-      } else if (instruction.target < 0) {
-        apply(TileMemory(instruction.tile));
-      } else if (const Access& store = loop_.stores[instruction.target]; instruction.tile < 0) {
-        apply(reinterpret_cast<float*>(Address(store, Offset(store))));
+      const FusedLoop::Instruction& last = loop_.instructions[pass.end - 1];
+      if (!pass.links.empty()) {
+        for (const int i : pass.stored) results[i] = PlaceOf(loop_.instructions[i]);
+        loop_.run_chain(pass.links.data(), pass.links.data() + pass.links.size(), registers, count);
+      } else if (last.code) {
+        float* const to = PlaceOf(last);
+        const int* from = last.registers;
+        results[pass.first] = to;
+        last.code(registers[from[0]], registers[from[1]], registers[from[2]], last.repeats, count,
+                  to);
       } else {
-        apply(TileMemory(instruction.tile));
-        const Walk walk{rows_, columns_, store.strides[rank_ - 2], store.strides[rank_ - 1]};
-        functions_.store[static_cast<int>(store.type)](*result, walk,
-                                                       Address(store, Offset(store)));
+        Reduce(last);
       }
-      ++result;
+      if (!last.code || last.target < 0 || last.tile < 0) continue;
+      const Access& store = loop_.stores[last.target];
+      const Walk walk{rows_, columns_, store.strides[rank_ - 2], store.strides[rank_ - 1]};
+      functions_.store[static_cast<int>(store.type)](results[pass.end - 1], walk,
+                                                     Address(store, Offset(store)));
+    }
+  }
+
+  float* PlaceOf(const FusedLoop::Instruction& instruction) const {
+    if (instruction.tile >= 0) return TileMemory(instruction.tile);
+    const Access& store = loop_.stores[instruction.target];
+    return reinterpret_cast<float*>(Address(store, Offset(store)));
+  }
+
+  void ClearChainedSums() {
+    for (size_t i = 0; i < loop_.reductions.size(); ++i) {
+      if (!loop_.reductions[i].is_chained) continue;
+      float* const sums = TileMemory(loop_.tiles + i);
+      std::fill_n(sums, loop_.tile_rows * loop_.tile_columns, 0.f);
+      registers_[loop_.loads.size() + loop_.instructions.size() + i] = sums;
+    }
+  }
+
+  void WidenChainedSums() {
+    for (size_t i = 0; i < loop_.reductions.size(); ++i) {
+      if (!loop_.reductions[i].is_chained) continue;
+      functions_.sum_down(TileMemory(loop_.tiles + i), loop_.tile_rows, loop_.tile_columns,
+                          accumulators_[i].data);
     }
   }
 
@@ -277,6 +315,7 @@ class Task {
   const int64_t block_;
   float* const memory_;
   const size_t rank_;
+  const int64_t inner_step_;
   const TileFunctions& functions_ = TileFunctions::Get();
   const float** const registers_;
   const char** const loaded_;  // By load: where what its tile holds, or its row numbers, came from.

@@ -1,5 +1,6 @@
-// One pass over memory. It goes tile by tile, running each instruction on a whole tile before the
-// next, so that intermediate values stay in the first-level cache and dispatch costs little.
+// One pass over memory. It goes tile by tile, running each instruction, or chain of short ones, on
+// a whole tile before the next, so that intermediate values stay in the first-level cache and
+// dispatch costs little.
 
 #ifndef TENON_PLUGIN_COMPUTE_FUSED_LOOP_H_
 #define TENON_PLUGIN_COMPUTE_FUSED_LOOP_H_
@@ -38,6 +39,7 @@ struct FusedLoop {
     Access to;  // Dense, apart from the reduced dimensions.
     int64_t size;
     double divisor;
+    bool is_chained = false;  // Set by Compile: whether a chain adds up its tiles.
   };
 
   // Registers number the tiles in flight: first one for each load, then one for each instruction.
@@ -53,6 +55,14 @@ struct FusedLoop {
     unsigned repeats = 0;
   };
 
+  // The instructions [first, end), which go over a tile together: one alone, or a chain of links.
+  // A chain's arrays are the registers, and after them a tile of float32 sums for each reduction.
+  struct Pass {
+    int first, end;
+    std::vector<Link> links = {};
+    std::vector<int> stored = {};  // The instructions whose results the chain writes.
+  };
+
   // Joins the dimensions that can be walked as one, and chooses the tiles.
   void Compile();
 
@@ -66,6 +76,8 @@ struct FusedLoop {
   void RunRange(const Workers& workers, void* const* buffers, int64_t begin, int64_t end) const;
 
   int64_t elements() const;
+  // Whether the loop walks this buffer of floats from end to end.
+  bool IsStream(const Access& access) const;
   // After Compile: whether each tile of the load is one number.
   bool Repeats(const Load& load) const {
     return !load.from.strides.back() && (!load.from.strides.end()[-2] || tile_rows == 1);
@@ -80,9 +92,13 @@ struct FusedLoop {
   // The rest is set by Compile. A tile is whole rows of the last two dimensions, or a piece of one.
   int64_t tile_rows = 0, tile_columns = 0, tile_count = 0;
   std::vector<int64_t> tile_counts;  // In each dimension.
+  size_t inner = 0;                  // The last dimension with several tiles.
   std::vector<int> load_tiles;       // By load: its tile, or -1 if it needs none.
   int tiles = 0;                     // In use at once.
-  int64_t cost = 0;                  // Of one element, for Workers::TasksFor.
+  std::vector<Pass> passes;
+  ChainFunction run_chain = nullptr;
+  bool chain_prefetches = false;
+  int64_t cost = 0;  // Of one element, for Workers::TasksFor.
 };
 
 }  // namespace tenon

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "plugin/compute/fused_loop.h"
+#include "plugin/compute/fused_loop_passes.h"
 #include "plugin/compute/isa.h"
 
 namespace tenon {
@@ -49,6 +50,9 @@ void ChooseTileShape(FusedLoop& loop) {
   loop.tile_counts.end()[-2] = CeilDiv(height, loop.tile_rows);
   loop.tile_count = 1;
   for (const int64_t count : loop.tile_counts) loop.tile_count *= count;
+  for (size_t i = 0; i < loop.sizes.size(); ++i) {
+    if (loop.tile_counts[i] > 1) loop.inner = i;
+  }
 }
 
 // Whether the buffer holds each tile just as an instruction reads or writes it.
@@ -86,7 +90,7 @@ void AssignTiles(FusedLoop& loop) {
   }
 }
 
-void Link(FusedLoop& loop) {
+void Resolve(FusedLoop& loop) {
   for (FusedLoop::Instruction& instruction : loop.instructions) {
     if (instruction.function) instruction.code = instruction.function->function;
     for (size_t i = 0; i < instruction.arguments.size(); ++i) {
@@ -114,7 +118,8 @@ void FusedLoop::Compile() {
   JoinDimensions(*this);
   ChooseTileShape(*this);
   AssignTiles(*this);
-  Link(*this);
+  Resolve(*this);
+  FormPasses(*this);
   cost = CostOfElement(*this);
 }
 
@@ -122,6 +127,14 @@ int64_t FusedLoop::elements() const {
   int64_t count = 1;
   for (const int64_t size : sizes) count *= size;
   return count;
+}
+
+bool FusedLoop::IsStream(const Access& access) const {
+  int64_t stride = 1;
+  for (size_t i = sizes.size(); i-- > 0; stride *= sizes[i]) {
+    if (sizes[i] > 1 && access.strides[i] != stride) return false;
+  }
+  return access.type == DType::kFloat32;
 }
 
 bool FusedLoop::IsFlat() const {

@@ -431,6 +431,7 @@ void MultiplySeries(const Workers& workers, const Product& first, const Series& 
   workers.ParallelFor(series.count, [&](int64_t i) {
     Strip strip{m, first.a.data + i * series.a, a_rows, &run, 1, first.a.columns.step()};
     strip.depth = panels.rows, strip.c_rows = c_rows, strip.accumulate = first.accumulate;
+    strip.fetches_c = false;  // It is scratch, which the second-level cache holds.
     for (int64_t panel = 0; panel < panels.count; ++panel) {
       std::tie(strip.b, strip.b_step) = Locate(first, panels, panel, 0);
       strip.b += i * series.b;

@@ -32,18 +32,33 @@ void Zero(const Workers& workers, const Destination& out, int64_t images, int64_
   });
 }
 
+int64_t PhaseCount(const Extent& e) { return std::min(e.stride, e.input); }
+
 }  // namespace
+
+std::vector<Phases> PhasesOf(const Window& w) {
+  std::vector<Phases> all;
+  for (int64_t z0 = 0; z0 < PhaseCount(w.z); ++z0) {
+    for (int64_t y0 = 0; y0 < PhaseCount(w.y); ++y0) {
+      for (int64_t x0 = 0; x0 < PhaseCount(w.x); ++x0) {
+        const std::optional<Phase> z = FindPhase(w.z, z0), y = FindPhase(w.y, y0),
+                                   x = FindPhase(w.x, x0);
+        if (z && y && x) all.push_back({*z, *y, *x});
+      }
+    }
+  }
+  return all;
+}
 
 void ForEachPhase(const Workers& workers, const Window& w, float* input_gradient,
                   const std::function<void(const Phases&, const Destination&)>& convolve) {
   const int64_t c = w.channels, row = w.x.input * c, plane = w.y.input * row;
-  const auto phases = [](const Extent& e) { return std::min(e.stride, e.input); };
   const auto inputs = [](const Extent& e, int64_t first) {
     return CeilDiv(e.input - first, e.stride);
   };
-  for (int64_t z0 = 0; z0 < phases(w.z); ++z0) {
-    for (int64_t y0 = 0; y0 < phases(w.y); ++y0) {
-      for (int64_t x0 = 0; x0 < phases(w.x); ++x0) {
+  for (int64_t z0 = 0; z0 < PhaseCount(w.z); ++z0) {
+    for (int64_t y0 = 0; y0 < PhaseCount(w.y); ++y0) {
+      for (int64_t x0 = 0; x0 < PhaseCount(w.x); ++x0) {
         const Destination out{input_gradient + z0 * plane + y0 * row + x0 * c, w.z.input * plane,
                               w.y.stride * row, w.x.stride * c, w.z.stride * plane};
         const std::optional<Phase> z = FindPhase(w.z, z0), y = FindPhase(w.y, y0),

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <vector>
 
 #include "plugin/compute/window.h"
 #include "plugin/compute/workers.h"
@@ -21,6 +22,9 @@ struct Phase {
 struct Phases {
   Phase z, y, x;
 };
+
+// The combinations that some tap reaches, in the order of ForEachPhase.
+std::vector<Phases> PhasesOf(const Window& window);
 
 // Calls `convolve` for each combination of phases, and zeroes the pixels of `input_gradient` that
 // no tap reaches.

@@ -13,17 +13,19 @@ namespace tenon {
 
 class Prefetcher {
  public:
+  static constexpr int64_t kLeast = 32 << 10;  // A smaller tensor is likely to be in the cache.
+
   // `corner` is the index at which the task starts.
   Prefetcher(const FusedLoop& loop, void* const* buffers, const int64_t* corner, int64_t block)
       : size_(loop.elements()) {
-    if (size_ < kLeast && !block) return;
+    if (loop.chain_prefetches || (size_ < kLeast && !block)) return;
     const int64_t tile = loop.tile_rows * loop.tile_columns;
-    share_ = RoundUp(CeilDiv(tile, loop.instructions.size()), kLine);
+    share_ = RoundUp(CeilDiv(tile, loop.passes.size()), kLine);
     for (size_t i = 0; i < loop.sizes.size(); ++i) target_ = target_ * loop.sizes[i] + corner[i];
     target_ += tile;
     fetched_ = target_;
     const auto add = [&](const FusedLoop::Access& access) {
-      if (count_ == kMostStreams || !IsWhole(loop, access)) return;
+      if (count_ == kMostStreams || !loop.IsStream(access)) return;
       const float* data = static_cast<const float*>(buffers[access.buffer]) + access.offset +
                           block * access.block_step;
       if (!std::count(streams_, streams_ + count_, data)) streams_[count_++] = data;
@@ -38,7 +40,7 @@ class Prefetcher {
     if (count_) target_ = std::min(target_ + floats, size_);
   }
 
-  void BeforeInstruction() {
+  void BeforePass() {
     for (const int64_t end = std::min(fetched_ + share_, target_); fetched_ < end;
          fetched_ += kLine) {
 #pragma clang loop unroll(disable)
@@ -48,17 +50,7 @@ class Prefetcher {
 
  private:
   static constexpr int64_t kLine = 16;
-  static constexpr int64_t kLeast = 32 << 10;  // A smaller tensor is likely to be in the cache.
   static constexpr int kMostStreams = 16;
-
-  // Whether the loop walks this buffer of floats from end to end.
-  static bool IsWhole(const FusedLoop& loop, const FusedLoop::Access& access) {
-    int64_t stride = 1;
-    for (size_t i = loop.sizes.size(); i-- > 0; stride *= loop.sizes[i]) {
-      if (loop.sizes[i] > 1 && access.strides[i] != stride) return false;
-    }
-    return access.type == DType::kFloat32;
-  }
 
   const float* streams_[kMostStreams];
   int count_ = 0;

@@ -75,7 +75,8 @@ void ConvolvePixels(const Workers& workers, const Window& w, const std::vector<i
     if (epilogue.residual) product.epilogue.residual = residuals;
     Multiply(workers, product);
     for (int64_t i = 0; i < count; ++i)
-      std::copy_n(sums + i * n, n, output + pixels[first + i] * n);
+      std::copy_n(sums + i * n, n,
+                  output + pixels[first + i] * (epilogue.pitch ? epilogue.pitch : n));
   }
 }
 

@@ -26,6 +26,13 @@ class Winograd {
   // For the whole process. Call it before any convolution runs.
   static void SetEnabled(bool enabled);
 
+  // Takes what this one has prepared.
+  Winograd WithBatch(int64_t batch) const {
+    Winograd other = *this;
+    other.tiles_.window.batch = batch;
+    return other;
+  }
+
   int tile_size() const { return tiles_.size; }
 
   // Returns at most prepared_floats(), or null: the transformed filter or, if the filter must be

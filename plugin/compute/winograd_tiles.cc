@@ -219,17 +219,18 @@ bool ToImages(const WinogradTiles& tiles, const float* points, int64_t step, int
   const int64_t height = tiles.window.y.output, width = tiles.window.x.output,
                 features = tiles.features;
   V witness = hn::Zero(D());
-  const int64_t row = width * features, ahead = Lookahead(T::kOut, width, features);
+  const int64_t pitch = epilogue.pitch ? epilogue.pitch : features;
+  const int64_t row = width * pitch, ahead = Lookahead(T::kOut, width, pitch);
   const bool is_plain = !epilogue.has_terms();
   ForEachTile(tiles, begin, end,
               [&](int64_t i, int64_t image, int64_t top, int64_t left) TENON_INLINE {
-                const int64_t corner = ((image * height + top) * width + left) * features;
+                const int64_t corner = ((image * height + top) * width + left) * pitch;
                 const int64_t rows = height - top, columns = width - left;
                 ForEachWholeVector(features, [&](int64_t c, auto access) TENON_INLINE {
                   V total = hn::Zero(D());
                   const auto write = [&](int64_t x, auto apply) TENON_INLINE {
                     if (x >= columns) return;
-                    const int64_t column = corner + x * features + c;
+                    const int64_t column = corner + x * pitch + c;
                     if (c % 16 == 0) {
                       for (int y = 0; y < T::kOut; ++y) Prefetch(output, column + y * row + ahead);
                     }

@@ -195,6 +195,14 @@ class GraphWriter {
     return {&node};
   }
 
+  // With strides of 1, and padded to keep the size.
+  Edge Convolution(const std::string& op, Edge images, Edge filter) {
+    return Op(op, {images, filter}, {DType::kFloat32},
+              {{"data_format", std::string("NHWC")},
+               {"padding", std::string("SAME")},
+               {"strides", Shape{1, 1, 1, 1}}});
+  }
+
   // In a loop's body it waits for the iteration, as TensorFlow's constants do.
   Edge Constant(const TensorPtr& tensor) {
     const Edge edge =

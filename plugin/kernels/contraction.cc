@@ -1,5 +1,6 @@
 #include "plugin/kernels/contraction.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "plugin/compute/gemv.h"
@@ -54,6 +55,36 @@ void Run(const Layout& layout, const Call& call) {
                                : MultiplyBatches(call.workers, product, layout.batches);
 }
 
+// The GEMM needs about this many rows to make up for reading B.
+constexpr int64_t kLeastRows = 64;
+
+// Returns null unless the outermost dimension of both A and C is one of rows, and there is no
+// batch.
+std::shared_ptr<const Sliceable> SlicesOf(std::shared_ptr<const Contraction> whole) {
+  const std::vector<Contraction::Dimension>& all = whole->dimensions;
+  const auto outer = std::find_if(all.begin(), all.end(), [](const auto& dimension) {
+    return dimension.role == Contraction::kRow && dimension.size > 1;
+  });
+  if (outer == all.end() || outer->c * outer->size != ElementCount(whole->shape)) return nullptr;
+  int64_t span = 1, rows = 1, weights = 1;
+  for (const Contraction::Dimension& dimension : all) {
+    if (&dimension == &*outer || dimension.size == 1) continue;
+    if (dimension.role == Contraction::kBatch || dimension.a < 0) return nullptr;
+    span += (dimension.size - 1) * dimension.a;
+    (dimension.role == Contraction::kRow ? rows : weights) *= dimension.size;
+  }
+  if (span > outer->a) return nullptr;
+  Sliceable slices{{0, 0}, weights, false, CeilDiv(kLeastRows, rows), outer->size};
+  slices.input_floats[1 - whole->b_input] = outer->a;
+  slices.prepare = [whole, index = outer - all.begin()](int64_t count) {
+    Contraction part = *whole;
+    part.dimensions[index].size = count;
+    part.shape = {count, part.dimensions[index].c};
+    return Contract(part);
+  };
+  return std::make_shared<const Sliceable>(std::move(slices));
+}
+
 }  // namespace
 
 Packing PanelsOf(int input, const Matrix& b) {
@@ -84,6 +115,7 @@ Step Contract(const Contraction& contraction) {
                       return PackCompactly(workers, WithData(b, data));
                     }};
   }
+  step.sliceable = SlicesOf(step.contraction);
   step.takes_addend = true;
   step.reports_finished = true;
   return step;

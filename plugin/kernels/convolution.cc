@@ -41,6 +41,15 @@ std::optional<Window> FindConvolution(const ir::Node& node, const Shape& input,
   return window && (window->groups == 1 || input.size() == 4) ? window : std::nullopt;
 }
 
+// The GEMM needs about this many rows to make up for reading the filter.
+constexpr int64_t kLeastPixels = 96;
+
+Sliceable SlicesOf(const Window& w, const Shape& filter, std::vector<int64_t> input_floats,
+                   bool sums = false) {
+  return {std::move(input_floats), ElementCount(filter), sums,
+          CeilDiv(kLeastPixels, w.output_pixels())};
+}
+
 std::optional<Step> Forward(const Request& request) {
   const Input& weights = request.inputs[1];
   const std::optional<Window> window =
@@ -49,38 +58,55 @@ std::optional<Step> Forward(const Request& request) {
   const int64_t features = weights.shape.back();
   if (IsDepthwise(*window)) return DepthwiseStep(*window, features);
   const Matrix filter = FilterMatrix(*window, nullptr, features);
-  Step step =
-      BandedStep({*window, features, [filter](const Call& call, const Window& w) {
-                    Convolve(call.workers, w, call.input(0), WithData(filter, call.input(1)),
-                             call.packed, call.epilogue, call.floats());
-                  }});
-  step.shape = OutputShape(*window, features, weights.rank());
   const auto use = weights.is_steady ? Winograd::Use::kInference : Winograd::Use::kTraining;
-  if (const auto winograd = Winograd::IfFaster(*window, features, use)) {
-    UseWinograd(*winograd, *window, filter, step);
-  } else if (window->groups == 1) {
-    step.packing = PanelsOf(1, filter);
-    step.reports_finished = true;
-  }
-  return step;
+  const auto make = [filter, features, rank = weights.rank(),
+                     winograd = Winograd::IfFaster(*window, features, use)](const Window& images) {
+    Step step =
+        BandedStep({images, features, [filter](const Call& call, const Window& w) {
+                      Convolve(call.workers, w, call.input(0), WithData(filter, call.input(1)),
+                               call.packed, call.epilogue, call.floats());
+                    }});
+    step.shape = OutputShape(images, features, rank);
+    step.takes_pitch = true;
+    if (winograd) {
+      UseWinograd(winograd->WithBatch(images.batch), images, filter, step);
+    } else if (images.groups == 1) {
+      step.packing = PanelsOf(1, filter);
+      step.reports_finished = true;
+    }
+    return step;
+  };
+  return WithSlices(*window, SlicesOf(*window, weights.shape, {InputFloats(*window), 0}), make);
 }
 
-std::optional<Step> InputGradient(const Request& request) {
+std::optional<Step> OfInput(const Request& request) {
   const Shape shape = ShapeInput(request, 0), &filter = request.inputs[1].shape;
   const std::optional<Window> window = FindConvolution(request.node, shape, filter);
   if (!window || request.inputs[2].shape != OutputShape(*window, filter.back(), shape.size()))
     return std::nullopt;
   if (IsDepthwise(*window))
     return DepthwiseInputGradientStep(*window, filter.back(), /*may_decline=*/false);
-  return StepOf(shape, [window = *window, filter](const Call& call) {
-    if (window.groups == 1 && !AllFinite(call.input(1), ElementCount(filter))) return false;
-    ConvolutionInputGradient(call.workers, window, call.input(1), call.input(2), filter.back(),
-                             call.floats());
-    return true;
-  });
+  const auto make = [shape, weights = ElementCount(filter),
+                     whole = InputGradient(*window, filter.back())](const Window& w) {
+    Step step{DType::kFloat32, shape};
+    step.shape[0] = w.batch;
+    step.run = [=, gradient = whole.WithBatch(w.batch)](const Call& call) {
+      if (w.groups == 1 && !AllFinite(call.input(1), weights)) return false;
+      gradient.Run(call.workers, call.input(1), call.packed, call.input(2), call.floats());
+      return true;
+    };
+    if (const int64_t floats = whole.packed_floats()) {
+      step.packing = {
+          1, whole.PackingKey(), floats,
+          [whole](const Workers& workers, const float* data) { return whole.Pack(workers, data); }};
+    }
+    return step;
+  };
+  const int64_t floats = window->output_pixels() * filter.back();
+  return WithSlices(*window, SlicesOf(*window, filter, {0, 0, floats}), make);
 }
 
-std::optional<Step> FilterGradient(const Request& request) {
+std::optional<Step> OfFilter(const Request& request) {
   const Shape shape = ShapeInput(request, 1);
   const std::optional<Window> window =
       FindConvolution(request.node, request.inputs[0].shape, shape);
@@ -88,21 +114,26 @@ std::optional<Step> FilterGradient(const Request& request) {
     return std::nullopt;
   if (IsDepthwise(*window))
     return DepthwiseFilterGradientStep(*window, shape, /*may_decline=*/false);
-  return StepOf(shape, [w = *window, shape](const Call& call) {
-    ConvolutionFilterGradient(call.workers, w, call.input(0), call.input(2), shape.back(),
-                              call.floats());
-    // In three dimensions stock pads the gradient and not the images, so a NaN spreads otherwise.
-    return shape.size() == 4 || (AllFinite(call.floats(), ElementCount(shape)) &&
-                                 AllFinite(call.input(0), w.batch * w.input_pixels() * w.channels));
-  });
+  const auto make = [shape](const Window& w) {
+    return *StepOf(shape, [w, shape](const Call& call) {
+      ConvolutionFilterGradient(call.workers, w, call.input(0), call.input(2), shape.back(),
+                                call.floats());
+      // In three dimensions stock pads the gradient and not the images, so a NaN spreads otherwise.
+      return shape.size() == 4 || (AllFinite(call.floats(), ElementCount(shape)) &&
+                                   AllFinite(call.input(0), w.batch * InputFloats(w)));
+    });
+  };
+  const int64_t floats = window->output_pixels() * shape.back();
+  return WithSlices(
+      *window, SlicesOf(*window, shape, {InputFloats(*window), 0, floats}, /*sums=*/true), make);
 }
 
 TENON_KERNEL("Conv2D", Forward);
-TENON_KERNEL("Conv2DBackpropInput", InputGradient);
-TENON_KERNEL("Conv2DBackpropFilter", FilterGradient);
+TENON_KERNEL("Conv2DBackpropInput", OfInput);
+TENON_KERNEL("Conv2DBackpropFilter", OfFilter);
 TENON_KERNEL("Conv3D", Forward);
-TENON_KERNEL("Conv3DBackpropInputV2", InputGradient);
-TENON_KERNEL("Conv3DBackpropFilterV2", FilterGradient);
+TENON_KERNEL("Conv3DBackpropInputV2", OfInput);
+TENON_KERNEL("Conv3DBackpropFilterV2", OfFilter);
 
 }  // namespace
 }  // namespace tenon::kernels

@@ -66,9 +66,7 @@ TENON_KERNEL("DepthwiseConv2dNative", Forward);
 TENON_KERNEL("DepthwiseConv2dNativeBackpropInput", InputGradient);
 TENON_KERNEL("DepthwiseConv2dNativeBackpropFilter", FilterGradient);
 
-}  // namespace
-
-Step DepthwiseStep(Window window, int64_t features) {
+Step ForwardStep(Window window, int64_t features) {
   window.groups = window.channels;
   return BandedStep({window, features, [features](const Call& call, const Window& w) {
                        WithRepeats(call, w, features, [&](const float* images) {
@@ -78,7 +76,7 @@ Step DepthwiseStep(Window window, int64_t features) {
                      }});
 }
 
-Step DepthwiseInputGradientStep(const Window& w, int64_t features, bool may_decline) {
+Step InputGradientStep(const Window& w, int64_t features, bool may_decline) {
   return *StepOf({w.batch, w.y.input, w.x.input, w.channels}, [=](const Call& call) {
     if (may_decline && !AllFinite(call.input(1), w.taps() * features)) return false;
     const int64_t times = features / w.channels, count = w.batch * w.input_pixels() * w.channels;
@@ -94,7 +92,7 @@ Step DepthwiseInputGradientStep(const Window& w, int64_t features, bool may_decl
   });
 }
 
-Step DepthwiseFilterGradientStep(const Window& w, const Shape& filter, bool may_decline) {
+Step FilterGradientStep(const Window& w, const Shape& filter, bool may_decline) {
   return *StepOf(filter, [=, features = filter[2] * filter[3]](const Call& call) {
     WithRepeats(call, w, features, [&](const float* images) {
       DepthwiseFilterGradient(call.workers, WithChannels(w, features), images, call.input(2),
@@ -110,6 +108,24 @@ Step DepthwiseFilterGradientStep(const Window& w, const Shape& filter, bool may_
                ? AllFinite(call.input(2), w.batch * w.output_pixels() * features)
                : AllFinite(call.floats(), w.taps() * features);
   });
+}
+
+}  // namespace
+
+Step DepthwiseStep(Window window, int64_t features) {
+  return WithSlices(window, {{InputFloats(window), 0}},
+                    [=](const Window& w) { return ForwardStep(w, features); });
+}
+
+Step DepthwiseInputGradientStep(const Window& window, int64_t features, bool may_decline) {
+  return WithSlices(window, {{0, 0, window.output_pixels() * features}},
+                    [=](const Window& w) { return InputGradientStep(w, features, may_decline); });
+}
+
+Step DepthwiseFilterGradientStep(const Window& window, const Shape& filter, bool may_decline) {
+  const int64_t floats = window.output_pixels() * filter[2] * filter[3];
+  return WithSlices(window, {{InputFloats(window), 0, floats}, ElementCount(filter), /*sums=*/true},
+                    [=](const Window& w) { return FilterGradientStep(w, filter, may_decline); });
 }
 
 }  // namespace tenon::kernels

@@ -71,6 +71,20 @@ struct Packing {
   std::function<Scratch(const Workers& workers, const float* input)> make;
 };
 
+struct Step;
+
+// How a step runs on a slice of its images or rows, on one thread; see plan/slices.h.
+struct Sliceable {
+  // By input, the floats that each image or row has there, or 0 if all of them share it.
+  std::vector<int64_t> input_floats;
+  int64_t weights = 0;  // The floats that each slice reads again, or with `sums` writes.
+  bool sums = false;    // Whether the result is the sum of the slices', and not one after another.
+  int64_t least = 1;    // A slice with fewer images or rows would be inefficient.
+  int64_t count = 0;    // Of the images or rows, which are the outermost dimension.
+  // Returns the step for so many. It takes the packing that the whole step makes.
+  std::function<Step(int64_t count)> prepare = nullptr;
+};
+
 struct Step {
   DType type = DType::kFloat32;
   Shape shape;  // Of the result, which has elements.
@@ -80,11 +94,12 @@ struct Step {
   std::function<bool(const Call& call)> run;
 
   std::optional<Packing> packing;
-  // If not 0, `run` applies the call's epilogue to rows of this many floats, but for its addend
-  // and on_finished.
+  // If not 0, `run` applies the call's epilogue to rows of this many floats, but for what the
+  // next three fields are about.
   int64_t epilogue_columns = 0;
   bool takes_addend = false;      // It applies the addend too, which may be the output itself.
   bool reports_finished = false;  // It calls on_finished.
+  bool takes_pitch = false;       // It heeds the pitch, and never declines.
   int may_overwrite = -1;         // An input whose memory can be the output.
 
   // The op's other outputs, if it has any, and the place of this step's own among them all.
@@ -98,6 +113,7 @@ struct Step {
   // What the planner's rewrites need to know of it.
   std::shared_ptr<const Contraction> contraction;
   std::shared_ptr<const Banded> banded;
+  std::shared_ptr<const Sliceable> sliceable;
   bool is_softmax = false;
   std::string name;  // In traces, unless it is named after its op.
 };

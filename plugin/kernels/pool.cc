@@ -21,11 +21,35 @@ Shape PooledShape(const Window& window, const Shape& input) {
   return OutputShape(window, window.channels, input.size());
 }
 
-std::optional<Step> Max(const Request& request) {
-  const std::optional<Window> window = FindPoolWindow(request.node, request.inputs[0].shape);
+using Pool = bool (*)(const Window& window, const Call& call);
+
+Step PoolStep(const Window& window, Shape shape, std::vector<int64_t> input_floats, Pool pool) {
+  return WithSlices(window, {std::move(input_floats)}, [shape, pool](const Window& w) {
+    Step step = *StepOf(shape, [w, pool](const Call& call) { return pool(w, call); });
+    step.shape[0] = w.batch;
+    return step;
+  });
+}
+
+int64_t PooledFloats(const Window& w) { return w.output_pixels() * w.channels; }
+
+std::optional<Step> Forward(const Request& request, Pool pool) {
+  const Shape& shape = request.inputs[0].shape;
+  const std::optional<Window> window = FindPoolWindow(request.node, shape);
   if (!window) return std::nullopt;
-  return StepOf(PooledShape(*window, request.inputs[0].shape), [w = *window](const Call& call) {
+  return PoolStep(*window, PooledShape(*window, shape), {InputFloats(*window)}, pool);
+}
+
+std::optional<Step> Max(const Request& request) {
+  return Forward(request, [](const Window& w, const Call& call) {
     return MaxPool(call.workers, w, call.input(0), call.floats());
+  });
+}
+
+std::optional<Step> Average(const Request& request) {
+  return Forward(request, [](const Window& w, const Call& call) {
+    AveragePool(call.workers, w, call.input(0), call.floats());
+    return true;
   });
 }
 
@@ -34,36 +58,30 @@ std::optional<Step> MaxGradient(const Request& request) {
   const std::optional<Window> window = FindPoolWindow(request.node, shape);
   if (!window || gradient != PooledShape(*window, shape) || gradient != request.inputs[1].shape)
     return std::nullopt;
-  // In three dimensions, TensorFlow's own kernel and oneDNN's differ on ties.
-  if (shape.size() == 5 && (request.is_single_op || !stock_uses_onednn)) {
-    return StepOf(shape, [w = *window](const Call& call) {
-      SharedMaxPoolGradient(call.workers, w, call.input(0), call.input(1), call.input(2),
-                            call.floats());
-      return true;
-    });
-  }
-  return StepOf(shape, [w = *window](const Call& call) {
+  const Pool to_first = [](const Window& w, const Call& call) {
     return MaxPoolGradient(call.workers, w, call.input(0), call.input(2), call.floats());
-  });
-}
-
-std::optional<Step> Average(const Request& request) {
-  const std::optional<Window> window = FindPoolWindow(request.node, request.inputs[0].shape);
-  if (!window) return std::nullopt;
-  return StepOf(PooledShape(*window, request.inputs[0].shape), [w = *window](const Call& call) {
-    AveragePool(call.workers, w, call.input(0), call.floats());
+  };
+  const Pool to_all = [](const Window& w, const Call& call) {
+    SharedMaxPoolGradient(call.workers, w, call.input(0), call.input(1), call.input(2),
+                          call.floats());
     return true;
-  });
+  };
+  // In three dimensions, TensorFlow's own kernel and oneDNN's differ on ties.
+  const bool shares = shape.size() == 5 && (request.is_single_op || !stock_uses_onednn);
+  return PoolStep(*window, shape,
+                  {InputFloats(*window), PooledFloats(*window), PooledFloats(*window)},
+                  shares ? to_all : to_first);
 }
 
 std::optional<Step> AverageGradient(const Request& request) {
   const Shape shape = ShapeInput(request, 0);
   const std::optional<Window> window = FindPoolWindow(request.node, shape);
   if (!window || request.inputs[1].shape != PooledShape(*window, shape)) return std::nullopt;
-  return StepOf(shape, [w = *window](const Call& call) {
-    AveragePoolGradient(call.workers, w, call.input(1), call.floats());
-    return true;
-  });
+  return PoolStep(*window, shape, {0, PooledFloats(*window)},
+                  [](const Window& w, const Call& call) {
+                    AveragePoolGradient(call.workers, w, call.input(1), call.floats());
+                    return true;
+                  });
 }
 
 TENON_KERNEL("MaxPool", Max);

@@ -1,6 +1,7 @@
 #include "plugin/kernels/windows.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace tenon::kernels {
 namespace {
@@ -63,6 +64,18 @@ std::optional<Window> FindFilterWindow(const ir::Node& node, const Shape& input,
   if (!window || window->channels % filter.end()[-2]) return std::nullopt;
   window->groups = window->channels / filter.end()[-2];
   return filter.back() % window->groups ? std::nullopt : window;
+}
+
+Step WithSlices(const Window& window, Sliceable slices, std::function<Step(const Window&)> make) {
+  Step step = make(window);
+  slices.count = window.batch;
+  slices.prepare = [window, make = std::move(make)](int64_t images) {
+    Window part = window;
+    part.batch = images;
+    return make(part);
+  };
+  step.sliceable = std::make_shared<const Sliceable>(std::move(slices));
+  return step;
 }
 
 }  // namespace tenon::kernels

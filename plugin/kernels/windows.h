@@ -30,6 +30,12 @@ inline Shape OutputShape(const Window& window, int64_t channels, size_t rank = 4
   return {window.batch, window.y.output, window.x.output, channels};
 }
 
+inline int64_t InputFloats(const Window& w) { return w.input_pixels() * w.channels; }
+
+// Returns `make(window)`, with the means to make it for a slice of the images. `slices` lacks only
+// its count and its function.
+Step WithSlices(const Window& window, Sliceable slices, std::function<Step(const Window&)> make);
+
 }  // namespace tenon::kernels
 
 #endif  // TENON_PLUGIN_KERNELS_WINDOWS_H_

@@ -6,43 +6,21 @@
 #include <utility>
 
 #include "plugin/plan/labels.h"
+#include "plugin/plan/pieces.h"
+#include "plugin/plan/slices.h"
 
 namespace tenon::plan {
 namespace {
 
 using Access = FusedLoop::Access;
 
-// A tensor with fewer elements is still in the cache after a whole pass.
-constexpr int64_t kLargeTensor = 64 << 10;
 // The elements of a block of rows. A few such blocks fit the second-level cache with room to spare.
 constexpr int64_t kBlockElements = 12 << 10;
 
-bool Has(const std::vector<int>& buffers, int buffer) {
-  return std::count(buffers.begin(), buffers.end(), buffer);
-}
-
-FusedLoop* PureLoop(Step& step) {
-  FusedStep* fused = std::get_if<FusedStep>(&step.work);
-  return fused && fused->updates.empty() ? &fused->loop : nullptr;
-}
-
-void Merge(Step& into, const Step& next) {
-  into.reads.insert(into.reads.end(), next.reads.begin(), next.reads.end());
-  into.writes.insert(into.writes.end(), next.writes.begin(), next.writes.end());
-  into.nodes.insert(into.nodes.end(), next.nodes.begin(), next.nodes.end());
-}
-
-template <typename Visit>
-void ForEachAccess(FusedLoop& loop, const Visit& visit) {
-  for (FusedLoop::Load& load : loop.loads) visit(load.from);
-  for (Access& store : loop.stores) visit(store);
-  for (FusedLoop::Reduction& reduction : loop.reductions) visit(reduction.to);
-}
-
 bool AddActivation(Step& step, Step& next) {
   CallStep* call = std::get_if<CallStep>(&step.work);
-  if (!call || !call->kernel->reports_finished || call->activation || !PureLoop(next) ||
-      !Has(next.reads, call->output.buffer))
+  if (!call || !call->kernel->reports_finished || call->activation || call->pitch ||
+      !PureLoop(next) || !Has(next.reads, call->output.buffer))
     return false;
   FusedLoop loop = *PureLoop(next);
   if (loop.elements() < kLargeTensor || loop.elements() != ElementCount(call->kernel->shape))
@@ -63,26 +41,6 @@ bool AddActivation(Step& step, Step& next) {
   Merge(step, next);
   step.name = FusedName(*call->node);
   return true;
-}
-
-// The loop with a first dimension of `rows`, if its leading dimensions can be walked as that.
-std::optional<FusedLoop> WithRows(FusedLoop loop, int64_t rows) {
-  size_t count = 0;
-  int64_t product = 1;
-  while (count < loop.sizes.size() && product < rows) product *= loop.sizes[count++];
-  const int64_t excess = product / rows;
-  if (product % rows || loop.sizes[count - 1] % excess) return std::nullopt;
-  bool fits = std::none_of(loop.loads.begin(), loop.loads.end(),
-                           [](auto& load) { return load.row_numbers >= 0; });
-  ForEachAccess(loop, [&](Access& access) {
-    Shape& strides = access.strides;
-    for (size_t i = 1; i < count; ++i) fits &= strides[i - 1] == strides[i] * loop.sizes[i];
-    strides.erase(strides.begin(), strides.begin() + count - 1);
-    strides.insert(strides.begin(), strides[0] * excess);
-  });
-  loop.sizes.erase(loop.sizes.begin(), loop.sizes.begin() + count);
-  loop.sizes.insert(loop.sizes.begin(), {rows, excess});
-  return fits ? std::optional(std::move(loop)) : std::nullopt;
 }
 
 // The rows that one of the loop's reductions keeps apart, or 0.
@@ -143,16 +101,7 @@ class RowChain {
     const int64_t height = std::clamp<int64_t>(kBlockElements / widest, 1, rows_ / (2 * threads));
     RowBlocksStep work{CeilDiv(rows_, height)};
     for (FusedLoop& loop : loops_) {
-      ForEachAccess(loop, [&](Access& access) { access.block_step = height * access.strides[0]; });
-      for (FusedLoop::Reduction& reduction : loop.reductions) {
-        if (reduction.to.strides[0]) continue;
-        const int parts = buffers.Add(
-            {Buffer::kWorkspace, DType::kFloat32, {work.blocks, reduction.size}, 0, scope});
-        step.writes.push_back(parts);
-        work.afterwards.push_back(ReduceOverBlocks(reduction, parts, work.blocks));
-        reduction.to = {parts, DType::kFloat32, 0, reduction.to.strides, reduction.size};
-        reduction.divisor = 1;
-      }
+      CutIntoBlocks(loop, height, buffers, scope, step.writes, work.afterwards);
       work.last_loops.push_back(WithHeight(loop, rows_ - (work.blocks - 1) * height));
       work.loops.push_back(WithHeight(std::move(loop), height));
     }
@@ -160,34 +109,6 @@ class RowChain {
   }
 
  private:
-  // The distance between the access's rows, if row r stays within that much from r times it; or 0.
-  static int64_t RowSize(const FusedLoop& loop, const Access& access) {
-    int64_t low = access.offset, high = access.offset;
-    for (size_t i = 1; i < loop.sizes.size(); ++i)
-      (access.strides[i] < 0 ? low : high) += (loop.sizes[i] - 1) * access.strides[i];
-    return low >= 0 && high < access.strides[0] ? access.strides[0] : 0;
-  }
-
-  static FusedLoop ReduceOverBlocks(FusedLoop::Reduction reduction, int parts, int64_t blocks) {
-    reduction.to.strides = {0, 1};
-    FusedLoop loop{{blocks, reduction.size},
-                   {{{parts, DType::kFloat32, 0, {reduction.size, 1}}}},
-                   {},
-                   {reduction},
-                   {{nullptr, {0}, 0}}};
-    loop.Compile();
-    return loop;
-  }
-
-  FusedLoop WithHeight(FusedLoop loop, int64_t height) const {
-    loop.sizes[0] = height;
-    for (FusedLoop::Reduction& reduction : loop.reductions) {
-      if (reduction.to.strides[0]) reduction.size = reduction.size / rows_ * height;
-    }
-    loop.Compile();
-    return loop;
-  }
-
   const int64_t rows_;
   std::vector<FusedLoop> loops_;
   std::map<int, int64_t> row_sizes_;  // By each buffer that is written; 0 if not row by row.
@@ -217,6 +138,7 @@ size_t AddRowChain(std::vector<Step>& steps, size_t first, BufferTable& buffers,
 }  // namespace
 
 void ChainSteps(std::vector<Step>& steps, BufferTable& buffers, int scope, int threads) {
+  if (scope == 0 && !buffers.keeps_apart()) JoinInSlices(steps, buffers, threads);
   std::vector<Step> chained;
   chained.reserve(steps.size());
   for (size_t i = 0, count; i < steps.size(); i += count) {

@@ -9,8 +9,9 @@
 
 namespace tenon::plan {
 
-// Makes one step of a matmul or convolution and its activation, and of loops that treat each row by
-// itself, as layer norm's do. Then compiles every loop, and groups the steps for traces.
+// Makes one step of those that can run in slices of the batch, of a matmul or convolution and its
+// activation, and of loops that treat each row by itself, as layer norm's do. Then compiles every
+// loop, and groups the steps for traces.
 void ChainSteps(std::vector<Step>& steps, BufferTable& buffers, int scope, int threads);
 
 }  // namespace tenon::plan

@@ -12,7 +12,7 @@ namespace {
 
 // A filter that is not packed ahead would be packed again for each band.
 bool IsStage(const Value& call) {
-  return call.kind == Value::kCall && call.step->banded &&
+  return call.kind == Value::kCall && call.step->banded && !call.pitch &&
          (call.packed >= 0 || !call.step->packing) && call.after.size() == (call.packed >= 0);
 }
 

@@ -46,6 +46,15 @@ std::string Text(const CallStep& step) {
   return "kernel " + Join(parts, " + ");
 }
 
+std::string Text(const SlicesStep& step) {
+  std::vector<std::string> members;
+  for (const Step& member : step.whole.steps) {
+    const CallStep* call = std::get_if<CallStep>(&member.work);
+    members.push_back(call ? Text(*call) : Text(std::get<FusedStep>(member.work).loop));
+  }
+  return "in " + std::to_string(step.slices) + " slices (" + Join(members, ", ") + ")";
+}
+
 std::string Text(const PackStep& step) { return step.may_cache ? "pack, cached" : "pack"; }
 std::string Text(const HostStep& step) {
   return step.node->loop ? "loop, planned by iteration" : "host " + step.node->op;

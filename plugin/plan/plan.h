@@ -64,6 +64,7 @@ struct Buffer {
 struct Address {
   int buffer = -1;
   int64_t bytes = 0;
+  int64_t slice_bytes = 0;  // In a SlicesStep, how far it moves from one slice to the next.
 };
 
 // A buffer's tensor, or a part of it under another shape.
@@ -109,6 +110,7 @@ struct CallStep {
   bool is_result_seen;  // By TensorFlow.
   bool is_check;        // Whether it has no result, and TensorFlow's kernel only raises its error.
   std::optional<FusedLoop> activation = {};  // Runs on each finished piece of the output.
+  int64_t pitch = 0;                         // As in Epilogue.
   std::vector<Address> others = {};          // Its further results.
 };
 
@@ -146,6 +148,27 @@ struct Block {
   int64_t workspace_bytes = 0;
 };
 
+// Steps that go through the cache together, a slice of the batch at a time; see slices.h.
+struct SlicesStep {
+  struct Member {
+    std::variant<FusedLoop, CallStep> work;  // For one slice. A call has no fallback.
+    std::vector<FusedLoop> afterwards = {};  // These reduce over the slices.
+  };
+
+  // A buffer that only the members use. Each thread needs room for one slice of it.
+  struct Temporary {
+    int buffer;
+    int64_t offset, bytes;
+  };
+
+  int64_t slices;
+  std::vector<Member> members = {};
+  std::vector<Temporary> temporaries = {};
+  int64_t temporary_bytes = 0;
+  std::vector<int> buffers = {};  // The others that the members use.
+  Block whole = {};  // Each member for the whole batch, which runs if a kernel declines.
+};
+
 struct LoopStep {
   // A buffer that lies at base + iteration * iteration_bytes + first row * row_bytes.
   struct Item {
@@ -180,7 +203,9 @@ struct Step {
     std::vector<int> reusable;  // Tensors that can serve, if nothing else refers to them.
   };
 
-  std::variant<FusedStep, RowBlocksStep, CallStep, PackStep, HostStep, ListStep, LoopStep> work;
+  std::variant<FusedStep, RowBlocksStep, SlicesStep, CallStep, PackStep, HostStep, ListStep,
+               LoopStep>
+      work;
   std::vector<int> reads = {}, writes = {};  // Buffers.
   // Pairs of a write and a read that may be the same memory.
   std::vector<std::pair<int, int>> may_share = {};

@@ -51,6 +51,26 @@ TEST_CASE("a producer writes straight into its place in a concatenation") {
   CHECK(plan.block.workspace_bytes == 0);
 }
 
+TEST_CASE("convolutions write straight into their channels of a concatenation") {
+  GraphWriter g;
+  const Edge x = g.Argument(), filter = g.Argument();
+  const Edge one = g.Convolution("Conv2D", x, filter);
+  const Edge other = g.Convolution("Conv2D", g.Argument(), filter);
+  g.Result(g.Op("Relu", {g.Op("ConcatV2", {one, other, g.Integer(3)})}));
+  const Plan plan = PlanOf(g, {{1, 9, 9, 8}, {3, 3, 8, 12}, {1, 9, 9, 8}});
+  CHECK(plan.block.steps.size() == 2);
+  CHECK(plan.block.workspace_bytes == 0);
+}
+
+TEST_CASE("many rows go through small matmuls in slices, with nothing stored in between") {
+  GraphWriter g;
+  const Edge x = g.Argument(), w = g.Argument();
+  g.Result(g.Op("MatMul", {g.Op("Tanh", {g.Op("MatMul", {x, w})}), w}));
+  const Plan plan = PlanOf(g, {{1536, 96}, {96, 96}}, 1);
+  CHECK(StepsOf<plan::SlicesStep>(plan.block).size() == 1);
+  CHECK(plan.block.workspace_bytes == 0);
+}
+
 TEST_CASE("a chain of matmuls needs room for two results") {
   GraphWriter g;
   const Edge w = g.Argument();

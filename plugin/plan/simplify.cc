@@ -3,14 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "plugin/plan/patches.h"
-
 namespace tenon::plan {
 namespace {
-
-bool IsAllOf(const View& view, const Value& value) {
-  return view.offset == 0 && view.is_dense() && view.count() == ElementCount(value.shape);
-}
 
 // Whether the view gives each element of a dense matrix the float for its column.
 bool IsPerColumn(const View& view, int64_t columns) {
@@ -136,30 +130,6 @@ void FoldEpilogues(Values& values, std::vector<bool>& is_live) {
     }
   }
   is_live.resize(values.size(), true);
-}
-
-void ForwardHomes(Values& values, const std::vector<bool>& is_live) {
-  for (int id = 0; id < values.size(); ++id) {
-    Value& copy = values[id];
-    const bool is_copy =
-        copy.kind == Value::kMap ? copy.function->name == "Move" : copy.index == Value::kCopyCall;
-    if (!is_live[id] || !copy.home || !is_copy || !copy.home->is_dense() ||
-        copy.operands.size() != 1)
-      continue;
-    Value& source = values[CloneOrSelf(values, copy.operands[0].value)];
-    if ((!source.is_fusible() && source.kind != Value::kCall && source.kind != Value::kAssembly) ||
-        source.home || source.is_tensor || source.is_sink || source.scope != copy.scope ||
-        source.type != copy.type || !IsAllOf(copy.operands[0], source)) {
-      continue;
-    }
-    source.home = copy.home->Reshape(
-        source.is_fusible() && source.kind != Value::kReduce ? source.domain : source.shape);
-    source.absorbed.push_back(copy.node);
-    copy.kind = Value::kNothing;
-    copy.after = {copy.operands[0].value};
-    copy.operands.clear();
-    copy.home.reset();
-  }
 }
 
 }  // namespace tenon::plan

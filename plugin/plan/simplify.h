@@ -14,6 +14,10 @@ std::vector<bool> FindLiveValues(const Values& values);
 
 Users FindUsers(const Values& values, const std::vector<bool>& is_live);
 
+inline bool IsAllOf(const View& view, const Value& value) {
+  return view.offset == 0 && view.is_dense() && view.count() == ElementCount(value.shape);
+}
+
 // matmuls.cc. A sum over a batch of matmuls, as in a weight's gradient, becomes one deeper matmul.
 void FoldSumsIntoMatmuls(Values& values, std::vector<bool>& is_live);
 
@@ -23,9 +27,9 @@ void FuseAttention(Values& values, std::vector<bool>& is_live);
 // Moves the first element-wise ops after a matmul or convolution into its epilogue.
 void FoldEpilogues(Values& values, std::vector<bool>& is_live);
 
-// Where a value is computed only to be copied whole, to a concatenation or a loop's buffer, it is
-// computed there instead.
-void ForwardHomes(Values& values, const std::vector<bool>& is_live);
+// homes.cc. Where a value is computed only to be copied whole, to a concatenation or a loop's
+// buffer, it is computed there instead.
+void ForwardHomes(Values& values, std::vector<bool>& is_live);
 
 // convolutions.cc. Convolutions whose large results only the next one reads become one step.
 void ChainConvolutions(Values& values, std::vector<bool>& is_live, int threads);

@@ -66,6 +66,7 @@ class StepWriter {
                   value.fallback,
                   value.is_tensor,
                   value.index == Value::kCheckCall};
+    call.pitch = value.pitch;
     Write(step, id);
     for (const int other : value.keeps) {
       if (values_[other].kind != Value::kResult) continue;

@@ -25,7 +25,8 @@ class BufferTable {
   int Add(Buffer buffer);
   // -1 if no step has asked for it.
   int Find(int value) const { return buffers_[value]; }
-  const Buffer& operator[](int buffer) const { return plan_.buffers[buffer]; }
+  Buffer& operator[](int buffer) { return plan_.buffers[buffer]; }
+  bool keeps_apart() const { return keeps_apart_; }
 
  private:
   const Values& values_;

@@ -116,6 +116,7 @@ struct Value {
   std::vector<FallbackInput> fallback = {};
   std::array<int, kTermCount> terms = {-1, -1, -1, -1, -1, -1};  // Indices into `operands`.
   float high = 0;                                                // As in Epilogue.
+  int64_t pitch = 0;                                             // Likewise.
   std::vector<const ir::Node*> absorbed = {};
 
   View base = {};  // Only its value and offset count.

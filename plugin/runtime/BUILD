@@ -37,6 +37,7 @@ cc_library(
         "execution.h",
         "loops.cc",
         "plan_cache.cc",
+        "slices.cc",
         "steps.cc",
         "updates.cc",
     ],

@@ -41,6 +41,34 @@ TEST_CASE("a run makes no tensor but its result") {
   CHECK(compiled.backend.new_tensors == 1);
 }
 
+TEST_CASE("convolutions give the same in bands, in slices and in a concatenation as one by one") {
+  const auto waves = [](const Shape& shape) {
+    Floats values(ElementCount(shape));
+    for (size_t i = 0; i < values.size(); ++i) values[i] = std::sin(0.7f * i) / 3;
+    return TensorOf(shape, values);
+  };
+  const auto run = [&](const Shape& images, bool stores_all) {
+    GraphWriter g;
+    const Edge x = g.Argument(), depthwise = g.Argument(), filter = g.Argument();
+    const Edge first = g.Convolution("DepthwiseConv2dNative", x, depthwise);
+    const Edge second = g.Convolution("DepthwiseConv2dNative", first, depthwise);
+    const Edge third = g.Convolution("Conv2D", g.Op("Tanh", {second}), filter);
+    g.Result(g.Op("ConcatV2", {x, third, g.Integer(3)}));
+    if (stores_all) g.Result(first), g.Result(second), g.Result(third);
+    Compiled compiled(g);
+    TestBackend backend(stores_all ? 64 : 2);
+    const std::vector<TensorPtr> results =
+        compiled.Run({waves(images), waves({3, 3, 16, 1}), waves({3, 3, 16, 20})}, backend);
+    REQUIRE_MESSAGE(!results.empty(), backend.error);
+    return FloatsOf(*results[0]);
+  };
+  for (const Shape& images : {Shape{1, 150, 131, 16}, Shape{12, 41, 37, 16}}) {
+    const Floats joined = run(images, false), apart = run(images, true);
+    CHECK(std::equal(joined.begin(), joined.end(), apart.begin(), apart.end(),
+                     [](float a, float b) { return std::abs(a - b) < 1e-5f; }));
+  }
+}
+
 TEST_CASE("what follows a shape that depends on values is planned for each such shape") {
   GraphWriter g;
   const Edge x = g.Argument();

@@ -91,8 +91,23 @@ bool Execution::RunBlock(const plan::Block& block, const Context& context) {
   return true;
 }
 
-bool Execution::RunObserved(const plan::Block& block, const Context& context) {
+bool Execution::RunGroups(const plan::Block& block,
+                          const std::function<bool(size_t, size_t)>& run) {
+  const std::vector<plan::Step>& steps = block.steps;
   bool succeeded = true;
+  for (size_t first = 0, end; first < steps.size() && succeeded; first = end) {
+    for (end = first + 1; end < steps.size() && steps[end].continues;) ++end;
+    const auto run_group = [&] { succeeded = run(first, end); };
+    if (steps[first].name.empty() || !backend_.is_watched()) {
+      run_group();
+    } else {
+      backend_.Watch(plan::LabelOf(plan_, steps.data() + first, steps.data() + end), run_group);
+    }
+  }
+  return succeeded && !backend_.failed();
+}
+
+bool Execution::RunObserved(const plan::Block& block, const Context& context) {
   const auto run = [&](const plan::Step& step) {
     if (!measurements_) return RunStep(step, context);
     plan::Measurement& measurement = (*measurements_)[&step];
@@ -104,18 +119,9 @@ bool Execution::RunObserved(const plan::Block& block, const Context& context) {
         std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
     return result;
   };
-  const plan::Step* const last = block.steps.data() + block.steps.size();
-  for (const plan::Step *first = block.steps.data(), *end; first != last && succeeded;
-       first = end) {
-    end = std::find_if(first + 1, last, [](const plan::Step& step) { return !step.continues; });
-    const auto run_group = [&] { succeeded = std::all_of(first, end, run); };
-    if (first->name.empty() || !backend_.is_watched()) {
-      run_group();
-    } else {
-      backend_.Watch(plan::LabelOf(plan_, first, end), run_group);
-    }
-  }
-  return succeeded && !backend_.failed();
+  return RunGroups(block, [&](size_t first, size_t end) {
+    return std::all_of(block.steps.begin() + first, block.steps.begin() + end, run);
+  });
 }
 
 bool Execution::RunStep(const plan::Step& step, const Context& context) {

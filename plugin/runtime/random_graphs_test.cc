@@ -34,7 +34,7 @@ struct Recipe {
 class Program {
  public:
   explicit Program(int seed) : random_(seed) {
-    rows_ = std::vector{1, 5, 64, 700}[random_() % 4];
+    rows_ = std::vector{1, 5, 64, 700, 1536}[random_() % 5];  // The last may run in slices.
     columns_ = std::vector{2, 16, 38, 96}[random_() % 4];
     weights_ = Normal(columns_ * columns_, 1.f / columns_);
     inputs_ = {Normal(rows_ * columns_, 1), Normal(rows_ * columns_, 1)};

@@ -1,4 +1,4 @@
-// How Execution does each kind of step, but for updates and loops.
+// How Execution does each kind of step, but for updates, slices and loops.
 
 #include <algorithm>
 #include <cstring>
@@ -72,6 +72,10 @@ bool Execution::Do(const plan::RowBlocksStep& step, const Context& context) {
 }
 
 bool Execution::Do(const plan::CallStep& step, const Context& context) {
+  return Call(step, context, /*may_fall_back=*/true);
+}
+
+bool Execution::Call(const plan::CallStep& step, const Context& context, bool may_fall_back) {
   const void* inputs[kernels::kMostInputs];
   void* results[kernels::kMostResults];
   results[0] = context.At(step.output);
@@ -87,7 +91,8 @@ bool Execution::Do(const plan::CallStep& step, const Context& context) {
                      {term(plan::kBias), term(plan::kCenter), term(plan::kScale),
                       term(plan::kShift), term(plan::kResidual), step.high, term(plan::kAddend)},
                      results};
-  if (!step.activation) return step.kernel->run(call) || RunOnHost(step, call);
+  call.epilogue.pitch = step.pitch;
+  if (!step.activation) return step.kernel->run(call) || (may_fall_back && RunOnHost(step, call));
   const auto activate = [&, serial = context.workers.Serial()](const float* data, int64_t count) {
     step.activation->RunRange(serial, context.addresses, data - call.floats(),
                               data - call.floats() + count);

@@ -45,6 +45,9 @@ pytest_test(
 pytest_test(
     name = "convolutions_test",
     timeout = "long",
-    srcs = ["convolutions_test.py"],
+    srcs = [
+        "convolutions_test.py",
+        "slices_test.py",
+    ],
     deps = _HELPERS,
 )

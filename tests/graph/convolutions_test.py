@@ -219,6 +219,26 @@ class KindsTest(parameterized.TestCase):
         np.testing.assert_allclose(ours.values, stocks.values, atol=1e-6)
 
 
+def branches(activation, tf, x):
+    shapes = (1, 1, 16, 5), (3, 3, 16, 24), (3, 3, 16, 17), (5, 1, 8, 6)
+    filters = [tf.constant(w / 8, x.dtype) for w in normals(*shapes)]
+    parts = [tf.nn.conv2d(x, w, 1, "SAME") + w[0, 0, 0] for w in filters]
+    return tf.concat([getattr(tf.nn, activation)(part) for part in parts], -1)
+
+
+class ConcatenationTest(parameterized.TestCase):
+    @parameterized.product(
+        activation=["relu", "relu6"],
+        shape=[(1, 30, 27, 16), (24, 36, 34, 16)],
+        odd=[0, 200, np.nan],
+    )
+    def test_convolutions_write_their_own_channels(self, activation, shape, odd):
+        (x,) = normals(shape)
+        x[-1, 9, 9, 2] = odd  # Winograd's algorithm then leaves some pixels, or all.
+        calls = check(functools.partial(branches, activation), x, times=16, scale=8)
+        self.assertCountEqual(set(calls) - _PLUMBING, ["_TenonConv2D"])
+
+
 class ChainsTest(parameterized.TestCase):
     @parameterized.product(stride=[1, 2], taps=[1, 3, 5], padding=["SAME", "VALID"], threads=[1, 3])
     def test_a_block_is_one_step(self, stride, taps, padding, threads):

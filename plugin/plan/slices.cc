@@ -1,0 +1,356 @@
+#include "plugin/plan/slices.h"
+
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <unordered_map>
+#include <utility>
+
+#include "plugin/plan/labels.h"
+#include "plugin/plan/pieces.h"
+
+namespace tenon::plan {
+namespace {
+
+// The floats of a slice's widest tensor, so that several fit the second-level cache.
+constexpr int64_t kSliceFloats = 24 << 10;
+// One image may have more, and still gains from the third-level cache.
+constexpr int64_t kMostSliceFloats = 256 << 10;
+// Smaller slices spend too much on starting each step.
+constexpr int64_t kLeastSliceFloats = 8 << 10;
+// A thread's share of a tensor that is no larger stays in the cache anyway.
+constexpr int64_t kSmallShare = 96 << 10;
+// Each slice reads all weights again, from the second-level cache.
+constexpr int64_t kMostWeights = 128 << 10;
+// A slice's part of a sum is at most this fraction of what it sums.
+constexpr int64_t kSumRatio = 8;
+constexpr size_t kMostMembers = 8;
+// How many other steps may stand between two members, and how many loops before the first kernel.
+constexpr size_t kMostSkipped = 5, kMostLeading = 3;
+
+const kernels::Sliceable* SliceableOf(const Step& step) {
+  const CallStep* call = std::get_if<CallStep>(&step.work);
+  return call && !call->is_check && call->others.empty() ? call->kernel->sliceable.get() : nullptr;
+}
+
+// The floats that one image or row has in the widest of a kernel's inputs and result.
+int64_t WidestOf(const Step& step) {
+  const kernels::Step& kernel = *std::get<CallStep>(step.work).kernel;
+  const kernels::Sliceable& s = *kernel.sliceable;
+  return std::max(*std::max_element(s.input_floats.begin(), s.input_floats.end()),
+                  s.sums ? 0 : ElementCount(kernel.shape) / s.count);
+}
+
+// How many equal slices suit this kernel, or 0.
+int64_t ChooseSlices(const Step& step, int threads) {
+  const kernels::Sliceable& s = *SliceableOf(step);
+  const int64_t widest = WidestOf(step);
+  if (s.count * widest <= threads * kSmallShare) return 0;
+  const int64_t least = std::max(s.least, CeilDiv(kLeastSliceFloats, widest));
+  const int64_t aim = std::max(least, std::min(kSliceFloats / widest, s.count / (4 * threads)));
+  const auto divides = [&](int64_t size) {
+    const int64_t slices = s.count / size;
+    return s.count % size == 0 && slices >= 2 * threads &&
+           (slices % threads == 0 || slices >= 8 * threads);
+  };
+  for (int64_t size = aim; size >= least; --size) {
+    if (divides(size)) return s.count / size;
+  }
+  for (int64_t size = aim + 1; size <= 2 * aim; ++size) {
+    if (divides(size)) return s.count / size;
+  }
+  return 0;
+}
+
+// How a member uses a buffer. `bytes` is the size of each slice's part, if slice i touches part i
+// alone, and otherwise 0.
+struct Use {
+  int buffer;
+  int64_t bytes;
+  bool is_write;
+};
+
+// A step as it would run on a slice. Its sums have no parts yet.
+struct Candidate {
+  size_t index;
+  std::variant<FusedLoop, CallStep> work;
+  std::vector<Use> uses = {};
+};
+
+std::optional<Candidate> SliceLoop(size_t index, const FusedLoop& whole, int64_t slices) {
+  std::optional<FusedLoop> loop = WithRows(whole, slices);
+  if (!loop || whole.elements() / slices > 2 * kMostSliceFloats) return std::nullopt;
+  std::vector<Use> uses;
+  const auto note = [&](const FusedLoop::Access& access, bool is_write) {
+    uses.push_back({access.buffer, RowSize(*loop, access) * SizeOf(access.type), is_write});
+  };
+  for (const FusedLoop::Load& load : loop->loads) note(load.from, false);
+  for (const FusedLoop::Access& store : loop->stores) note(store, true);
+  for (const FusedLoop::Reduction& reduction : loop->reductions) {
+    if (!reduction.to.strides[0] && kSumRatio * reduction.size * slices > whole.elements())
+      return std::nullopt;
+    note(reduction.to, true);
+  }
+  return Candidate{index, *std::move(loop), std::move(uses)};
+}
+
+std::optional<Candidate> SliceCall(size_t index, const Step& step, int64_t slices) {
+  const kernels::Sliceable& s = *SliceableOf(step);
+  const int64_t size = s.count / slices, floats = size * WidestOf(step);
+  if (s.count % slices || size < s.least || floats > kMostSliceFloats ||
+      s.weights > (s.sums ? floats / kSumRatio : kMostWeights))
+    return std::nullopt;
+  CallStep call = std::get<CallStep>(step.work);
+  const int64_t result_floats = s.sums ? 0 : ElementCount(call.kernel->shape) / slices;
+  std::vector<Use> uses;
+  const auto move = [&](Address& address, int64_t by, bool is_write) {
+    if (address.buffer < 0) return;
+    address.slice_bytes = by * sizeof(float);
+    uses.push_back({address.buffer, address.bytes ? 0 : address.slice_bytes, is_write});
+  };
+  call.inputs.resize(s.input_floats.size());  // The rest are its terms.
+  for (size_t i = 0; i < call.inputs.size(); ++i)
+    move(call.inputs[i], size * s.input_floats[i], false);
+  for (int term = 0; term < kTermCount; ++term)
+    move(call.terms[term], term == kAddend || term == kResidual ? result_floats : 0, false);
+  const int64_t columns = call.kernel->epilogue_columns;
+  move(call.output, call.pitch ? result_floats / columns * call.pitch : result_floats, true);
+  if (call.packed >= 0) uses.push_back({call.packed, 0, false});
+  return Candidate{index, std::move(call), std::move(uses)};
+}
+
+bool Meets(const std::vector<int>& some, const std::vector<int>& others) {
+  return std::any_of(some.begin(), some.end(), [&](int buffer) { return Has(others, buffer); });
+}
+
+// Whether the two must stay in their order.
+bool Conflict(const Step& a, const Step& b) {
+  return Meets(a.writes, b.reads) || Meets(a.writes, b.writes) || Meets(a.reads, b.writes);
+}
+
+// Collects one chain from some step on.
+class Chain {
+ public:
+  Chain(std::vector<Step>& steps, size_t first, int64_t slices) : steps_(steps), slices_(slices) {
+    for (size_t i = first; i < steps.size() && members_.size() < kMostMembers; ++i) {
+      if (Add(i)) {
+        end_ = i + 1;
+      } else if (members_.empty() || i >= end_ + kMostSkipped || !Skip(i)) {
+        break;
+      }
+    }
+    while (!before_.empty() && before_.back() >= end_) before_.pop_back();
+    while (!after_.empty() && after_.back() >= end_) after_.pop_back();
+  }
+
+  bool is_worthwhile() const {
+    return members_.size() > 1 && std::any_of(members_.begin(), members_.end(), [](auto& member) {
+             return std::holds_alternative<CallStep>(member.work);
+           });
+  }
+
+  // Moves the chain and what it skipped to `done`, but for the steps that come after it. Those end
+  // where the chain did, and the index of the first is returned.
+  size_t Finish(BufferTable& buffers, const std::unordered_map<int, int>& users,
+                std::vector<Step>& done) {
+    for (const size_t i : before_) done.push_back(std::move(steps_[i]));
+    Step step;
+    SlicesStep work{slices_};
+    FindTemporaries(buffers, users, work);
+    for (Candidate& member : members_) {
+      Step& whole = steps_[member.index];
+      Merge(step, whole);
+      SlicesStep::Member& sliced =
+          work.members.emplace_back(SlicesStep::Member{std::move(member.work)});
+      if (CallStep* call = std::get_if<CallStep>(&sliced.work)) {
+        PackAhead(*call, buffers, step, done);
+        FinishCall(*call, buffers, step, sliced.afterwards);
+      } else {
+        FinishLoop(std::get<FusedLoop>(sliced.work), buffers, step, sliced.afterwards);
+        PureLoop(whole)->Compile();
+      }
+      work.whole.steps.push_back(std::move(whole));
+    }
+    GroupForTraces(work.whole.steps);
+    const auto is_temporary = [&](int buffer) { return Has(temporaries_, buffer); };
+    for (std::vector<int>* list : {&step.reads, &step.writes})
+      list->erase(std::remove_if(list->begin(), list->end(), is_temporary), list->end());
+    work.buffers = step.reads;
+    work.buffers.insert(work.buffers.end(), step.writes.begin(), step.writes.end());
+    step.work = std::move(work);
+    done.push_back(std::move(step));
+    size_t next = end_;
+    for (auto i = after_.rbegin(); i != after_.rend(); ++i) steps_[--next] = std::move(steps_[*i]);
+    return next;
+  }
+
+ private:
+  struct Usage {
+    int64_t bytes;  // As in Use, if all members agree.
+    bool is_read = false, is_written = false;
+  };
+
+  bool MustFollowSkipped(const Step& step) const {
+    return std::any_of(after_.begin(), after_.end(),
+                       [&](size_t i) { return Conflict(steps_[i], step); });
+  }
+
+  bool Add(size_t index) {
+    Step& step = steps_[index];
+    // If a kernel declines, all members run again, so none may have overwritten what it reads.
+    if (MustFollowSkipped(step) || Meets(step.reads, step.writes)) return false;
+    const FusedLoop* loop = PureLoop(step);
+    std::optional<Candidate> candidate = loop                ? SliceLoop(index, *loop, slices_)
+                                         : SliceableOf(step) ? SliceCall(index, step, slices_)
+                                                             : std::nullopt;
+    if (!candidate) return false;
+    bool is_linked = members_.empty() && (!loop || loop->elements() >= kLargeTensor);
+    for (const Use& use : candidate->uses) {
+      const auto found = usages_.find(use.buffer);
+      if (found == usages_.end()) continue;
+      const Usage& usage = found->second;
+      const bool is_in_step = use.bytes && use.bytes == usage.bytes;
+      if ((use.is_write && usage.is_read) || ((use.is_write || usage.is_written) && !is_in_step))
+        return false;
+      is_linked |= is_in_step;
+    }
+    if (!is_linked) return false;
+    for (const Use& use : candidate->uses) {
+      Usage& usage = usages_.emplace(use.buffer, Usage{use.bytes}).first->second;
+      if (usage.bytes != use.bytes) usage.bytes = 0;
+      (use.is_write ? usage.is_written : usage.is_read) = true;
+    }
+    members_.push_back(*std::move(candidate));
+    return true;
+  }
+
+  // Returns false if nothing may move past the step.
+  bool Skip(size_t index) {
+    Step& step = steps_[index];
+    const CallStep* call = std::get_if<CallStep>(&step.work);
+    const bool is_pack = std::holds_alternative<PackStep>(step.work);
+    if (!is_pack && !std::holds_alternative<FusedStep>(step.work) && (!call || call->is_check))
+      return false;
+    const bool is_small = is_pack || (PureLoop(step) && PureLoop(step)->elements() < kLargeTensor);
+    const auto conflicts = [&](const Candidate& m) { return Conflict(steps_[m.index], step); };
+    const bool may_lead = is_small && !MustFollowSkipped(step) &&
+                          std::none_of(members_.begin(), members_.end(), conflicts);
+    (may_lead ? before_ : after_).push_back(index);
+    return true;
+  }
+
+  void FindTemporaries(BufferTable& buffers, const std::unordered_map<int, int>& users,
+                       SlicesStep& work) {
+    for (const auto& [number, usage] : usages_) {
+      const auto is_user = [&, number = number](const Candidate& member) {
+        return Has(steps_[member.index].reads, number) || Has(steps_[member.index].writes, number);
+      };
+      Buffer& buffer = buffers[number];
+      if (buffer.kind != Buffer::kWorkspace || usage.bytes * slices_ != buffer.bytes() ||
+          std::count_if(members_.begin(), members_.end(), is_user) != users.at(number))
+        continue;
+      buffer.kind = Buffer::kMoving;
+      temporaries_.push_back(number);
+      work.temporaries.push_back({number, work.temporary_bytes, usage.bytes});
+      work.temporary_bytes += RoundUp(usage.bytes, Backend::kAlignment);
+    }
+  }
+
+  // Or each slice would pack the weights again.
+  static void PackAhead(CallStep& call, BufferTable& buffers, Step& step, std::vector<Step>& done) {
+    if (!call.kernel->packing) return;
+    if (call.packed >= 0) {
+      const auto pack = std::find_if(done.rbegin(), done.rend(), [&](const Step& earlier) {
+        return Has(earlier.writes, call.packed);
+      });
+      std::get<PackStep>(pack->work).is_required = true;
+      return;
+    }
+    const Address weights = call.inputs[call.kernel->packing->input];
+    call.packed = buffers.Add({Buffer::kGiven, DType::kFloat32, {}});
+    Step& pack = done.emplace_back(Step{PackStep{call.kernel, weights, call.packed, false, true}});
+    pack.reads = {weights.buffer};
+    pack.writes = {call.packed};
+    pack.nodes = {call.node};
+    step.reads.push_back(call.packed);
+  }
+
+  void FinishCall(CallStep& call, BufferTable& buffers, Step& step,
+                  std::vector<FusedLoop>& afterwards) const {
+    const std::shared_ptr<const kernels::Sliceable> s = call.kernel->sliceable;
+    call.kernel = std::make_shared<const kernels::Step>(s->prepare(s->count / slices_));
+    const auto pin = [&](Address& address) {
+      if (Has(temporaries_, address.buffer)) address.slice_bytes = 0;
+    };
+    std::for_each(call.inputs.begin(), call.inputs.end(), pin);
+    std::for_each(call.terms.begin(), call.terms.end(), pin);
+    pin(call.output);
+    if (!s->sums) return;
+    const int64_t size = ElementCount(call.kernel->shape), bytes = sizeof(float);
+    const int parts = buffers.Add({Buffer::kWorkspace, DType::kFloat32, {slices_, size}});
+    step.writes.push_back(parts);
+    const FusedLoop::Access sum{call.output.buffer, DType::kFloat32, call.output.bytes / bytes};
+    afterwards.push_back(
+        ReduceOverBlocks({FusedLoop::Reduction::kSum, sum, size, 1}, parts, slices_));
+    call.output = {parts, 0, size * bytes};
+  }
+
+  void FinishLoop(FusedLoop& loop, BufferTable& buffers, Step& step,
+                  std::vector<FusedLoop>& afterwards) const {
+    CutIntoBlocks(loop, 1, buffers, 0, step.writes, afterwards);
+    ForEachAccess(loop, [&](FusedLoop::Access& access) {
+      if (Has(temporaries_, access.buffer)) access.block_step = 0;
+    });
+    loop = WithHeight(std::move(loop), 1);
+  }
+
+  std::vector<Step>& steps_;
+  const int64_t slices_;
+  std::vector<Candidate> members_;
+  std::vector<size_t> before_, after_;  // The steps in between.
+  size_t end_ = 0;                      // Past the last member.
+  std::map<int, Usage> usages_;         // By buffer.
+  std::vector<int> temporaries_;
+};
+
+// The slices that suit the first kernel from this step on, or 0.
+int64_t SlicesFrom(const std::vector<Step>& steps, size_t first, int threads) {
+  for (size_t i = first; i < steps.size() && i <= first + kMostLeading; ++i) {
+    if (SliceableOf(steps[i])) return ChooseSlices(steps[i], threads);
+  }
+  return 0;
+}
+
+// By buffer, how many steps use it.
+std::unordered_map<int, int> CountUsers(const std::vector<Step>& steps) {
+  std::unordered_map<int, int> users;
+  for (const Step& step : steps) {
+    std::vector<int> used = step.reads;
+    used.insert(used.end(), step.writes.begin(), step.writes.end());
+    std::sort(used.begin(), used.end());
+    std::for_each(used.begin(), std::unique(used.begin(), used.end()), [&](int b) { ++users[b]; });
+  }
+  return users;
+}
+
+}  // namespace
+
+void JoinInSlices(std::vector<Step>& steps, BufferTable& buffers, int threads) {
+  size_t next = 0;
+  while (next < steps.size() && !SlicesFrom(steps, next, threads)) ++next;
+  if (next == steps.size()) return;
+  const std::unordered_map<int, int> users = CountUsers(steps);
+  std::vector<Step> done;
+  for (next = 0; next < steps.size();) {
+    if (const int64_t slices = SlicesFrom(steps, next, threads)) {
+      if (Chain chain(steps, next, slices); chain.is_worthwhile()) {
+        next = chain.Finish(buffers, users, done);
+        continue;
+      }
+    }
+    done.push_back(std::move(steps[next++]));
+  }
+  steps = std::move(done);
+}
+
+}  // namespace tenon::plan
