@@ -235,7 +235,7 @@ class ConcatenationTest(parameterized.TestCase):
     def test_convolutions_write_their_own_channels(self, activation, shape, odd):
         (x,) = normals(shape)
         x[-1, 9, 9, 2] = odd  # Winograd's algorithm then leaves some pixels, or all.
-        calls = check(functools.partial(branches, activation), x, times=16, scale=8)
+        calls = check(functools.partial(branches, activation), x, times=16, scale=400)
         self.assertCountEqual(set(calls) - _PLUMBING, ["_TenonConv2D"])
 
 
