@@ -145,11 +145,15 @@ constexpr int CodeOf(int row) { return Link::kFunctions + 3 * row; }
     const int64_t at = i * Lanes(); \
     __VA_ARGS__;                    \
   }
-#define TENON_EACH(...)                                                                      \
-  TENON_VECTOR(0, __VA_ARGS__)                                                               \
-  TENON_VECTOR(1, __VA_ARGS__) TENON_VECTOR(2, __VA_ARGS__) TENON_VECTOR(3, __VA_ARGS__)     \
-      TENON_VECTOR(4, __VA_ARGS__) TENON_VECTOR(5, __VA_ARGS__) TENON_VECTOR(6, __VA_ARGS__) \
-          TENON_VECTOR(7, __VA_ARGS__)
+#define TENON_EACH(...)         \
+  TENON_VECTOR(0, __VA_ARGS__); \
+  TENON_VECTOR(1, __VA_ARGS__); \
+  TENON_VECTOR(2, __VA_ARGS__); \
+  TENON_VECTOR(3, __VA_ARGS__); \
+  TENON_VECTOR(4, __VA_ARGS__); \
+  TENON_VECTOR(5, __VA_ARGS__); \
+  TENON_VECTOR(6, __VA_ARGS__); \
+  TENON_VECTOR(7, __VA_ARGS__);
 #define TENON_CASE(name, arity, cost, place, ...)                     \
   case CodeOf(kRow##name) + place:                                    \
     if constexpr (cost <= kMostChainedCost && place < arity) {        \
