@@ -347,10 +347,17 @@ void Multiply(const Workers& workers, const Product& product) {
   const int64_t m = product.a.rows.size(), n = panels.columns, k = panels.rows;
   const int64_t tasks = TasksFor(workers, m, n, k);
 
-  // A small result of a long sum, such as a filter's gradient, is shared out by its depth.
+  const bool is_ready = product.packed_b || ReadsInPlace(product, panels);
+  const Grid grid(m, panels, tasks, is_ready ? tasks : 2 * workers.threads());
+
+  // A small result of a long sum, such as a filter's gradient, is shared out by its depth, unless
+  // its blocks would keep more threads busy.
+  const int64_t threads = workers.threads();
   if (const int64_t parts = std::min({tasks, k / (2 * std::max(m, n)), panels.slices});
-      parts >= std::max(2, workers.threads()) && IsPlain(product)) {
-    const int64_t count = parts - parts % workers.threads();  // Or the last would run alone.
+      parts >= std::max<int64_t>(2, std::min(threads, grid.down * grid.across + 1)) &&
+      IsPlain(product)) {
+    // Whole rounds of the threads, or the last part would run alone.
+    const int64_t count = parts < threads ? parts : parts - parts % threads;
     SumOfParts(workers, count, m * n, product.c, [&](int64_t part, float* c) {
       Product partial = product;
       partial.c = c;
@@ -362,8 +369,6 @@ void Multiply(const Workers& workers, const Product& product) {
     return;
   }
 
-  const bool is_ready = product.packed_b || ReadsInPlace(product, panels);
-  const Grid grid(m, panels, tasks, is_ready ? tasks : 2 * workers.threads());
   if (is_ready || grid.down <= 2) {
     return MultiplySlices(workers, product, panels, grid, {0, panels.slices});
   }
