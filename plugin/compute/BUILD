@@ -47,9 +47,42 @@ cc_library(
     hdrs = ["gemm.h"],
     deps = [
         ":gemm_tiles",
+        ":gemm_words",
         ":isa",
         ":layout",
         ":workers",
+    ],
+)
+
+simd_library(
+    name = "gemm_words",
+    deps = [":gemm_tiles"],
+)
+
+cc_library(
+    name = "gemm_types",
+    srcs = ["gemm_types.cc"],
+    hdrs = ["gemm_types.h"],
+    deps = [
+        ":gemm",
+        ":gemm_words",
+        ":isa",
+    ],
+)
+
+cc_library(
+    name = "stored_matrix",
+    srcs = [
+        "gemv_codes.cc",
+        "gemv_codes.h",
+        "stored_matrix.cc",
+    ],
+    hdrs = ["stored_matrix.h"],
+    deps = [
+        ":gemm",
+        ":gemm_tiles",
+        ":isa",
+        ":tile_functions",
     ],
 )
 
@@ -113,9 +146,15 @@ simd_library(name = "row_sums")
 
 simd_library(name = "softmax")
 
-simd_library(name = "elementwise")
+simd_library(
+    name = "elementwise",
+    has_float64 = True,
+)
 
-simd_library(name = "tile_functions")
+simd_library(
+    name = "tile_functions",
+    has_float64 = True,
+)
 
 cc_library(
     name = "fused_loop",
@@ -171,6 +210,7 @@ cc_test(
         ":elementwise",
         ":gemm",
         ":gemm_tiles",
+        ":gemm_types",
         ":gemv",
         ":largest",
         ":philox",
@@ -178,6 +218,7 @@ cc_test(
         ":rearrange",
         ":resize",
         ":softmax",
+        ":stored_matrix",
         ":tile_functions",
         ":warp",
         ":winograd",

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <functional>
 #include <initializer_list>
 #include <string>
 
@@ -46,6 +47,12 @@ class Axis {
   bool is_constant() const { return size_ == 1 || (count_ == 1 && step() == 0); }
   bool is_contiguous() const { return count_ == 1 && step() == 1; }
 
+  Axis Scaled(int64_t factor) const {
+    Axis scaled = *this;
+    for (int i = 0; i < count_; ++i) scaled.levels_[i].stride *= factor;
+    return scaled;
+  }
+
   // Equal for two axes exactly if their offsets are.
   std::string Key() const {
     return std::to_string(count_) +
@@ -83,6 +90,10 @@ class Axis {
   int64_t size_ = 1;
 };
 
+// Writes a block of a matrix as rows of whole vectors, which it pads with zeros.
+using PanelWriter =
+    std::function<void(int64_t row, int64_t rows, int64_t column, int64_t columns, float* panel)>;
+
 // Element (i, j) is data[rows.Offset(i) + columns.Offset(j)].
 struct Matrix {
   static Matrix RowMajor(const float* data, int64_t rows, int64_t columns) {
@@ -92,6 +103,8 @@ struct Matrix {
 
   const float* data;
   Axis rows, columns;
+  // Only for a GEMM's B, which then needs no data, and of its axes only the sizes.
+  const PanelWriter* writer = nullptr;
 };
 
 }  // namespace tenon

@@ -40,6 +40,12 @@ constexpr const char* NameOf(DType type) {
 
 constexpr bool IsIndexType(DType type) { return type == DType::kInt32 || type == DType::kInt64; }
 
+constexpr bool IsFloat(DType type) { return type <= DType::kBFloat16; }
+// Whether arithmetic is done in this type itself.
+constexpr bool IsComputed(DType type) { return type <= DType::kFloat64; }
+constexpr bool IsShortFloat(DType type) { return IsFloat(type) && SizeOf(type) == 2; }
+constexpr bool IsByte(DType type) { return type == DType::kInt8 || type == DType::kUint8; }
+
 // Element `index` of an array of a signed integer type, or of booleans.
 inline int64_t IntegerAt(DType type, const void* data, int64_t index) {
   switch (SizeOf(type)) {

@@ -1,3 +1,5 @@
+// Compiled once for floats and once for doubles.
+
 #include "plugin/compute/elementwise.h"
 
 #include <limits>
@@ -7,7 +9,11 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "plugin/compute/elementwise.cc"
 #include "hwy/foreach_target.h"
+#ifdef TENON_FLOAT64
+#include "plugin/compute/math64-inl.h"
+#else
 #include "plugin/compute/math-inl.h"
+#endif
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::HWY_NAMESPACE {
@@ -15,7 +21,7 @@ namespace {
 
 using hn::Add, hn::Div, hn::Mul, hn::Sub;
 
-constexpr float kSeluScale = 1.05070098735548f, kSeluAlpha = 1.75809934084738f;  // Times the scale.
+constexpr Real kSeluScale = 1.05070098735548049, kSeluAlpha = 1.75809934084737686;  // Scaled.
 
 template <typename Mask>
 HWY_INLINE V Number(Mask mask) {
@@ -30,10 +36,12 @@ HWY_INLINE V OrNaN(V value, V a, V b) {
 }
 
 template <int kArity, V (*kFunction)(V, V, V)>
-void Map(const float* a, const float* b, const float* c, unsigned repeats, int64_t count,
-         float* result) {
-  if constexpr (kArity < 2) b = a;
-  if constexpr (kArity < 3) c = a;
+void Map(const void* first, const void* second, const void* third, unsigned repeats, int64_t count,
+         void* to) {
+  const Real* a = static_cast<const Real*>(first);
+  const Real* b = kArity < 2 ? a : static_cast<const Real*>(second);
+  const Real* c = kArity < 3 ? a : static_cast<const Real*>(third);
+  Real* result = static_cast<Real*>(to);
   const auto step = [&](int i) HWY_ATTR { return i < kArity && !(repeats >> i & 1) ? Lanes() : 0; };
   const int64_t a_step = step(0), b_step = step(1), c_step = step(2);
   const auto body = [&](auto access) HWY_ATTR __attribute__((always_inline)) {
@@ -120,8 +128,18 @@ void Map(const float* a, const float* b, const float* c, unsigned repeats, int64
   DO(Xdivy, 2, 8, kBroadcast, hn::IfThenElse(IsZero(a), a, Div(a, b)))                             \
   DO(Xlogy, 2, 20, kBroadcast, hn::IfThenElse(IsZero(a), a, Mul(a, Log(b))))
 
-// Functions that are no ops of TensorFlow's. The second equals two, and rounds twice.
+// These bring a result back to the type that it stands for.
+#ifdef TENON_FLOAT64
+#define TENON_ROUNDINGS(DO) DO(ToInt32, 1, 2, kBroadcast, WrapToInt32(a))
+#else
+#define TENON_ROUNDINGS(DO)                             \
+  DO(ToBFloat16, 1, 2, kBroadcast, RoundToBFloat16(a))  \
+  DO(ToFloat16, 1, 2, kBroadcast, RoundToFloat16(a))
+#endif
+
+// Functions that are no ops of TensorFlow's. The last equals two, and rounds twice.
 #define TENON_OWN_FUNCTIONS(DO)   \
+  TENON_ROUNDINGS(DO)             \
   DO(Move, 1, 0, kBroadcast, a)   \
   DO(MulThenAdd, 3, 2, kBroadcast, Add(Mul(a, b), c))
 // clang-format on
@@ -157,7 +175,7 @@ constexpr int CodeOf(int row) { return Link::kFunctions + 3 * row; }
 #define TENON_CASE(name, arity, cost, place, ...)                     \
   case CodeOf(kRow##name) + place:                                    \
     if constexpr (cost <= kMostChainedCost && place < arity) {        \
-      const float* const second = arity > 2 ? array(1) : nullptr;     \
+      const Real* const second = arity > 2 ? array(1) : nullptr;     \
       TENON_EACH(const V x = arity > 1 ? access.Load(first + at) : v, \
                  y = arity > 2 ? access.Load(second + at) : v;        \
                  v = Apply##name(__VA_ARGS__))                        \
@@ -170,14 +188,14 @@ constexpr int CodeOf(int row) { return Link::kFunctions + 3 * row; }
 
 // Takes kVectors vectors, from `offset` on, through the links.
 template <int kVectors, typename Access>
-HWY_INLINE void RunLinks(const Link* link, const Link* end, const float* const* arrays,
+HWY_INLINE void RunLinks(const Link* link, const Link* end, const void* const* arrays,
                          int64_t offset, Access access) {
   V v0 = Splat(0), v1 = v0, v2 = v0, v3 = v0, v4 = v0, v5 = v0, v6 = v0, v7 = v0;
   for (; link != end; ++link) {
     const auto array = [&](int i) {
-      return const_cast<float*>(arrays[link->arrays[i].index]) + (offset & link->arrays[i].mask);
+      return static_cast<Real*>(const_cast<void*>(arrays[link->arrays[i].index])) + (offset & link->arrays[i].mask);
     };
-    float* const first = array(0);
+    Real* const first = array(0);
     switch (link->code) {
       case Link::kLoad:
         TENON_EACH(v = access.Load(first + at))
@@ -189,7 +207,7 @@ HWY_INLINE void RunLinks(const Link* link, const Link* end, const float* const* 
         TENON_EACH(access.Store(Add(access.Load(first + at), v), first + at))
         break;
       case Link::kPrefetch:
-        TENON_EACH(if (at % 16 == 0) Prefetch(first, at + Link::kAhead))
+        TENON_EACH(if (at * sizeof(Real) % 64 == 0) Prefetch(first, at + Link::kAhead))
         break;
         TENON_FUNCTIONS(TENON_CASES)
         TENON_OWN_FUNCTIONS(TENON_CASES)
@@ -199,7 +217,7 @@ HWY_INLINE void RunLinks(const Link* link, const Link* end, const float* const* 
   }
 }
 
-void RunChain(const Link* first, const Link* end, const float* const* arrays, int64_t count) {
+void RunChain(const Link* first, const Link* end, const void* const* arrays, int64_t count) {
   int64_t at = 0;
   for (; at + Link::kVectors * Lanes() <= count; at += Link::kVectors * Lanes())
     RunLinks<Link::kVectors>(first, end, arrays, at, Whole());
@@ -215,7 +233,8 @@ const Elementwise* FindFunction(std::string_view name) {
    cost,                                          \
    Elementwise::shapes,                           \
    Map<arity, Apply##name>,                       \
-   cost <= kMostChainedCost ? CodeOf(kRow##name) : -1},
+   cost <= kMostChainedCost ? CodeOf(kRow##name) : -1, \
+   sizeof(Real) == 4 ? DType::kFloat32 : DType::kFloat64},
   static constexpr Elementwise kRows[] = {TENON_FUNCTIONS(TENON_ROW)
                                               TENON_OWN_FUNCTIONS(TENON_ROW)};
   for (const Elementwise& row : kRows) {
@@ -234,16 +253,22 @@ namespace tenon {
 HWY_EXPORT(FindFunction);
 HWY_EXPORT(RunChain);
 
-ChainFunction GetChainFunction() { return HWY_DYNAMIC_POINTER(RunChain); }
+using HWY_NAMESPACE::Real;
 
-const Elementwise* Elementwise::Find(std::string_view name) {
+template <>
+ChainFunction GetChainFunction<Real>() { return HWY_DYNAMIC_POINTER(RunChain); }
+
+template <>
+const Elementwise* Elementwise::FindFor<Real>(std::string_view name) {
   return HWY_DYNAMIC_DISPATCH(FindFunction)(name);
 }
 
+#ifndef TENON_FLOAT64
 std::vector<std::string_view> Elementwise::Names() {
 #define TENON_NAME(name, ...) #name,
   return {TENON_FUNCTIONS(TENON_NAME)};
 }
+#endif
 
 }  // namespace tenon
 #endif

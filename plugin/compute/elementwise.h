@@ -7,19 +7,23 @@
 #include <string_view>
 #include <vector>
 
+#include "plugin/compute/dtype.h"
+
 namespace tenon {
 
 // Sets `result`, which may be one of the arguments, to a function of up to three arrays. If bit i
 // of `repeats` is set, argument i is one value that fills a vector and stands for every element.
-using ElementFunction = void (*)(const float* a, const float* b, const float* c, unsigned repeats,
-                                 int64_t count, float* result);
+using ElementFunction = void (*)(const void* a, const void* b, const void* c, unsigned repeats,
+                                 int64_t count, void* result);
 
 // One row of the table in elementwise.cc. Booleans are 0 and 1.
 struct Elementwise {
   enum Shapes { kBroadcast, kEqual };
 
   // Returns null for an unknown name. The row is that of the selected instruction set.
-  static const Elementwise* Find(std::string_view name);
+  static const Elementwise* Find(std::string_view name, DType precision = DType::kFloat32);
+  template <typename Real>
+  static const Elementwise* FindFor(std::string_view name);
   // Those of TensorFlow's ops.
   static std::vector<std::string_view> Names();
 
@@ -30,7 +34,17 @@ struct Elementwise {
   ElementFunction function;
   int code;  // Of its Link if the running value is its first argument; -1 if it is too long for
              // one.
+  DType precision;  // Of its arrays: float32 or float64.
 };
+
+template <>
+const Elementwise* Elementwise::FindFor<float>(std::string_view name);
+template <>
+const Elementwise* Elementwise::FindFor<double>(std::string_view name);
+
+inline const Elementwise* Elementwise::Find(std::string_view name, DType precision) {
+  return precision == DType::kFloat64 ? FindFor<double>(name) : FindFor<float>(name);
+}
 
 // One step of a chain, which takes a running value through several short functions while it stays
 // in the vector registers. That saves a store and a load for each.
@@ -58,10 +72,15 @@ struct Link {
 };
 
 // Runs the links [first, end) on `count` elements of the arrays.
-using ChainFunction = void (*)(const Link* first, const Link* end, const float* const* arrays,
+using ChainFunction = void (*)(const Link* first, const Link* end, const void* const* arrays,
                                int64_t count);
 // For the selected instruction set.
+template <typename Real = float>
 ChainFunction GetChainFunction();
+template <>
+ChainFunction GetChainFunction<float>();
+template <>
+ChainFunction GetChainFunction<double>();
 
 }  // namespace tenon
 

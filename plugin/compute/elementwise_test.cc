@@ -53,7 +53,7 @@ TEST_CASE("a link gives what its function does, whichever argument is in the reg
     x[0][3] = x[1][4] = kNaN;
     x[0][7] = x[1][8] = 0;
     std::vector<float> expected(kCount), actual(kCount);
-    const float* const arrays[] = {x[0].data(), x[1].data(), x[2].data(), actual.data()};
+    const void* const arrays[] = {x[0].data(), x[1].data(), x[2].data(), actual.data()};
     const auto is_same = [](float a, float b) { return a == b || (a != a && b != b); };
     int chained = 0;
     for (const std::string_view name : Elementwise::Names()) {

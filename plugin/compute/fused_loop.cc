@@ -41,11 +41,11 @@ double Neutral(const Reduction& reduction) {
 // Where everything lies in the memory of one task, which runs at most `most_tiles` tiles.
 struct TaskLayout {
   TaskLayout(const FusedLoop& loop, int64_t most_tiles)
-      : tile_floats(RoundUp(loop.tile_rows * loop.tile_columns, kMaxLanes) + kMaxLanes),
+      : tile_size(RoundUp(loop.tile_rows * loop.tile_columns, kMaxLanes) + kMaxLanes),
         most_tiles(most_tiles) {
-    Take<float>((loop.tiles + loop.reductions.size()) * tile_floats);
+    Take<char>((loop.tiles + loop.reductions.size()) * tile_size * SizeOf(loop.precision));
     registers =
-        Take<const float*>(loop.loads.size() + loop.instructions.size() + loop.reductions.size());
+        Take<const void*>(loop.loads.size() + loop.instructions.size() + loop.reductions.size());
     loaded = Take<const char*>(loop.loads.size());
     moving = Take<int>(loop.loads.size());
     index = Take<int64_t>(loop.sizes.size());
@@ -66,11 +66,12 @@ struct TaskLayout {
     return std::exchange(floats, floats + 2 * CeilDiv(count * sizeof(T), sizeof(double)));
   }
 
-  const int64_t tile_floats;  // With room for a vector past the end.
+  const int64_t tile_size;  // In elements, with room for a vector past the end.
   const int64_t most_tiles;
   int64_t registers, loaded, moving, index, accumulators, doubles, floats = 0;
 };
 
+template <typename Real>
 class Task {
  public:
   Task(const FusedLoop& loop, const TaskLayout& layout, void* const* buffers, int64_t block,
@@ -82,7 +83,7 @@ class Task {
         memory_(memory),
         rank_(loop.sizes.size()),
         inner_step_(TileStep(loop, loop.inner)),
-        registers_(reinterpret_cast<const float**>(memory + layout.registers)),
+        registers_(reinterpret_cast<const void**>(memory + layout.registers)),
         loaded_(reinterpret_cast<const char**>(memory + layout.loaded)),
         moving_(reinterpret_cast<int*>(memory + layout.moving)),
         index_(reinterpret_cast<int64_t*>(memory + layout.index)),
@@ -92,7 +93,7 @@ class Task {
     for (int64_t i = rank_, tile = begin; i-- > 0; tile = tile ? tile / loop_.tile_counts[i] : 0)
       index_[i] = tile ? tile % loop_.tile_counts[i] * TileStep(loop_, i) : 0;
     StartReductions(end - 1);
-    Prefetcher prefetcher(loop_, buffers_, index_, block_);
+    Prefetcher<Real> prefetcher(loop_, buffers_, index_, block_);
     for (int64_t tile = begin; tile < end; ++tile, Advance()) {
       rows_ = std::min(loop_.tile_rows, loop_.sizes[rank_ - 2] - index_[rank_ - 2]);
       columns_ = std::min(loop_.tile_columns, loop_.sizes.back() - index_[rank_ - 1]);
@@ -117,7 +118,8 @@ class Task {
   }
 
  private:
-  float* TileMemory(int64_t tile) const { return memory_ + tile * layout_.tile_floats; }
+  Real* TileMemory(int64_t tile) const { return reinterpret_cast<Real*>(memory_) + tile * layout_.tile_size; }
+  const Real* Register(int index) const { return static_cast<const Real*>(registers_[index]); }
 
   void StartReductions(int64_t last_tile) {
     double* next = reinterpret_cast<double*>(memory_ + layout_.doubles);
@@ -173,7 +175,7 @@ class Task {
     for (int j = 0; j < moving_count_; ++j) {
       const int i = moving_[j];
       if (is_next && loop_.load_tiles[i] < 0) {
-        registers_[i] += loop_.loads[i].from.strides[loop_.inner] * inner_step_;
+        registers_[i] = Register(i) + loop_.loads[i].from.strides[loop_.inner] * inner_step_;
       } else {
         Load(i);
       }
@@ -185,7 +187,7 @@ class Task {
     if (loop_.loads[i].row_numbers >= 0) return LoadNumberedRows(i);
     const char* const from = Address(access, Offset(access));
     if (loop_.load_tiles[i] < 0) {
-      registers_[i] = reinterpret_cast<const float*>(from);
+      registers_[i] = from;
       return;
     }
     // What is broadcast down the rows is spread once, for as many rows as any tile has.
@@ -193,10 +195,10 @@ class Task {
     const int64_t down = access.strides[rank_ - 2], across = access.strides[rank_ - 1];
     const bool repeats = loop_.Repeats(loop_.loads[i]);
     const int64_t spread =
-        std::min<int64_t>(Link::kVectors * kMaxLanes, layout_.tile_floats - kMaxLanes);
+        std::min<int64_t>(Link::kVectors * kMaxLanes, layout_.tile_size - kMaxLanes);
     const Walk walk = repeats ? Walk{1, spread, 0, 0}
                               : Walk{down ? rows_ : loop_.tile_rows, columns_, down, across};
-    float* const tile = TileMemory(loop_.load_tiles[i]);
+    Real* const tile = TileMemory(loop_.load_tiles[i]);
     functions_.load[static_cast<int>(access.type)](from, walk, tile);
     registers_[i] = tile;
   }
@@ -205,7 +207,7 @@ class Task {
     const Access& access = loop_.loads[i].from;
     const auto* numbers =
         static_cast<const int32_t*>(buffers_[loop_.loads[i].row_numbers]) + index_[0];
-    float* const tile = TileMemory(loop_.load_tiles[i]);
+    Real* const tile = TileMemory(loop_.load_tiles[i]);
     registers_[i] = tile;
     // Most rows of a sparse gradient are the same zeros, which the tile before has left in place.
     const auto* before = reinterpret_cast<const int32_t*>(
@@ -216,14 +218,14 @@ class Task {
       if (before && before[row] == numbers[row]) continue;
       std::memcpy(tile + row * columns_,
                   Address(access, numbers[row] * access.strides[0] + index_[1]),
-                  columns_ * sizeof(float));
+                  columns_ * sizeof(Real));
     }
   }
 
   template <typename Before>
   void RunPasses(const Before& before) {
-    const float** const registers = registers_;
-    const float** const results = registers + loop_.loads.size();
+    const void** const registers = registers_;
+    const void** const results = registers + loop_.loads.size();
     const int64_t count = rows_ * columns_;
     for (const FusedLoop::Pass& pass : loop_.passes) {
       before();
@@ -232,7 +234,7 @@ class Task {
         for (const int i : pass.stored) results[i] = PlaceOf(loop_.instructions[i]);
         loop_.run_chain(pass.links.data(), pass.links.data() + pass.links.size(), registers, count);
       } else if (last.code) {
-        float* const to = PlaceOf(last);
+        Real* const to = PlaceOf(last);
         const int* from = last.registers;
         results[pass.first] = to;
         last.code(registers[from[0]], registers[from[1]], registers[from[2]], last.repeats, count,
@@ -243,21 +245,21 @@ class Task {
       if (!last.code || last.target < 0 || last.tile < 0) continue;
       const Access& store = loop_.stores[last.target];
       const Walk walk{rows_, columns_, store.strides[rank_ - 2], store.strides[rank_ - 1]};
-      functions_.store[static_cast<int>(store.type)](results[pass.end - 1], walk,
+      functions_.store[static_cast<int>(store.type)](Register(loop_.loads.size() + pass.end - 1), walk,
                                                      Address(store, Offset(store)));
     }
   }
 
-  float* PlaceOf(const FusedLoop::Instruction& instruction) const {
+  Real* PlaceOf(const FusedLoop::Instruction& instruction) const {
     if (instruction.tile >= 0) return TileMemory(instruction.tile);
     const Access& store = loop_.stores[instruction.target];
-    return reinterpret_cast<float*>(Address(store, Offset(store)));
+    return reinterpret_cast<Real*>(Address(store, Offset(store)));
   }
 
   void ClearChainedSums() {
     for (size_t i = 0; i < loop_.reductions.size(); ++i) {
       if (!loop_.reductions[i].is_chained) continue;
-      float* const sums = TileMemory(loop_.tiles + i);
+      Real* const sums = TileMemory(loop_.tiles + i);
       std::fill_n(sums, loop_.tile_rows * loop_.tile_columns, 0.f);
       registers_[loop_.loads.size() + loop_.instructions.size() + i] = sums;
     }
@@ -274,7 +276,7 @@ class Task {
   void Reduce(const FusedLoop::Instruction& instruction) {
     const Reduction& reduction = loop_.reductions[instruction.target];
     const Accumulator& accumulator = accumulators_[instruction.target];
-    const float* data = registers_[instruction.registers[0]];
+    const Real* data = Register(instruction.registers[0]);
     double* into = accumulator.data + (Offset(reduction.to) - accumulator.begin);
     const int64_t down = reduction.to.strides[rank_ - 2], count = rows_ * columns_;
     const bool is_sum = reduction.kind == Reduction::kSum;
@@ -290,9 +292,9 @@ class Task {
   }
 
   // Widening costs several additions, too many to spend on each of a few long rows.
-  void AddFewRows(size_t sum, const float* data, double* sums) {
+  void AddFewRows(size_t sum, const Real* data, double* sums) {
     Accumulator& accumulator = accumulators_[sum];
-    float* const narrow = TileMemory(loop_.tiles + sum);
+    Real* const narrow = TileMemory(loop_.tiles + sum);
     if (accumulator.narrow_sums != sums || accumulator.narrow_terms + rows_ > kNarrowTerms)
       Widen(sum);
     if (!accumulator.narrow_terms) std::fill_n(narrow, columns_, 0.f);
@@ -316,8 +318,8 @@ class Task {
   float* const memory_;
   const size_t rank_;
   const int64_t inner_step_;
-  const TileFunctions& functions_ = TileFunctions::Get();
-  const float** const registers_;
+  const TileFunctionsOf<Real>& functions_ = TileFunctionsOf<Real>::Get();
+  const void** const registers_;
   const char** const loaded_;  // By load: where what its tile holds, or its row numbers, came from.
   int* const moving_;
   int moving_count_ = 0;
@@ -327,8 +329,9 @@ class Task {
 };
 
 // Combines the tasks' accumulators, which lie `stride` floats apart.
+template <typename Real>
 void FinishReduction(const Workers& workers, const Reduction& reduction, const Accumulator* first,
-                     int64_t tasks, int64_t stride, float* result) {
+                     int64_t tasks, int64_t stride, Real* result) {
   constexpr int64_t kChunk = 512;
   const auto finish = [&](int64_t begin, int64_t end) {
     double all[kChunk];
@@ -358,17 +361,18 @@ void FinishReduction(const Workers& workers, const Reduction& reduction, const A
   });
 }
 
-}  // namespace
-
-void FusedLoop::Run(const Workers& workers, void* const* buffers, int64_t block) const {
-  const int64_t count = elements();
-  int64_t tasks = std::min(workers.TasksFor(count * cost), tile_count);
+template <typename Real>
+void RunLoop(const FusedLoop& loop, const Workers& workers, void* const* buffers, int64_t block) {
+  const std::vector<Reduction>& reductions = loop.reductions;
+  const int64_t tile_count = loop.tile_count;
+  const int64_t count = loop.elements();
+  int64_t tasks = std::min(workers.TasksFor(count * loop.cost), tile_count);
   for (const Reduction& reduction : reductions) {
     // Each task has all of such a reduction's accumulators, which must stay small beside its input.
     if (tasks > 1 && !reduction.to.strides[0])
       tasks = std::clamp<int64_t>(count / (8 * reduction.size), 1, tasks);
   }
-  const TaskLayout layout(*this, tasks == 1 ? tile_count : CeilDiv(tile_count, tasks));
+  const TaskLayout layout(loop, tasks == 1 ? tile_count : CeilDiv(tile_count, tasks));
 
   // No task allocates, so a loop that writes a variable in place writes all of it or nothing.
   alignas(64) float stack[kStackFloats];
@@ -378,11 +382,11 @@ void FusedLoop::Run(const Workers& workers, void* const* buffers, int64_t block)
   if (!on_stacks && !heap) return;
   float* const memory = on_stacks ? stack : heap.get();
   if (tasks == 1) {
-    Task(*this, layout, buffers, block, memory).RunTiles(0, tile_count);
+    Task<Real>(loop, layout, buffers, block, memory).RunTiles(0, tile_count);
   } else {
     workers.ParallelFor(tasks, [&](int64_t i) {
       alignas(64) float own[kStackFloats];
-      Task(*this, layout, buffers, block, on_stacks ? own : memory + i * layout.floats)
+      Task<Real>(loop, layout, buffers, block, on_stacks ? own : memory + i * layout.floats)
           .RunTiles(tile_count * i / tasks, tile_count * (i + 1) / tasks);
     });
   }
@@ -391,8 +395,14 @@ void FusedLoop::Run(const Workers& workers, void* const* buffers, int64_t block)
     FinishReduction(workers, reductions[i],
                     reinterpret_cast<const Accumulator*>(memory + layout.accumulators) + i, tasks,
                     layout.floats,
-                    static_cast<float*>(buffers[to.buffer]) + to.offset + block * to.block_step);
+                    static_cast<Real*>(buffers[to.buffer]) + to.offset + block * to.block_step);
   }
+}
+
+}  // namespace
+
+void FusedLoop::Run(const Workers& workers, void* const* buffers, int64_t block) const {
+  (precision == DType::kFloat64 ? RunLoop<double> : RunLoop<float>)(*this, workers, buffers, block);
 }
 
 void FusedLoop::RunRange(const Workers& workers, void* const* buffers, int64_t begin,
@@ -402,7 +412,7 @@ void FusedLoop::RunRange(const Workers& workers, void* const* buffers, int64_t b
   const Scratch heap =
       layout.floats <= kStackFloats ? NoScratch() : workers.Allocate(layout.floats);
   if (layout.floats > kStackFloats && !heap) return;
-  Task(*this, layout, buffers, 0, heap ? heap.get() : stack).RunRange(begin, end);
+  Task<float>(*this, layout, buffers, 0, heap ? heap.get() : stack).RunRange(begin, end);
 }
 
 }  // namespace tenon

@@ -56,7 +56,7 @@ struct FusedLoop {
   };
 
   // The instructions [first, end), which go over a tile together: one alone, or a chain of links.
-  // A chain's arrays are the registers, and after them a tile of float32 sums for each reduction.
+  // A chain's arrays are the registers, and after them a tile of sums for each reduction.
   struct Pass {
     int first, end;
     std::vector<Link> links = {};
@@ -70,19 +70,21 @@ struct FusedLoop {
   // that only the thread count decides. If memory runs out, nothing has been written.
   void Run(const Workers& workers, void* const* buffers, int64_t block = 0) const;
 
-  // Whether each buffer is walked from end to end or holds one value, and nothing is reduced.
+  // Whether each buffer is walked from end to end or holds one value, nothing is reduced, and the
+  // precision is float32.
   bool IsFlat() const;
   // Runs the elements [begin, end) of a flat loop, on this thread.
   void RunRange(const Workers& workers, void* const* buffers, int64_t begin, int64_t end) const;
 
   int64_t elements() const;
-  // Whether the loop walks this buffer of floats from end to end.
+  // Whether the loop walks this buffer from end to end, and converts nothing.
   bool IsStream(const Access& access) const;
   // After Compile: whether each tile of the load is one number.
   bool Repeats(const Load& load) const {
     return !load.from.strides.back() && (!load.from.strides.end()[-2] || tile_rows == 1);
   }
 
+  DType precision = DType::kFloat32;  // Or float64: of its tiles, functions and reductions.
   std::vector<int64_t> sizes;  // None is 0. Compile leaves at least two.
   std::vector<Load> loads;
   std::vector<Access> stores;

@@ -10,9 +10,7 @@ namespace tenon {
 namespace {
 
 // A dozen tiles fit the first-level cache.
-constexpr int64_t kTileFloats = 512;
-// A row of up to this many floats is not cut, so that what is broadcast down the rows stays put.
-constexpr int64_t kWidestRow = 2 * kTileFloats;
+constexpr int64_t kTileBytes = 2048;
 // What moving an element to or from memory costs, in additions.
 constexpr int kMemoryCost = 4;
 
@@ -42,9 +40,11 @@ void JoinDimensions(FusedLoop& loop) {
 
 void ChooseTileShape(FusedLoop& loop) {
   const int64_t width = loop.sizes.back(), height = loop.sizes.end()[-2];
-  const int64_t pieces = width <= kWidestRow ? 1 : CeilDiv(width, kTileFloats);
+  const int64_t most = kTileBytes / SizeOf(loop.precision);
+  // A row of up to two tiles is not cut, so that what is broadcast down the rows stays put.
+  const int64_t pieces = width <= 2 * most ? 1 : CeilDiv(width, most);
   loop.tile_columns = pieces == 1 ? width : RoundUp(CeilDiv(width, pieces), kMaxLanes);
-  loop.tile_rows = std::clamp<int64_t>(kTileFloats / width, 1, height);
+  loop.tile_rows = std::clamp<int64_t>(most / width, 1, height);
   loop.tile_counts = loop.sizes;
   loop.tile_counts.back() = CeilDiv(width, loop.tile_columns);
   loop.tile_counts.end()[-2] = CeilDiv(height, loop.tile_rows);
@@ -57,7 +57,7 @@ void ChooseTileShape(FusedLoop& loop) {
 
 // Whether the buffer holds each tile just as an instruction reads or writes it.
 bool HoldsTiles(const FusedLoop& loop, const FusedLoop::Access& access) {
-  return access.type == DType::kFloat32 && access.strides.back() == 1 &&
+  return access.type == loop.precision && access.strides.back() == 1 &&
          (loop.tile_rows == 1 || access.strides.end()[-2] == loop.tile_columns);
 }
 
@@ -109,7 +109,7 @@ int64_t CostOfElement(const FusedLoop& loop) {
   for (const FusedLoop::Load& load : loop.loads)
     traffic +=
         load.from.strides.back() && (loop.sizes.end()[-2] == 1 || load.from.strides.end()[-2]);
-  return traffic + arithmetic / kMemoryCost;
+  return (traffic + arithmetic / kMemoryCost) * SizeOf(loop.precision) / sizeof(float);
 }
 
 }  // namespace
@@ -134,12 +134,12 @@ bool FusedLoop::IsStream(const Access& access) const {
   for (size_t i = sizes.size(); i-- > 0; stride *= sizes[i]) {
     if (sizes[i] > 1 && access.strides[i] != stride) return false;
   }
-  return access.type == DType::kFloat32;
+  return access.type == precision;
 }
 
 bool FusedLoop::IsFlat() const {
   const auto is_flat = [](const Load& load) { return load.row_numbers < 0; };
-  return sizes.size() == 2 && sizes[0] == 1 && reductions.empty() &&
+  return precision == DType::kFloat32 && sizes.size() == 2 && sizes[0] == 1 && reductions.empty() &&
          std::all_of(loads.begin(), loads.end(), is_flat);
 }
 

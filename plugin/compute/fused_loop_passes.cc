@@ -85,7 +85,7 @@ class ChainWriter {
                                        [](auto& stream) { return stream.second->block_step; });
     for (const auto& [index, access] : streams) {
       if (loop_.IsStream(*access) &&
-          (in_blocks ? access->block_step : loop_.elements() >= Prefetcher::kLeast))
+          (in_blocks ? access->block_step : loop_.elements() >= Prefetcher<>::kLeast))
         pass.links.push_back({Link::kPrefetch, {{index}}});
     }
   }
@@ -126,7 +126,7 @@ void FormPasses(FusedLoop& loop) {
     FusedLoop::Pass& pass = loop.passes.emplace_back(FusedLoop::Pass{first, end});
     if (is_chain) writer.Write(pass);
   }
-  loop.run_chain = GetChainFunction();
+  loop.run_chain = loop.precision == DType::kFloat64 ? GetChainFunction<double>() : GetChainFunction();
   loop.chain_prefetches = loop.passes.size() == 1 && !loop.passes[0].links.empty();
   if (loop.chain_prefetches) writer.AddPrefetches(loop.passes[0]);
 }

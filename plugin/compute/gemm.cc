@@ -6,11 +6,13 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstring>
 #include <optional>
 #include <tuple>
 #include <utility>
 
 #include "plugin/compute/gemm_tiles.h"
+#include "plugin/compute/gemm_words.h"
 #include "plugin/compute/isa.h"
 
 namespace tenon {
@@ -29,6 +31,10 @@ constexpr int64_t kAmpleRows = 96;
 
 // Up to this many rows of A are multiplied by 16-bit panels as they are.
 constexpr int64_t kMostRowsForNarrow = 8;
+// Pairing bfloat16 costs a pass over each operand, which a smaller size would not repay.
+constexpr int64_t kLeastPaired = 24;
+// Doubles that lie further apart than so many floats soon share the cache's sets.
+constexpr int64_t kWideStep = 128;
 // Compact panels start with a cache line that holds their type.
 constexpr int64_t kHeaderFloats = 16;
 
@@ -59,6 +65,7 @@ struct Panels {
     return panel * width * rows + slice * depth * PaddedColumns(panel);
   }
   void Pack(const Matrix& b, int64_t panel, int64_t slice, float* to) const {
+    if (b.writer) return (*b.writer)(slice * depth, Rows(slice), panel * width, Columns(panel), to);
     tiles.pack(b, slice * depth, Rows(slice), panel * width, Columns(panel), to);
   }
 
@@ -77,7 +84,7 @@ struct Range {
 
 // Whether B's rows are as good as packed: close together, or used too little to repay a copy.
 bool ReadsInPlace(const Product& p, const Panels& panels) {
-  return p.b.columns.is_contiguous() && p.b.rows.is_one_run() && p.b.rows.step() > 0 &&
+  return !p.b.writer && p.b.columns.is_contiguous() && p.b.rows.is_one_run() && p.b.rows.step() > 0 &&
          (p.b.rows.step() <= 2 * panels.width || p.a.rows.size() <= 12 ||
           panels.depth * p.b.rows.step() <= kSmallOperand);
 }
@@ -89,7 +96,7 @@ std::pair<const float*, int64_t> Locate(const Product& p, const Panels& panels, 
     return {p.packed_b + (panels.PackedOffset(panel, slice) >> shift),
             panels.PaddedColumns(panel) >> shift};
   }
-  if (!p.b.columns.is_contiguous() || !p.b.rows.is_one_run()) return {};
+  if (p.b.writer || !p.b.columns.is_contiguous() || !p.b.rows.is_one_run()) return {};
   return {p.b.data + slice * panels.depth * p.b.rows.step() + panel * panels.width,
           p.b.rows.step()};
 }
@@ -103,18 +110,35 @@ class RowsOfA {
     // A copy pays if several panels will read it, and A as it lies would evict itself from the
     // cache: it is transposed, or its rows are a multiple of 2 KiB apart and so share few sets.
     const int64_t uses = columns.end - columns.begin;
-    transposes_ = uses > (a_.columns.is_one_run() ? 2 : 1) && a_.rows.step() == 1 &&
-                  a_.columns.step() > 2 * kPackedRows &&
-                  std::is_sorted(offsets_, offsets_ + height_, std::less_equal<>());
+    const bool may_transpose =
+        a_.rows.step() == 1 && std::is_sorted(offsets_, offsets_ + height_, std::less_equal<>());
+    if (p.sum_type == DType::kFloat64) {
+      if (uses > 2 && a_.columns.step() > kWideStep && height_ > 1)
+        doubles_ = Copy(workers, 2 * panels.depth);
+      return;
+    }
+    const bool pairs = workers.has_bfloat16_operands() && height_ >= kLeastPaired &&
+                       panels.columns >= kLeastPaired && panels.depth >= kLeastPaired &&
+                       (a_.columns.step() == 1 || may_transpose);
+    if (pairs) words_ = WordTiles::Get();
+    if (is_paired() && a_.columns.step() == 1) {
+      if (!Copy(workers, CeilDiv(panels.depth, 2) + kMaxLanes)) words_ = {};
+      return;
+    }
+    transposes_ = may_transpose && (is_paired() || (uses > (a_.columns.is_one_run() ? 2 : 1) &&
+                                                    a_.columns.step() > 2 * kPackedRows));
     const bool crowds =
         uses > 7 && height_ > 64 && a_.columns.is_contiguous() && a_.rows.step() % 512 == 0;
     if (!transposes_ && !crowds) return;
-    const int64_t width = RoundUp(panels.depth, 16) | 16;
-    copy_ = workers.Allocate(RoundUp(height_, kPackedRows) * width);
-    const Axis groups{{CeilDiv(height_, kPackedRows), kPackedRows * panels.depth},
-                      {kPackedRows, 1}};
-    (transposes_ ? groups : Axis(height_, width)).Offsets(0, height_, copy_offsets_);
+    if (!Copy(workers, panels.depth)) words_ = {};
+    if (!transposes_) return;
+    Axis{{CeilDiv(height_, kPackedRows), kPackedRows * panels.depth}, {kPackedRows, 1}}.Offsets(
+        0, height_, copy_offsets_);
   }
+
+  // Whether its slices are pairs of bfloat16, and these tiles are to multiply them.
+  bool is_paired() const { return words_.multiply_pairs; }
+  const WordTiles& words() const { return words_; }
 
   Strip Slice(int64_t slice) {
     const int64_t first = slice * panels_.depth, depth = panels_.Rows(slice);
@@ -122,17 +146,12 @@ class RowsOfA {
     a_.columns.ForEachRun(first, first + depth, [&](int64_t offset, int64_t length) {
       runs_[strip.run_count++] = {offset, length};
     });
-    if (copy_) {
-      if (transposes_) panels_.tiles.pack_rows(strip, panels_.depth, copy_.get());
-      for (int64_t i = 0; i < height_ && !transposes_; ++i) {
-        for (int64_t j = 0; j < depth && i + 2 < height_; j += 16)
-          __builtin_prefetch(a_.data + offsets_[i + 2] + first + j, 0, 2);
-        std::copy_n(a_.data + offsets_[i] + first, depth, &copy_[copy_offsets_[i]]);
-      }
-      runs_[0] = {0, depth};
-      strip = {height_, copy_.get(), copy_offsets_, runs_, 1, transposes_ ? kPackedRows : 1};
-    }
     strip.depth = depth;
+    if (!copy_) return strip;
+    CopySlice(strip);
+    runs_[0] = {0, is_paired() ? CeilDiv(depth, 2) : depth};
+    strip = {height_, copy_.get(), copy_offsets_, runs_, 1, transposes_ ? kPackedRows : 1 + doubles_};
+    strip.depth = runs_[0].length;
     return strip;
   }
 
@@ -147,10 +166,49 @@ class RowsOfA {
   }
 
  private:
+  // Makes room for rows of so many floats, an odd number of cache lines apart.
+  bool Copy(const Workers& workers, int64_t floats) {
+    width_ = RoundUp(floats, 16) | 16;
+    copy_ = workers.Allocate(RoundUp(height_, kPackedRows) * width_);
+    Axis(height_, width_).Offsets(0, height_, copy_offsets_);
+    return copy_ != nullptr;
+  }
+
+  void CopySlice(const Strip& strip) {
+    const int64_t depth = strip.depth;
+    if (transposes_) {
+      panels_.tiles.pack_rows(strip, panels_.depth, copy_.get());
+      for (int64_t i = 0; i < height_ && is_paired(); i += kPackedRows) {
+        float* const group = &copy_[copy_offsets_[i]];
+        words_.pair_rows(group, kPackedRows, depth, kPackedRows, group);
+      }
+    } else if (is_paired()) {
+      words_.pair_columns(strip, width_, copy_.get());
+    } else if (doubles_) {
+      float* to = copy_.get();
+      for (const Strip::Run* run = runs_; run != runs_ + strip.run_count; ++run) {
+        for (int64_t j = 0; j < run->length; ++j, to += 2) {
+          const float* const from = a_.data + run->offset + j * strip.a_step;
+          for (int64_t i = 0; i < height_; ++i)
+            std::memcpy(to + i * width_, from + offsets_[i], sizeof(double));
+        }
+      }
+    } else {
+      const float* const from = a_.data + runs_[0].offset;
+      for (int64_t i = 0; i < height_; ++i) {
+        for (int64_t j = 0; j < depth && i + 2 < height_; j += 16)
+          __builtin_prefetch(from + offsets_[i + 2] + j, 0, 2);
+        std::copy_n(from + offsets_[i], depth, &copy_[copy_offsets_[i]]);
+      }
+    }
+  }
+
   const Matrix& a_;
   const Panels& panels_;
   const int64_t height_;
-  bool transposes_;
+  bool transposes_ = false, doubles_ = false;  // What the copy does, and holds.
+  int64_t width_ = 0;
+  WordTiles words_ = {};
   Scratch copy_ = NoScratch();
   Lookahead lookahead_;
   int64_t offsets_[kMaxBlockRows], copy_offsets_[kMaxBlockRows];
@@ -165,6 +223,10 @@ void MultiplyBlock(const Workers& workers, const Product& p, const Panels& panel
   alignas(64) float own_panel[kMaxDepth * kMaxPanelVectors * kMaxLanes];
   const bool in_place = ReadsInPlace(p, panels);
   const auto locate = [&](int64_t panel, int64_t slice) { return Locate(p, panels, panel, slice); };
+  const auto multiply = p.sum_type == DType::kFloat64 ? WordTiles::Get().multiply_doubles
+                        : p.sum_type == DType::kInt32 ? WordTiles::Get().multiply_integers
+                        : a.is_paired()               ? a.words().multiply_pairs
+                                                      : panels.tiles.multiply;
 
   for (int64_t slice = slices.begin; slice < slices.end; ++slice) {
     const bool is_last = slice + 1 == slices.end;
@@ -187,23 +249,29 @@ void MultiplyBlock(const Workers& workers, const Product& p, const Panels& panel
       }
       const bool is_few =
           strip.rows <= kMostRowsForNarrow && strip.columns == panels.PaddedColumns(panel);
-      strip.b_type = is_few ? p.packed_type : DType::kFloat32;
+      strip.b_type = is_few || p.sum_type == DType::kInt32 ? p.packed_type : DType::kFloat32;
       if (strip.b_type != p.packed_type) {
         strip.b_step = panels.PaddedColumns(panel);
-        panels.tiles.widen(strip.b, strip.depth * strip.b_step, p.packed_type, own_panel);
+        panels.tiles.widen(strip.b, panels.Rows(slice) * strip.b_step, p.packed_type, own_panel);
         strip.b = own_panel;
+      }
+      if (a.is_paired()) {
+        const int64_t width = panels.PaddedColumns(panel);
+        a.words().pair_rows(strip.b, strip.b_step, panels.Rows(slice), width, own_panel);
+        strip.b = own_panel;
+        strip.b_step = width;
       }
       // After a block's last panel, this thread's next task most likely starts with the following.
       std::tie(strip.next_b, strip.next_b_step) =
           panel + 1 < columns.end ? locate(panel + 1, slice)
           : next_slice > slice    ? locate(columns.begin, next_slice)
                                   : locate((panel + 1) % panels.count, slices.begin);
-      if (strip.b_type != p.packed_type)
-        strip.next_b_step *= 2;  // As if it were contiguous floats.
+      if (strip.b_type != p.packed_type || a.is_paired())
+        strip.next_b_step *= 2;  // As if it were contiguous floats, or for half as many steps.
       strip.c = p.c + column;
       strip.epilogue = is_last ? p.epilogue.At(column, column) : Epilogue();
       strip.fetches_a = panel == columns.begin && strip.a == p.a.data;
-      panels.tiles.multiply(strip);
+      multiply(strip);
     }
   }
   if (!p.epilogue.on_finished) return;
@@ -276,8 +344,18 @@ bool PackNarrow(const Workers& workers, const Matrix& b, DType type, int64_t pie
   return fits;
 }
 
+template <typename Real>
+void AddParts(const Workers& workers, const Real* parts, int64_t count, int64_t stride, int64_t size,
+              Real* sum) {
+  workers.ParallelRanges(size, count + 1, [&](int64_t begin, int64_t end) {
+    for (int64_t part = 0; part < count; ++part) {
+      for (int64_t i = begin; i < end; ++i) sum[i] += parts[part * stride + i];
+    }
+  });
+}
+
 bool IsPlain(const Product& p) {
-  return !p.accumulate && !p.epilogue.has_terms() && p.c_rows.is_one_run() &&
+  return p.sum_type != DType::kInt32 && !p.accumulate && !p.epilogue.has_terms() && p.c_rows.is_one_run() &&
          (p.c_rows.size() == 1 || p.c_rows.step() == p.b.columns.size());
 }
 
@@ -286,6 +364,8 @@ bool IsPlain(const Product& p) {
 int64_t PackedSize(const Matrix& b) {
   return b.rows.size() * RoundUp(b.columns.size(), GemmTiles::Get().lanes);
 }
+
+int64_t PanelWidth(const Matrix& b) { return Panels(b).width; }
 
 Scratch Pack(const Workers& workers, const Matrix& b) {
   Scratch packed = workers.Allocate(PackedSize(b));
@@ -329,17 +409,15 @@ void UseCompactPanels(const float* packed, Product& product) {
 }
 
 void SumOfParts(const Workers& workers, int64_t parts, int64_t size, float* sum,
-                const std::function<void(int64_t, float*)>& compute) {
+                const std::function<void(int64_t, float*)>& compute, DType sum_type) {
   if (parts == 1) return compute(0, sum);
   const int64_t stride = RoundUp(size, 16);
   const Scratch others = workers.Allocate((parts - 1) * stride);
   if (!others) return;
   workers.ParallelFor(parts, [&](int64_t i) { compute(i, i ? &others[(i - 1) * stride] : sum); });
-  workers.ParallelRanges(size, parts, [&](int64_t begin, int64_t end) {
-    for (int64_t part = 0; part < parts - 1; ++part) {
-      for (int64_t i = begin; i < end; ++i) sum[i] += others[part * stride + i];
-    }
-  });
+  if (sum_type == DType::kFloat32) return AddParts(workers, &others[0], parts - 1, stride, size, sum);
+  AddParts(workers, reinterpret_cast<const double*>(&others[0]), parts - 1, stride / 2, size / 2,
+           reinterpret_cast<double*>(sum));
 }
 
 void Multiply(const Workers& workers, const Product& product) {
@@ -364,12 +442,13 @@ void Multiply(const Workers& workers, const Product& product) {
       partial.epilogue = {};
       MultiplySlices(workers.Serial(), partial, panels, Grid(m, panels, 1, 1),
                      Range::Part(panels.slices, part, count));
-    });
+    }, product.sum_type);
     if (product.epilogue.on_finished) (*product.epilogue.on_finished)(product.c, m* n);
     return;
   }
 
-  if (is_ready || grid.down <= 2) {
+  // What a writer decodes may be far smaller than its floats would be.
+  if (is_ready || grid.down <= 2 || product.b.writer) {
     return MultiplySlices(workers, product, panels, grid, {0, panels.slices});
   }
   const Scratch packed = Pack(workers, product.b);
@@ -427,7 +506,7 @@ void MultiplySeries(const Workers& workers, const Product& first, const Series& 
       Product p = first;
       p.a.data += i * series.a, p.c += i * series.c;
       (p.packed_b ? p.packed_b : p.b.data) += i * series.b;
-      Multiply(workers.Serial(), p);
+      Multiply(workers.Serial().WithBFloat16Operands(false), p);
     });
   }
   int64_t a_rows[kMaxBlockRows], c_rows[kMaxBlockRows];

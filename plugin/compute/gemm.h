@@ -23,6 +23,7 @@ struct Product {
   bool accumulate = false;  // Whether C's old values are added before the epilogue.
   Epilogue epilogue = {};
   DType packed_type = DType::kFloat32;  // See PackCompactly.
+  DType sum_type = DType::kFloat32;     // Float64 and int32 are for gemm_types.h.
 };
 
 // For one thread count, the result is the same on every run.
@@ -55,7 +56,7 @@ struct Series {
 };
 
 // For products with no epilogue, whose C is scratch. Small ones are planned once, and each runs on
-// one thread.
+// one thread. Their operands are never taken for bfloat16.
 void MultiplySeries(const Workers& workers, const Product& first, const Series& series);
 
 // Returns B as the panels that the selected instruction set reads fastest, or null.
@@ -63,6 +64,8 @@ Scratch Pack(const Workers& workers, const Matrix& b);
 void PackInto(const Workers& workers, const Matrix& b, float* packed);
 // The floats that Pack allocates.
 int64_t PackedSize(const Matrix& b);
+// The columns of each panel but the last. A panel is all of its rows, padded to whole vectors.
+int64_t PanelWidth(const Matrix& b);
 
 // As Pack, but in 16 bits if every element is a bfloat16 or every one a float16, as in weights that
 // were trained or stored so. The results are the same, and B is read in half the time.
@@ -72,7 +75,8 @@ void UseCompactPanels(const float* packed, Product& product);
 // Sets `sum` to the total of `parts` arrays of `size` floats, each written by
 // `compute(part, array)` on some thread, and added in a fixed order.
 void SumOfParts(const Workers& workers, int64_t parts, int64_t size, float* sum,
-                const std::function<void(int64_t, float*)>& compute);
+                const std::function<void(int64_t, float*)>& compute,
+                DType sum_type = DType::kFloat32);
 
 }  // namespace tenon
 

@@ -8,31 +8,11 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "plugin/compute/gemm_tiles.cc"
 #include "hwy/foreach_target.h"
-#include "plugin/compute/vector-inl.h"
+#include "plugin/compute/gemm_sums-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::HWY_NAMESPACE {
 namespace {
-
-// A tile's sums take three quarters of the vector registers, which leaves room for a row of B and
-// a broadcast of A. Its rows' addresses must fit the integer registers, so there are at most 8.
-constexpr bool kFewRegisters = HWY_ARCH_X86 && HWY_TARGET > HWY_AVX3;
-constexpr int kPanelVectors = kFewRegisters ? 2 : kMaxPanelVectors;
-constexpr int TileRows(int vectors) { return std::min(8, (kFewRegisters ? 12 : 24) / vectors); }
-
-// SVE vectors cannot be in arrays, so the sums are variables, sum_ROW_VECTOR, named by macros.
-#define TENON_VECTORS(DO, r) DO(r, 0) DO(r, 1) DO(r, 2) DO(r, 3)
-#define TENON_ROWS(DO, x) DO(x, 0) DO(x, 1) DO(x, 2) DO(x, 3) DO(x, 4) DO(x, 5) DO(x, 6) DO(x, 7)
-#define TENON_DECLARE(r, v) V sum_##r##_##v = hn::Zero(D());
-#define TENON_APPLY(r, v) \
-  if constexpr (r < kRows && v < kVectors) sum_##r##_##v = apply(sum_##r##_##v, r, v);
-// Replaces each sum with the expression, which may use `sum`, `r` and `v`.
-#define TENON_UPDATE(...)                                       \
-  {                                                             \
-    const auto apply = [&](V sum, int r, int v) HWY_ATTR        \
-        __attribute__((always_inline)) { return __VA_ARGS__; }; \
-    TENON_ROWS(TENON_VECTORS, TENON_APPLY)                      \
-  }
 
 // Keeps the compiler from rewriting the address as a base and an index.
 HWY_INLINE const float* Opaque(const float* address) {

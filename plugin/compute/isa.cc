@@ -4,6 +4,8 @@
 
 #if defined(__aarch64__)
 #include <sys/auxv.h>
+#else
+#include <cpuid.h>
 #endif
 
 #undef HWY_TARGET_INCLUDE
@@ -40,6 +42,16 @@ std::vector<Isa> Supported() {
   isas.push_back({"sse2", HWY_SSE2});
   return isas;
 }
+
+// By Extension. The bits are those of CPUID's leaf 7.
+std::vector<bool> Extensions() {
+  unsigned first[4] = {}, second[4] = {};
+  __get_cpuid_count(7, 0, &first[0], &first[1], &first[2], &first[3]);
+  if (first[0] >= 1) __get_cpuid_count(7, 1, &second[0], &second[1], &second[2], &second[3]);
+  const auto has = [](unsigned bits, int bit) -> bool { return bits >> bit & 1; };
+  return {has(first[2], 11), has(second[0], 4), has(second[0], 5), has(first[3], 22),
+          has(second[0], 21)};
+}
 #else
 // An older compiler makes Highway drop SVE without a word.
 static_assert(HWY_TARGETS == (HWY_NEON_WITHOUT_AES | HWY_SVE));
@@ -50,6 +62,12 @@ std::vector<Isa> Supported() {
   if (getauxval(AT_HWCAP) & kHasSve) isas.push_back({"sve", HWY_SVE});
   isas.push_back({"neon", HWY_NEON_WITHOUT_AES});
   return isas;
+}
+
+std::vector<bool> Extensions() {
+  constexpr unsigned long kMoreCapabilities = 26, kHasDots = 1 << 20, kHasBFloat16 = 1 << 14;
+  return {(getauxval(AT_HWCAP) & kHasDots) != 0, false,
+          (getauxval(kMoreCapabilities) & kHasBFloat16) != 0, false, false};
 }
 #endif
 
@@ -65,6 +83,11 @@ void SelectIsa(const std::string& name) {
   for (const Isa& isa : Supported()) {
     if (name == isa.name) hwy::GetChosenTarget().Update(isa.target);
   }
+}
+
+bool HasExtension(Extension extension) {
+  static const auto* const kExtensions = new std::vector<bool>(Extensions());
+  return (*kExtensions)[static_cast<int>(extension)];
 }
 
 std::string RunningIsa() {

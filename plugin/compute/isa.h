@@ -18,6 +18,16 @@ std::vector<std::string> SupportedIsas();
 // matrices made before are void.
 void SelectIsa(const std::string& name);
 
+// Instructions that only some CPUs with an instruction set have.
+enum class Extension {
+  kInt8Dots,       // AVX-512 VNNI, or Arm's dot products.
+  kAvxVnni,        // The same for AVX2.
+  kBFloat16Dots,   // AVX-512 BF16, or Arm's.
+  kBFloat16Tiles,  // AMX, which only oneDNN uses.
+  kFloat16Tiles,
+};
+bool HasExtension(Extension extension);
+
 // The instruction set that a call through Highway's dispatch really reaches.
 std::string RunningIsa();
 

@@ -127,23 +127,6 @@ HWY_INLINE V Softplus(V x) {
   return hn::Add(Rectify(x, Splat(Epilogue::kInfinity)), hn::Log1p(D(), Exp(hn::Neg(hn::Abs(x)))));
 }
 
-// Calls the C library for each lane.
-template <typename Function>
-HWY_NOINLINE V ByLane(V a, V b, Function function) {
-  float first[kMaxLanes], second[kMaxLanes];
-  Whole().Store(a, first);
-  Whole().Store(b, second);
-  for (int64_t i = 0; i < Lanes(); ++i) first[i] = function(first[i], second[i]);
-  return Whole().Load(first);
-}
-
-// Lanes that are not `usual` take the slow way. A lane's result never depends on its neighbours.
-template <typename Mask, typename Function>
-HWY_INLINE V OrByLane(Mask usual, V value, V a, V b, Function function) {
-  if (HWY_LIKELY(hn::AllTrue(D(), usual))) return value;
-  return hn::IfThenElse(usual, value, ByLane(a, b, function));
-}
-
 // Highway reduces an angle accurately up to 39,000, and without a fused multiply-add a little less.
 HWY_INLINE auto IsUsualAngle(V x) {
   return hn::Lt(hn::Abs(x), Splat(HWY_NATIVE_FMA ? 30000 : 100));
@@ -183,6 +166,25 @@ HWY_INLINE V Pow(V x, V y) {
   result = hn::IfThenElse(hn::AndNot(is_whole, hn::Lt(x, Splat(0))), hn::NaN(D()), result);
   return OrByLane(hn::And(hn::IsFinite(x), hn::IsFinite(y)), result, x, y,
                   [](float a, float b) { return std::pow(a, b); });
+}
+
+// These two give the nearest number of a 16-bit type, and on a tie the even one.
+HWY_INLINE V RoundToBFloat16(V x) {
+  const hn::RebindToUnsigned<D> du;
+  const auto bits = hn::BitCast(du, x);
+  const auto is_odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(du, 1));
+  const auto raised = hn::Add(hn::Add(bits, hn::Set(du, 0x7fff)), is_odd);
+  return hn::IfThenElse(hn::IsNaN(x), hn::BitCast(D(), hn::Set(du, 0x7fc00000)),
+                        hn::BitCast(D(), hn::And(raised, hn::Set(du, 0xffff0000))));
+}
+
+HWY_INLINE V RoundToFloat16(V x) {
+  const V infinity = Splat(Epilogue::kInfinity);
+  // Adding a power of two that is 13 bits larger pushes out the bits that a float16 lacks.
+  const V power = hn::Min(hn::Max(hn::And(x, infinity), Splat(0x1p-14f)), Splat(0x1p16f));
+  const V rounder = hn::Mul(power, Splat(0x1p13f));
+  const V size = hn::Sub(hn::Add(hn::Abs(x), rounder), rounder);
+  return hn::CopySign(hn::IfThenElse(hn::Gt(size, Splat(65504)), infinity, size), x);
 }
 
 }  // namespace tenon::HWY_NAMESPACE

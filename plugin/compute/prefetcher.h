@@ -11,6 +11,7 @@
 
 namespace tenon {
 
+template <typename Real = float>
 class Prefetcher {
  public:
   static constexpr int64_t kLeast = 32 << 10;  // A smaller tensor is likely to be in the cache.
@@ -26,7 +27,7 @@ class Prefetcher {
     fetched_ = target_;
     const auto add = [&](const FusedLoop::Access& access) {
       if (count_ == kMostStreams || !loop.IsStream(access)) return;
-      const float* data = static_cast<const float*>(buffers[access.buffer]) + access.offset +
+      const Real* data = static_cast<const Real*>(buffers[access.buffer]) + access.offset +
                           block * access.block_step;
       if (!std::count(streams_, streams_ + count_, data)) streams_[count_++] = data;
     };
@@ -49,13 +50,13 @@ class Prefetcher {
   }
 
  private:
-  static constexpr int64_t kLine = 16;
+  static constexpr int64_t kLine = 64 / sizeof(Real);
   static constexpr int kMostStreams = 16;
 
-  const float* streams_[kMostStreams];
+  const Real* streams_[kMostStreams];
   int count_ = 0;
   const int64_t size_;
-  int64_t share_ = 0, target_ = 0, fetched_ = 0;  // In a stream's floats.
+  int64_t share_ = 0, target_ = 0, fetched_ = 0;  // In a stream's elements.
 };
 
 }  // namespace tenon

@@ -14,29 +14,36 @@ struct Walk {
   int64_t rows, columns, row_step, column_step;
 };
 
-// A tile is `rows` contiguous rows of `columns` floats.
-struct TileFunctions {
-  static const TileFunctions& Get();
-
-  // Rounding to an integer is left to TensorFlow, whose results out of range depend on the CPU.
-  static constexpr bool CanStore(DType type) { return type <= DType::kBool; }
+// A tile is `rows` contiguous rows of `columns` floats, or doubles.
+template <typename Real>
+struct TileFunctionsOf {
+  static const TileFunctionsOf& Get();
 
   // Adds column j's sum to sums[j].
-  void (*sum_down)(const float* data, int64_t rows, int64_t columns, double* sums);
-  // The same in float32.
-  void (*add_rows)(const float* data, int64_t rows, int64_t columns, float* sums);
+  void (*sum_down)(const Real* data, int64_t rows, int64_t columns, double* sums);
+  // The same in the tile's own type.
+  void (*add_rows)(const Real* data, int64_t rows, int64_t columns, Real* sums);
   // Adds row i's sum to sums[i * step].
-  void (*sum_across)(const float* data, int64_t rows, int64_t columns, double* sums, int64_t step);
+  void (*sum_across)(const Real* data, int64_t rows, int64_t columns, double* sums, int64_t step);
   // As the sums, for the maximum.
-  void (*max_down)(const float* data, int64_t rows, int64_t columns, double* largest);
-  void (*max_across)(const float* data, int64_t rows, int64_t columns, double* largest,
+  void (*max_down)(const Real* data, int64_t rows, int64_t columns, double* largest);
+  void (*max_across)(const Real* data, int64_t rows, int64_t columns, double* largest,
                      int64_t step);
 
   // By the buffer's DType. A load may write one vector past the tile's end.
   void (*load[static_cast<int>(DType::kInt64) + 1])(const void* from, const Walk& walk,
-                                                    float* tile);
-  void (*store[static_cast<int>(DType::kBool) + 1])(const float* tile, const Walk& walk, void* to);
+                                                    Real* tile);
+  // Null for uint8 and int16. Out of range, an integer is what this CPU's own conversion to int32
+  // gives, or the low bits of that.
+  void (*store[static_cast<int>(DType::kInt32) + 1])(const Real* tile, const Walk& walk, void* to);
 };
+
+template <>
+const TileFunctionsOf<float>& TileFunctionsOf<float>::Get();
+template <>
+const TileFunctionsOf<double>& TileFunctionsOf<double>::Get();
+
+using TileFunctions = TileFunctionsOf<float>;
 
 }  // namespace tenon
 

@@ -1,4 +1,5 @@
-// What all SIMD code shares. Included once for each Highway target.
+// What all SIMD code shares. Included once for each Highway target. A source that is compiled a
+// second time with TENON_FLOAT64 gets vectors of doubles.
 
 #if defined(TENON_PLUGIN_COMPUTE_VECTOR_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef TENON_PLUGIN_COMPUTE_VECTOR_INL_H_
@@ -19,24 +20,32 @@ namespace tenon::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
+#ifdef TENON_FLOAT64
+inline namespace float64 {
+using Real = double;
+#else
+inline namespace float32 {
+using Real = float;
+#endif
+
 // SVE's length is known only at run time, so a V is never a member or an element of an array.
-using D = hn::CappedTag<float, kMaxLanes>;
+using D = hn::CappedTag<Real, kMaxLanes>;
 using V = hn::Vec<D>;
 
 HWY_INLINE int64_t Lanes() { return hn::Lanes(D()); }
-HWY_INLINE V Splat(float value) { return hn::Set(D(), value); }
+HWY_INLINE V Splat(Real value) { return hn::Set(D(), value); }
 
 // The memory access for one step of ForEachVector.
 struct Whole {
-  HWY_INLINE V Load(const float* from) const { return hn::LoadU(D(), from); }
-  HWY_INLINE void Store(V value, float* to) const { hn::StoreU(value, D(), to); }
+  HWY_INLINE V Load(const Real* from) const { return hn::LoadU(D(), from); }
+  HWY_INLINE void Store(V value, Real* to) const { hn::StoreU(value, D(), to); }
   // Returns `value` in the lanes that are in use, and `other` in the rest.
   HWY_INLINE V Or(V value, V other) const { return value; }
 };
 
 struct Partial {
-  HWY_INLINE V Load(const float* from) const { return hn::LoadN(D(), from, count); }
-  HWY_INLINE void Store(V value, float* to) const { hn::StoreN(value, D(), to, count); }
+  HWY_INLINE V Load(const Real* from) const { return hn::LoadN(D(), from, count); }
+  HWY_INLINE void Store(V value, Real* to) const { hn::StoreN(value, D(), to, count); }
   HWY_INLINE V Or(V value, V other) const {
     return hn::IfThenElse(hn::FirstN(D(), count), value, other);
   }
@@ -60,8 +69,8 @@ HWY_INLINE void ForEachWholeVector(int64_t count, const Body& body) {
 }
 
 // Asks for a cache line, which may lie outside the array.
-HWY_INLINE void Prefetch(const float* array, int64_t index) {
-  __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(array) + 4 * index));
+HWY_INLINE void Prefetch(const Real* array, int64_t index) {
+  __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(array) + sizeof(Real) * index));
 }
 
 // Keeps a NaN. What Highway's Min and Max do with one varies by target.
@@ -92,6 +101,23 @@ HWY_INLINE V Finish(V sum, const Epilogue& e, int64_t offset, int64_t column, Ac
 HWY_INLINE V Witness(V witness, V value) { return hn::MulAdd(value, hn::Zero(D()), witness); }
 HWY_INLINE bool SawOnlyFinite(V witness) { return hn::AllFalse(D(), hn::IsNaN(witness)); }
 
+// Calls the C library for each lane.
+template <typename Function>
+HWY_NOINLINE V ByLane(V a, V b, Function function) {
+  Real first[kMaxLanes], second[kMaxLanes];
+  Whole().Store(a, first);
+  Whole().Store(b, second);
+  for (int64_t i = 0; i < Lanes(); ++i) first[i] = function(first[i], second[i]);
+  return Whole().Load(first);
+}
+
+// Lanes that are not `usual` take the slow way. A lane's result never depends on its neighbours.
+template <typename Mask, typename Function>
+HWY_INLINE V OrByLane(Mask usual, V value, V a, V b, Function function) {
+  if (HWY_LIKELY(hn::AllTrue(D(), usual))) return value;
+  return hn::IfThenElse(usual, value, ByLane(a, b, function));
+}
+
 // Transposes 4 by 4 floats, the one vector size that every target has.
 HWY_INLINE void Transpose4(const float* from, const int64_t* from_rows, float* to, int64_t step) {
   const hn::CappedTag<float, 4> d;
@@ -107,6 +133,7 @@ HWY_INLINE void Transpose4(const float* from, const int64_t* from_rows, float* t
   hn::StoreU(hn::BitCast(d, hn::InterleaveUpper(pairs, high01, high23)), d, to + 3 * step);
 }
 
+}  // namespace float32 or float64
 }  // namespace tenon::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

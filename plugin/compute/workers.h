@@ -44,7 +44,20 @@ class Workers {
   Scratch Allocate(int64_t floats) const { return machine_->Allocate(floats); }
 
   // For work inside a task of ParallelFor.
-  Workers Serial() const { return {*machine_, 1}; }
+  Workers Serial() const {
+    Workers serial = *this;
+    serial.threads_ = 1;
+    return serial;
+  }
+
+  // Whether every float that the step multiplies is a bfloat16, so that a GEMM loses nothing by
+  // using the CPU's instructions for that type.
+  bool has_bfloat16_operands() const { return has_bfloat16_operands_; }
+  Workers WithBFloat16Operands(bool has) const {
+    Workers workers = *this;
+    workers.has_bfloat16_operands_ = has;
+    return workers;
+  }
 
   // Calls `body(task)` for each of [0, tasks) and returns when all are done. The calling thread
   // takes part, so this finishes even if every other thread is busy.
@@ -80,6 +93,7 @@ class Workers {
  private:
   Machine* machine_;
   int threads_;
+  bool has_bfloat16_operands_ = false;
 };
 
 }  // namespace tenon

@@ -14,6 +14,7 @@ tf_cc_library(
     ],
     hdrs = [
         "cpu_kernel.h",
+        "dtypes.h",
         "kernels.h",
     ],
     tf_deps = [
@@ -21,6 +22,7 @@ tf_cc_library(
         "//tools/rules:cc",
     ],
     deps = [
+        "//plugin/compute:layout",
         "//plugin/device:foreign_ops",
         "//plugin/device:stream_executor",
     ],

@@ -14,13 +14,18 @@ namespace {
 
 namespace tf = ::tensorflow;
 
-// Returns what TensorFlow's oneDNN pass would make of a float32 convolution or its gradient.
+bool HasOneDnnKernels(tf::DataType type) {
+  return type == tf::DT_FLOAT || ((type == tf::DT_BFLOAT16 || type == tf::DT_HALF) && tf::IsMKLEnabled() &&
+                                  tf::IsDataTypeSupportedByOneDNNOnThisCPU(type));
+}
+
+// Returns what TensorFlow's oneDNN pass would make of a convolution or its gradient.
 std::optional<tf::NodeDef> AsOneDnnConvolution(tf::NodeDef node) {
   const tf::AttrSlice attributes(node);
   tf::DataType type;
   const tf::OpDef* op = nullptr;
   if (!attributes.Find("dilations") || !tf::TryGetNodeAttr(attributes, "T", &type) ||
-      type != tf::DT_FLOAT || tf::GetNodeAttrString(attributes, "padding") == "EXPLICIT" ||
+      !HasOneDnnKernels(type) || tf::GetNodeAttrString(attributes, "padding") == "EXPLICIT" ||
       !tf::IsMKLEnabled() ||
       !tf::OpRegistry::Global()->LookUpOpDef("_MklNative" + node.op(), &op).ok()) {
     return std::nullopt;

@@ -1,4 +1,4 @@
-// BatchMatMulV2, with its broadcast batches. With a single matrix on the right it is, like MatMul,
+// BatchMatMulV2 and V3, with its broadcast batches. With a single matrix on the right it is, like MatMul,
 // lowered by plan/kernel_rules.cc, so that loops can rearrange it.
 
 #include <algorithm>
@@ -42,10 +42,11 @@ std::optional<Step> BatchMatMul(const Request& request) {
   const Shape strides = DenseStrides(c.shape);
   for (int i = 0; i < rank; ++i) c.dimensions[i].c = strides[i];
   c.dimensions.push_back({Contraction::kDepth, k, left.columns.step(), right.rows.step()});
-  return Contract(c);
+  return Contract(c, a.type);
 }
 
 TENON_KERNEL("BatchMatMulV2", BatchMatMul, Kernel::kAnyStrides);
+TENON_KERNEL("BatchMatMulV3", BatchMatMul, Kernel::kAnyStrides);
 
 }  // namespace
 }  // namespace tenon::kernels

@@ -4,44 +4,12 @@
 #include <utility>
 
 #include "plugin/compute/gemv.h"
+#include "plugin/kernels/typed_contraction.h"
 
 namespace tenon::kernels {
 namespace {
 
-// The matrices have no data.
-struct Layout {
-  explicit Layout(const Contraction& contraction) : b_input(contraction.b_input) {
-    for (const auto& [role, size, a_stride, b_stride, c_stride] : contraction.dimensions) {
-      if (role == Contraction::kBatch) batches.Nest(size, a_stride, b_stride, c_stride);
-      if (role == Contraction::kColumn) b.columns.Nest(size, b_stride);
-      if (role == Contraction::kRow) {
-        a.rows.Nest(size, a_stride);
-        c_rows.Nest(size, c_stride);
-      }
-      if (role == Contraction::kDepth) {
-        a.columns.Nest(size, a_stride);
-        b.rows.Nest(size, b_stride);
-      }
-    }
-  }
-
-  Product With(const float* a_data, const float* b_data, const float* packed, void* c) const {
-    Product product{WithData(a, a_data), WithData(b, b_data), static_cast<float*>(c), c_rows};
-    if (packed) UseCompactPanels(packed, product);
-    return product;
-  }
-
-  Product Of(const Call& call) const {
-    Product product = With(call.input(1 - b_input), call.input(b_input), call.packed, call.output);
-    product.epilogue = call.epilogue;
-    return product;
-  }
-
-  Matrix a = {}, b = {};
-  Axis c_rows;
-  Batches batches;
-  int b_input;
-};
+using Layout = ContractionLayout;
 
 void Run(const Layout& layout, const Call& call) {
   Product product = layout.Of(call);
@@ -87,13 +55,42 @@ std::shared_ptr<const Sliceable> SlicesOf(std::shared_ptr<const Contraction> who
 
 }  // namespace
 
+ContractionLayout::ContractionLayout(const Contraction& contraction) : b_input(contraction.b_input) {
+    for (const auto& [role, size, a_stride, b_stride, c_stride] : contraction.dimensions) {
+      if (role == Contraction::kBatch) batches.Nest(size, a_stride, b_stride, c_stride);
+      if (role == Contraction::kColumn) b.columns.Nest(size, b_stride);
+      if (role == Contraction::kRow) {
+        a.rows.Nest(size, a_stride);
+        c_rows.Nest(size, c_stride);
+      }
+      if (role == Contraction::kDepth) {
+        a.columns.Nest(size, a_stride);
+        b.rows.Nest(size, b_stride);
+      }
+    }
+  }
+
+Product ContractionLayout::With(const float* a_data, const float* b_data, const float* packed, void* c) const {
+  Product product{WithData(a, a_data), WithData(b, b_data), static_cast<float*>(c), c_rows};
+  if (packed) UseCompactPanels(packed, product);
+  return product;
+}
+
+Product ContractionLayout::Of(const Call& call) const {
+  Product product = With(call.input(1 - b_input), call.input(b_input), call.packed, call.output);
+  product.epilogue = call.epilogue;
+  return product;
+}
+
 Packing PanelsOf(int input, const Matrix& b) {
   return {
       input, "panels" + b.rows.Key() + b.columns.Key(), PackedSize(b),
       [b](const Workers& workers, const float* data) { return Pack(workers, WithData(b, data)); }};
 }
 
-Step Contract(const Contraction& contraction) {
+Step Contract(const Contraction& contraction, DType type) {
+  if (type == DType::kFloat64) return ContractDoubles(contraction);
+  if (type == DType::kInt8) return ContractIntegers(contraction, DType::kInt32);
   const Layout layout(contraction);
   Step step{DType::kFloat32, contraction.shape};
   step.contraction = std::make_shared<const Contraction>(contraction);
@@ -133,7 +130,7 @@ Step MatMulStep(const Input& a, const Input& b, int depth_rank) {
     c.dimensions.push_back(
         {Contraction::kDepth, b.shape[i], a.strides[row_rank + i], b.strides[i]});
   c.dimensions.push_back({Contraction::kColumn, b.shape.back(), 0, b.strides.back(), 1});
-  return Contract(c);
+  return Contract(c, a.type);
 }
 
 bool AreSiblings(const Contraction& first, const Contraction& second) {

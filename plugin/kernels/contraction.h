@@ -28,7 +28,21 @@ struct Contraction {
   int b_input = 1;
 };
 
-Step Contract(const Contraction& contraction);
+// A contraction as the GEMM takes it. The matrices have no data.
+struct ContractionLayout {
+  explicit ContractionLayout(const Contraction& contraction);
+
+  Product With(const float* a_data, const float* b_data, const float* packed, void* c) const;
+  Product Of(const Call& call) const;
+
+  Matrix a = {}, b = {};
+  Axis c_rows;
+  Batches batches;
+  int b_input;
+};
+
+// `type` is that of both inputs: float32, float64, or int8, whose result is int32.
+Step Contract(const Contraction& contraction, DType type = DType::kFloat32);
 
 // Multiplies [rows..., depth...] by [depth..., columns], where the depth has `depth_rank`
 // dimensions. Either input has fewer than Axis::kMaxLevels dimensions.

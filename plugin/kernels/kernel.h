@@ -21,6 +21,7 @@
 namespace tenon::kernels {
 
 struct Banded;
+struct ByteTable;
 struct Contraction;
 
 // Of one step, with the terms of its epilogue.
@@ -114,6 +115,7 @@ struct Step {
   std::shared_ptr<const Contraction> contraction;
   std::shared_ptr<const Banded> banded;
   std::shared_ptr<const Sliceable> sliceable;
+  std::shared_ptr<const ByteTable> byte_table;
   bool is_softmax = false;
   std::string name;  // In traces, unless it is named after its op.
 };
@@ -142,7 +144,8 @@ const Kernel* FindKernel(const std::string& op);
 std::vector<std::string> KernelOps();
 bool RegisterKernel(const char* op, Kernel kernel);
 
-// Prepares with `function` when the op's result or its first input is float32.
+// Prepares with `function` for the types that plan/number_types.h names. Floats of 16 bits reach it
+// as float32.
 #define TENON_KERNEL(op, function, ...) TENON_KERNEL_ON_LINE(__LINE__, op, function, __VA_ARGS__)
 #define TENON_KERNEL_ON_LINE(line, ...) TENON_KERNEL_NAMED(line, __VA_ARGS__)
 #define TENON_KERNEL_NAMED(line, op, function, ...) \

@@ -1,6 +1,7 @@
 #include "plugin/kernels/rows.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "plugin/compute/row_sums.h"
 
@@ -20,15 +21,17 @@ bool AllWithin(const Index* indices, int64_t count, int64_t begin, int64_t end) 
   return least >= begin && most < end;
 }
 
-void GatherRows(const float* table, int64_t width, const Indices& indices, const void* numbers,
-                float* to) {
-  const auto row = [&](int64_t i) { return table + IntegerAt(indices.type, numbers, i) * width; };
+// A row has `bytes` bytes.
+void GatherRows(const char* table, int64_t bytes, const Indices& indices, const void* numbers, char* to) {
+  const auto row = [&](int64_t i) { return table + IntegerAt(indices.type, numbers, i) * bytes; };
   for (int64_t i = 0; i < indices.count; ++i) {
     __builtin_prefetch(row(std::min(i + kRowsAhead, indices.count - 1)));
-    if (width == 1) {
+    if (bytes == sizeof(float)) {
+      std::memcpy(to + i * sizeof(float), row(i), sizeof(float));
+    } else if (bytes == 1) {
       to[i] = *row(i);
     } else {
-      std::copy_n(row(i), width, to + i * width);
+      std::memcpy(to + i * bytes, row(i), bytes);
     }
   }
 }
@@ -65,18 +68,19 @@ Step CheckIndicesStep(const Indices& indices, int64_t begin, int64_t end) {
           }};
 }
 
-Step GatherStep(const Indices& indices, const Table& table) {
+Step GatherStep(const Indices& indices, const Table& table, DType type) {
+  const int64_t bytes = table.width * SizeOf(type);
   const int64_t count = indices.count / table.batches, total = table.outer * indices.count;
   return {
-      DType::kFloat32, {total, table.width}, [=](const Call& call) {
-        call.workers.ParallelRanges(total, 2 * table.width + 8, [&](int64_t begin, int64_t end) {
+      type, {total, table.width}, [=](const Call& call) {
+        call.workers.ParallelRanges(total, bytes / 2 + 8, [&](int64_t begin, int64_t end) {
           for (int64_t slab = begin / count; slab * count < end; ++slab) {
             const int64_t first = std::max(begin, slab * count);
-            GatherRows(call.input(0) + slab * table.rows * table.width, table.width,
+            GatherRows(call.input<char>(0) + slab * table.rows * bytes, bytes,
                        {indices.type, std::min(end, (slab + 1) * count) - first},
                        call.input<char>(1) +
                            (slab / table.outer * count + first % count) * SizeOf(indices.type),
-                       call.floats() + first * table.width);
+                       static_cast<char*>(call.output) + first * bytes);
           }
         });
         return true;

@@ -25,7 +25,7 @@ struct Table {
 };
 
 // (table, indices) -> [batches * outer * count, width]. The indices have been checked.
-Step GatherStep(const Indices& indices, const Table& table);
+Step GatherStep(const Indices& indices, const Table& table, DType type);
 
 // The inputs of a segment sum. Where the rows to be added were themselves gathered, masked or
 // weighted, it does that on the way, and so is a sparse matrix times a dense one.

@@ -11,7 +11,7 @@ namespace {
 
 using ir::Edge, ir::Node;
 
-// Follows a value back through the nodes that only pass it on.
+// Follows a value back through the nodes that only pass it on, in some layout or type.
 Edge Source(Edge edge) {
   for (;; edge = edge.node->inputs[0]) {
     const Node& node = *edge.node;
@@ -19,7 +19,7 @@ Edge Source(Edge edge) {
       const auto entry = std::find_if_not(node.inputs.begin(), node.inputs.end(), ir::IsBackEdge);
       return entry == node.inputs.end() ? edge : Source(*entry);
     }
-    if (node.op != "Identity" && node.op != "Enter" && node.op != "Switch" && node.op != "Reshape")
+    if (!ir::IsOneOf(node, {"Cast", "Enter", "Identity", "Reshape", "Switch", "Transpose"}))
       return edge;
   }
 }

@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "plugin/host/dtypes.h"
 #include "plugin/placement/steps.h"
 #include "tensorflow/core/framework/node_def_util.h"
 #include "tensorflow/core/graph/node_builder.h"
@@ -13,7 +14,7 @@ namespace {
 
 bool IsBatchNormWithRelu(const tf::Node& node) {
   return node.type_string() == "_FusedBatchNormEx" && IsTenon(node.assigned_device_name()) &&
-         node.output_type(0) == tf::DT_FLOAT && node.num_inputs() == 5 &&
+         IsFloat(DTypeOf(node.output_type(0))) && node.num_inputs() == 5 &&
          tf::GetNodeAttrString(node.attrs(), "activation_mode") == "Relu";
 }
 

@@ -2,6 +2,7 @@
 // of unary ops and fused convolutions, and the pass that chooses oneDNN's kernels. An op that will
 // take the host route should get them all, so it passes for a CPU node while they run.
 
+#include "plugin/host/dtypes.h"
 #include "plugin/host/kernels.h"
 #include "plugin/placement/steps.h"
 #include "plugin/plan/rules.h"
@@ -27,7 +28,10 @@ bool IsHostArithmetic(const tf::Node& node) {
                            type != tf::DT_INT64;
     }
   }
-  return has_other_numbers || (has_float32 && !plan::HasRule(node.type_string()));
+  if (!has_other_numbers) return has_float32 && !plan::HasRule(node.type_string());
+  std::vector<DType> inputs;
+  for (const tf::DataType type : node.input_types()) inputs.push_back(DTypeOf(type));
+  return !node.num_outputs() || !plan::HasRule(node.type_string(), inputs, DTypeOf(node.output_type(0)));
 }
 
 // This rewrite is a CPU rule too, and is meant for the very ops that have tuned kernels.

@@ -7,6 +7,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
+#include "plugin/host/dtypes.h"
 #include "plugin/placement/steps.h"
 #include "tensorflow/core/graph/algorithm.h"
 #include "tensorflow/core/graph/node_builder.h"
@@ -64,7 +65,7 @@ void RestoreSums(tf::Graph& graph, const Options&) {
   std::vector<tf::Node*> found;
   for (tf::Node* node : graph.op_nodes()) {
     if (node->type_string() == "DestroyTemporaryVariable" &&
-        IsTenon(node->assigned_device_name()) && node->output_type(0) == tf::DT_FLOAT) {
+        IsTenon(node->assigned_device_name()) && IsFloat(DTypeOf(node->output_type(0)))) {
       found.push_back(node);
     }
   }

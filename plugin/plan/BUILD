@@ -16,6 +16,7 @@ cc_library(
     deps = [
         "//plugin/compute:elementwise",
         "//plugin/compute:fused_loop",
+        "//plugin/compute:isa",
         "//plugin/compute:layout",
         "//plugin/compute:tile_functions",
         "//plugin/compute/attention",

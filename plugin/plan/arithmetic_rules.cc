@@ -1,8 +1,7 @@
-// Element-wise ops, casts and reductions, which fused loops compute.
+// Element-wise ops and reductions, which fused loops compute.
 
 #include <algorithm>
 
-#include "plugin/compute/tile_functions.h"
 #include "plugin/ir/ops.h"
 #include "plugin/plan/rules.h"
 
@@ -10,6 +9,12 @@ namespace tenon::plan {
 namespace {
 
 using Reduction = FusedLoop::Reduction;
+
+// Up to this many doubles, calling the C library for each is no worse than a host step.
+constexpr int64_t kFewDoubles = 256;
+// Fewer indices may be sizes, which folding.cc follows through host steps. On more, TensorFlow's
+// kernels are faster.
+constexpr int64_t kLeastIndices = 65, kMostIndices = 32 << 10;
 
 bool BroadcastAll(std::vector<View>& operands) {
   Shape shape;
@@ -25,9 +30,7 @@ bool BroadcastAll(std::vector<View>& operands) {
 
 // The powers that Grappler spells out for the CPU.
 std::optional<View> SimplePower(Values& values, const View& base, const View& exponent) {
-  const Value& value = values.Of(exponent);
-  if (value.kind != Value::kConstant || !exponent.is_uniform()) return std::nullopt;
-  const float power = static_cast<const float*>(value.constant->data)[exponent.offset];
+  const std::optional<double> power = values.Number(exponent);
   if (power != 2 && power != 3) return std::nullopt;
   const View square = values.Map("Square", {base});
   return power == 2 ? square : values.Map("Mul", {base, square});
@@ -76,14 +79,6 @@ bool Select(Op& op) {
   }
   return op.in(2).shape == shape &&
          op.Return(op.values.Map("SelectV2", {condition.Broadcast(shape), op.in(1), op.in(2)}));
-}
-
-bool Cast(Op& op) {
-  const DType from = op.type(0), to = op.node.output_types[0];
-  if (op.Int("Truncate") || from > DType::kInt64 || !TileFunctions::CanStore(to)) return false;
-  if (to != DType::kBool) return op.Return(op.values.Map("Move", {op.in(0)}, to));
-  return op.Return(
-      op.values.Map("NotEqual", {op.in(0), op.values.Zeros(from, op.in(0).shape)}, to));
 }
 
 bool Reduce(Op& op) {
@@ -135,7 +130,6 @@ bool LogSoftmax(Op& op) {
     {"AddN", {AddN, Rule::kArithmetic, true}},
     {"BiasAdd", {BiasAdd, Rule::kArithmetic, true}},
     {"BiasAddGrad", {BiasAddGrad, Rule::kArithmetic, true}},
-    {"Cast", {Cast, Rule::kArithmetic, true}},
     {"L2Loss", {L2Loss, Rule::kArithmetic, true}},
     {"LogSoftmax", {LogSoftmax, Rule::kArithmetic, true}},
     {"Max", {Reduce, Rule::kArithmetic, true}},
@@ -163,8 +157,31 @@ bool LowerElementwise(Op& op) {
     if (const auto power = SimplePower(op.values, operands[0], operands[1]))
       return op.Return(*power);
   }
+  if (op.type(0) == DType::kFloat64 && operands[0].count() > kFewDoubles &&
+      ir::IsOneOf(op.node, {"Erf", "Erfc", "Pow"}))
+    return false;
   const std::string_view function = row.name == "Add" ? "AddV2" : row.name;
-  return op.Return(op.values.Map(function, std::move(operands), op.node.output_types[0]));
+  const DType type = op.node.output_types[0];
+  return op.Return(op.values.Map(function, std::move(operands), IsShortFloat(type) ? DType::kFloat32 : type));
+}
+
+bool LowerIndexArithmetic(Op& op) {
+  const auto lower = [](Op& op) {
+    std::vector<View> operands;
+    for (const Operand& input : op.inputs) operands.push_back(input.view);
+    if (!BroadcastAll(operands) || operands[0].count() < kLeastIndices || operands[0].count() > kMostIndices)
+      return false;
+    const auto map = [&](std::string_view function, std::vector<View> arguments) {
+      return op.values.Map(*Elementwise::Find(function, DType::kFloat64), std::move(arguments), op.node.output_types[0]);
+    };
+    const View result = map(op.node.op, std::move(operands));
+    return op.Return(ir::IsOneOf(op.node, {"AddV2", "Sub"}) ? map("ToInt32", {result}) : result);
+  };
+  const auto is_long = [](const Operand& input) { return input.is_plain() && input.view.count() >= kLeastIndices; };
+  return op.node.may_be_tuned &&
+         ir::IsOneOf(op.node, {"AddV2", "Equal", "Greater", "GreaterEqual", "Less", "LessEqual", "Maximum", "Minimum", "NotEqual", "SelectV2", "Sub"}) &&
+         op.type(1) == DType::kInt32 && std::any_of(op.inputs.begin(), op.inputs.end(), is_long) &&
+         op.lowering.ApplyRule(op, {lower, Rule::kArithmetic});
 }
 
 }  // namespace tenon::plan

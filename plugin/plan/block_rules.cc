@@ -54,7 +54,7 @@ bool SpaceToBatch(Op& op) {
     cut.insert(cut.end(), {shape[i + 1], size});
   }
   cut.push_back(ElementCount(padded) / ElementCount(cut));
-  const View whole = Surround(op.values, op.in(0), corner, padded, op.values.Scalar(0));
+  const View whole = Surround(op.values, op.in(0), corner, padded, op.values.Zeros(op.type(0), {}));
   return op.Return(
       op.values.Reshape(op.values.Reshape(whole, cut).Permute(blocks->Order()), shape));
 }

@@ -24,6 +24,7 @@ class LoopWriter {
 
   Step Write() && {
     loop_.sizes = values_[members_[0]].domain;
+    loop_.precision = values_[members_[0]].precision();
     for (const int id : members_) {
       for (const View& operand : values_[id].operands) ++members_info_[operand.value].uses;
     }
@@ -69,6 +70,10 @@ class LoopWriter {
     return ~static_cast<int>(loop_.loads.size() - 1);
   }
 
+  const Elementwise* Function(std::string_view name) const {
+    return Elementwise::Find(name, loop_.precision);
+  }
+
   int Emit(const Elementwise* function, std::vector<int> arguments) {
     loop_.instructions.push_back({function, std::move(arguments)});
     return static_cast<int>(loop_.instructions.size()) - 1;
@@ -91,7 +96,7 @@ class LoopWriter {
           std::exchange(members_info_[value.operands[side].value].factors, {});
       if (arguments.empty()) continue;
       arguments.push_back(Argument(value, value.operands[1 - side]));
-      return Emit(Elementwise::Find(kPair), std::move(arguments));
+      return Emit(Function(kPair), std::move(arguments));
     }
     std::vector<int> arguments;
     for (const View& operand : value.operands) arguments.push_back(Argument(value, operand));
@@ -109,7 +114,7 @@ class LoopWriter {
       const int numbers = buffers_.Locate(value.operands[1].value).first;
       NoteRead(numbers);
       result = Load(value.operands[0], numbers);
-      if (is_stored) result = Emit(Elementwise::Find("Move"), {result});
+      if (is_stored) result = Emit(Function("Move"), {result});
     } else if (!is_stored && value.function->name == "Mul" && members_info_[id].uses == 1) {
       std::vector<int> factors = {Argument(value, value.operands[0]),
                                   Argument(value, value.operands[1])};
@@ -141,7 +146,7 @@ class LoopWriter {
     int argument = Argument(value, value.operands[0]);
     // A reduction takes only whole tiles, and a load may be one number that is repeated.
     if (argument < 0 && !loop_.loads[~argument].from.strides.back())
-      argument = Emit(Elementwise::Find("Move"), {argument});
+      argument = Emit(Function("Move"), {argument});
     loop_.instructions[Emit(nullptr, {argument})].target =
         static_cast<int>(loop_.reductions.size());
     loop_.reductions.push_back({value.reduction, AccessOf(id, 0, value.kept_strides),

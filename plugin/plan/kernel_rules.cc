@@ -64,7 +64,7 @@ bool Convolution(Op& op) {
                            }};
   for (int i = 0; i < static_cast<int>(op.inputs.size()); ++i) {
     const Shape shape = IsIndexType(op.type(i)) ? op.in(i).shape : for_one_image(i, op.in(i).shape);
-    request.inputs.push_back({op.type(i), shape, DenseStrides(shape)});
+    request.inputs.push_back({op.computed_type(i), shape, DenseStrides(shape)});
   }
   std::optional<kernels::Step> step = kernels::FindKernel(op.node.op)->prepare(request);
   if (!step || has_images || op.lowering.function().is_single_op) return false;
@@ -82,6 +82,7 @@ constexpr Rule kConvolution{Convolution, Rule::kArithmetic, true, /*takes_empty_
     {"Conv3DBackpropFilterV2", kConvolution},
     {"Conv3DBackpropInputV2", kConvolution},
     {"BatchMatMulV2", {BatchMatMul, Rule::kArithmetic, true}},
+    {"BatchMatMulV3", {BatchMatMul, Rule::kArithmetic, true}},
     {"MatMul", {MatMul, Rule::kArithmetic, true}},
 });
 
@@ -94,11 +95,11 @@ bool LowerKernel(Op& op) {
   Value call{Value::kCall};
   for (int i = 0; i < static_cast<int>(op.inputs.size()); ++i) {
     // An empty input is a vector of sizes, which only Prepare reads.
-    const View view = !op.in(i).count() ? op.values.Zeros(op.type(i), op.in(i).shape)
+    const View view = !op.in(i).count() ? op.values.Zeros(op.computed_type(i), op.in(i).shape)
                       : kernel.strides == kernels::Kernel::kAnyStrides
                           ? op.values.ForMatMul(op.in(i))
                           : op.values.Dense(op.in(i));
-    request.inputs.push_back({op.type(i), view.shape, view.strides, IsSteady(op, i)});
+    request.inputs.push_back({op.computed_type(i), view.shape, view.strides, IsSteady(op, i)});
     call.operands.push_back(view);
     if (kernel.strides == kernels::Kernel::kDense)
       call.fallback.push_back({i, op.type(i), view.shape});

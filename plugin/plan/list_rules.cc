@@ -226,9 +226,9 @@ std::optional<List> WithItems(Values& values, List list, int64_t begin, const Vi
   if (!IsReasonable(shape)) return std::nullopt;
   if (items.shape[0] == length) {
     list.items = items;
-  } else if (list.type.element_type == DType::kFloat32 && items.count()) {
+  } else if (IsFloat(list.type.element_type) && items.count()) {
     const View whole = View::Dense(-1, shape);
-    const View old = list.items ? *list.items : values.Zeros(DType::kFloat32, shape);
+    const View old = list.items ? *list.items : values.Zeros(list.type.element_type, shape);
     list.items = values.Assemble(
         shape, {{old.Slice(0, 0, begin), whole.Slice(0, 0, begin)},
                 {items, whole.Slice(0, begin, end - begin)},

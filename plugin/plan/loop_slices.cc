@@ -41,7 +41,7 @@ bool PlannedLoop::LowerSlice(Op& op, const Rule& rule) {
 // is right wherever it is used; where it is only added up, BatchAccumulators does better.
 bool PlannedLoop::LowerSliceGradient(Op& op) {
   const std::optional<Shape> shape =
-      iterations_ > 1 && op.in(4).count() ? op.Sizes(0) : std::nullopt;
+      iterations_ > 1 && op.in(4).count() && !IsShortFloat(op.type(4)) ? op.Sizes(0) : std::nullopt;
   const std::optional<View> boxes = shape ? MovingView(op, BoxOfSliceGradient) : std::nullopt;
   if (!boxes) return false;
   values_.Of(op.in(4)).is_relied_on = true;
@@ -62,7 +62,7 @@ bool PlannedLoop::LowerSliceGradient(Op& op) {
   const View result =
       values_.Map("SelectV2", {Item(masks.Insert(0, iterations_, -index.step)),
                                values_.Reshape(op.in(4), box.shape).Broadcast(*shape),
-                               values_.Zeros(DType::kFloat32, *shape)});
+                               values_.Zeros(op.type(4), *shape)});
   slice_gradients_[result.value] = {op.in(4), *shape, axis, index};
   return op.Return(result);
 }
@@ -81,7 +81,7 @@ PlannedLoop::Later<View> PlannedLoop::SumOfSlices(const SliceGradient& gradient)
         values_.Reshape(index.step < 0 ? slices().Reversed() : slices(), sizes).Permute(order);
     const int64_t begin = std::min(index.first, index.first + (iterations_ - 1) * index.step),
                   end = begin + iterations_;
-    const View whole = View::Dense(-1, shape), zeros = values_.Zeros(DType::kFloat32, shape);
+    const View whole = View::Dense(-1, shape), zeros = values_.Zeros(values_.Of(slice).type, shape);
     return values_.Assemble(shape, {{zeros.Slice(axis, 0, begin), whole.Slice(axis, 0, begin)},
                                     {all, whole.Slice(axis, begin, iterations_)},
                                     {zeros.Slice(axis, end, shape[axis] - end),

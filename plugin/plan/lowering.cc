@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "plugin/ir/ops.h"
+#include "plugin/plan/number_types.h"
 #include "plugin/plan/planned_loop.h"
 #include "plugin/plan/rules.h"
 
@@ -128,7 +129,7 @@ Lowering::Outcome Lowering::LowerLive(Op& op) {
   const bool folds_first = !rule || rule->kind == Rule::kArithmetic;
   if ((folds_first && Fold(op)) || (rule && ApplyRule(op, *rule)) || (!folds_first && Fold(op)))
     return Outcome::kLowered;
-  if (!LowerLargeIntegerConstants(op)) op.outputs = AddHostStep(node, op.inputs);
+  if (!LowerLargeIntegerConstants(op) && !LowerIndexArithmetic(op) && !LowerByteTable(op)) op.outputs = AddHostStep(node, op.inputs);
   return Outcome::kLowered;
 }
 
@@ -163,7 +164,7 @@ bool Lowering::ApplyRule(Op& op, const Rule& rule) {
         !input.view.count() && !(IsIndexType(value.type) && input.view.rank() == 1);
     if (rule.kind == Rule::kArithmetic && is_empty && !rule.takes_empty_inputs) return false;
   }
-  if (gave_up_ || !rule.lower(op)) {
+  if (gave_up_ || !(rule.kind == Rule::kArithmetic ? LowerWidened(op, rule) : rule.lower(op))) {
     op.outputs.clear();
     return false;
   }

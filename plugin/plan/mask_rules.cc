@@ -82,7 +82,7 @@ bool BandPart(Op& op) {
     return op.Return(band);
   }
   return op.Return(op.values.Map(
-      "SelectV2", {band, input, op.values.Zeros(op.type(0), input.shape)}, op.type(0)));
+      "SelectV2", {band, input, op.values.Zeros(value.type, input.shape)}, value.type));
 }
 
 [[maybe_unused]] const bool kRegistered = RegisterRules({

@@ -6,6 +6,7 @@
 
 #include "plugin/kernels/contraction.h"
 #include "plugin/plan/labels.h"
+#include "plugin/plan/number_types.h"
 #include "plugin/plan/simplify.h"
 #include "plugin/plan/translate.h"
 
@@ -126,6 +127,7 @@ void JoinSiblingMatmuls(Values& values, const std::vector<bool>& is_live) {
     std::vector<int>& ids = waiting[{call.operands[0].value, call.operands[0].offset}];
     if (!ids.empty() &&
         (ids.size() == kernels::kMostSiblings || values[ids[0]].scope != call.scope ||
+         HasBFloat16Operands(values[ids[0]]) != HasBFloat16Operands(call) ||
          !kernels::AreSiblings(*values[ids[0]].step->contraction, *call.step->contraction))) {
       finish(ids);
     }

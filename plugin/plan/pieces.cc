@@ -50,18 +50,18 @@ void CutIntoBlocks(FusedLoop& loop, int64_t height, BufferTable& buffers, int sc
   for (FusedLoop::Reduction& reduction : loop.reductions) {
     if (reduction.to.strides[0]) continue;
     const int parts =
-        buffers.Add({Buffer::kWorkspace, DType::kFloat32, {blocks, reduction.size}, 0, scope});
+        buffers.Add({Buffer::kWorkspace, reduction.to.type, {blocks, reduction.size}, 0, scope});
     writes.push_back(parts);
     afterwards.push_back(ReduceOverBlocks(reduction, parts, blocks));
-    reduction.to = {parts, DType::kFloat32, 0, reduction.to.strides, reduction.size};
+    reduction.to = {parts, reduction.to.type, 0, reduction.to.strides, reduction.size};
     reduction.divisor = 1;
   }
 }
 
 FusedLoop ReduceOverBlocks(FusedLoop::Reduction reduction, int parts, int64_t blocks) {
   reduction.to.strides = {0, 1};
-  FusedLoop loop{{blocks, reduction.size},
-                 {{{parts, DType::kFloat32, 0, {reduction.size, 1}}}},
+  FusedLoop loop{reduction.to.type, {blocks, reduction.size},
+                 {{{parts, reduction.to.type, 0, {reduction.size, 1}}}},
                  {},
                  {reduction},
                  {{nullptr, {0}, 0}}};

@@ -18,6 +18,7 @@ Plan MakePlan(const Function& function, int start, const std::vector<TensorPtr>&
   std::vector<bool> is_live = FindLiveValues(values);
   FuseAttention(values, is_live);
   FoldSumsIntoMatmuls(values, is_live);
+  UseStoredWeights(values, is_live);
   FoldEpilogues(values, is_live);
   ForwardHomes(values, is_live);
   ChainConvolutions(values, is_live, backend.threads());

@@ -57,7 +57,7 @@ bool Gather(Op& op) {
   call.after = {CheckIndices(op, indices, 0, sizes.rows, *axis)};
   call.is_gather = !is_volatile && *axis == 0;
   const View result =
-      op.values.Call(kernels::GatherStep({op.type(1), indices.count()}, sizes), std::move(call));
+      op.values.Call(kernels::GatherStep({op.type(1), indices.count()}, sizes, op.type(0)), std::move(call));
   // Nothing else keeps a scatter from running first.
   if (is_volatile)
     op.lowering.AddEffect({Value::kNothing, DType::kOther, {}, {}, {result.value}}, true);

@@ -6,6 +6,7 @@
 
 #include "plugin/compute/elementwise.h"
 #include "plugin/kernels/kernel.h"
+#include "plugin/plan/number_types.h"
 
 namespace tenon::plan {
 namespace {
@@ -23,21 +24,12 @@ const Rule* RuleOf(const std::string& op) {
   return kernels::FindKernel(op) ? &kKernel : Elementwise::Find(op) ? &kElementwise : nullptr;
 }
 
-bool IsFloatOrBool(DType type) { return type == DType::kFloat32 || type == DType::kBool; }
-
-bool HasArithmeticTypes(const ir::Node& node, const Rule& rule) {
-  const auto all_inputs = [&](const auto& test) {
-    return std::all_of(node.inputs.begin(), node.inputs.begin() + node.data_inputs(),
-                       [&](const ir::Edge& input) { return test(input.type()); });
-  };
-  if (node.output_types.empty() || !all_inputs(SizeOf)) return false;
-  const DType result = node.output_types[0];
-  if (node.op == "Cast")
-    return result == DType::kFloat32 || node.inputs[0].type() == DType::kFloat32;
-  if (rule.lower == LowerElementwise) return all_inputs(IsFloatOrBool);
-  if (node.op == "MatrixBandPart") return IsFloatOrBool(result);
-  return result == DType::kFloat32 ||
-         (rule.lower == LowerKernel && node.inputs[0].type() == DType::kFloat32);
+bool Suits(const Rule& rule, const std::string& op, const std::vector<DType>& inputs, DType result) {
+  if (rule.kind != Rule::kArithmetic) return rule.kind != Rule::kView || SizeOf(result);
+  const auto family = rule.lower == LowerElementwise ? OpFamily::kElementwise
+                      : rule.lower == LowerKernel    ? OpFamily::kKernel
+                                                     : OpFamily::kOther;
+  return HasTunedTypes(op, family, inputs, result);
 }
 
 }  // namespace
@@ -58,10 +50,15 @@ float Op::Float(const char* attribute) const {
 const Rule* FindRule(const ir::Node& node) {
   const Rule* rule = node.may_be_tuned ? RuleOf(node.op) : nullptr;
   if (!rule) return nullptr;
-  const bool suits = rule->kind == Rule::kArithmetic ? HasArithmeticTypes(node, *rule)
-                     : rule->kind == Rule::kView     ? SizeOf(node.output_types[0])
-                                                     : true;
-  return suits ? rule : nullptr;
+  std::vector<DType> inputs;
+  for (int i = 0; i < node.data_inputs(); ++i) inputs.push_back(node.inputs[i].type());
+  const DType result = node.output_types.empty() ? DType::kOther : node.output_types[0];
+  return Suits(*rule, node.op, inputs, result) ? rule : nullptr;
+}
+
+bool HasRule(const std::string& op, const std::vector<DType>& inputs, DType result) {
+  const Rule* const rule = RuleOf(op);
+  return rule && Suits(*rule, op, inputs, result);
 }
 
 bool HasRule(const std::string& op) { return RuleOf(op); }

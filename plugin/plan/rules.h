@@ -17,6 +17,8 @@ namespace tenon::plan {
 struct Op {
   const View& in(int index) const { return inputs[index].view; }
   DType type(int index) const { return node.inputs[index].type(); }
+  // The same, but for floats of 16 bits that have been widened; see number_types.h.
+  DType computed_type(int index) const { return values.Of(in(index)).type; }
   int64_t Int(const char* attribute) const { return node.Get<int64_t>(attribute); }
   float Float(const char* attribute) const;
 
@@ -44,8 +46,7 @@ struct Rule {
   enum Kind {
     kView,        // Moves nothing, for any type with a size. Inputs may be empty.
     kShape,       // Needs only its inputs' shapes.
-    kArithmetic,  // For float32 and booleans, with no empty input unless it is a vector of
-                  // integers.
+    kArithmetic,  // For the types of number_types.h. Only a vector of integers may be empty.
     kList,
     kVariable,
   };
@@ -62,6 +63,8 @@ struct Rule {
 const Rule* FindRule(const ir::Node& node);
 // Whether the op has an arithmetic rule or a view for float32.
 bool HasRule(const std::string& op);
+// Whether it has a rule for these types.
+bool HasRule(const std::string& op, const std::vector<DType>& inputs, DType result);
 // The ops that are tuned outside regions too.
 std::vector<std::string> SingleOps();
 
@@ -71,6 +74,13 @@ bool LowerKernel(Op& op);
 
 // For integer constants with too many elements to fold, which causal masks are made of.
 bool LowerLargeIntegerConstants(Op& op);
+
+// For sums, comparisons and choices of int32 indices, which float64 loops compute exactly.
+bool LowerIndexArithmetic(Op& op);
+
+// For the bit operations that unpack quantized weights; see byte_rules.cc.
+bool MayBeByteTable(const ir::Node& node);
+bool LowerByteTable(Op& op);
 
 // Puts `source` at `corner` of a tensor that is otherwise `filler`.
 View Surround(Values& values, const View& source, const Shape& corner, const Shape& shape,

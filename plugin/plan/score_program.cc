@@ -29,7 +29,8 @@ bool IsCopy(const Value& value) {
 // Whether each element is a function of its operands' elements, which a tile of floats holds.
 bool IsElementwise(const Value& value) {
   return (value.kind == Value::kMap || IsCopy(value)) && !value.home && value.variable < 0 &&
-         (value.type == DType::kFloat32 || value.type == DType::kBool);
+         (value.type == DType::kFloat32 || value.type == DType::kBool) &&
+         value.precision() != DType::kFloat64;
 }
 
 const Contraction* ContractionOf(const Value& value) {

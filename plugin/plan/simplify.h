@@ -24,6 +24,11 @@ void FoldSumsIntoMatmuls(Values& values, std::vector<bool>& is_live);
 // attention.cc. The matmuls around a softmax become steps that do not store its scores.
 void FuseAttention(Values& values, std::vector<bool>& is_live);
 
+// stored_weights.cc. A matmul of floats that were converted from narrower types reads those.
+void UseStoredWeights(Values& values, std::vector<bool>& is_live);
+// Whether the value is a matmul of floats that both were int8.
+bool IsIntegerProduct(const Values& values, const Value& value);
+
 // Moves the first element-wise ops after a matmul or convolution into its epilogue.
 void FoldEpilogues(Values& values, std::vector<bool>& is_live);
 

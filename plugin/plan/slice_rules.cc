@@ -188,7 +188,7 @@ bool Pad(Op& op) {
   const auto is_usual = [](int64_t pad) { return pad >= 0 && pad < 1 << 24; };
   if (!pads || input.rank() > kMostPadded || !std::all_of(pads->begin(), pads->end(), is_usual))
     return false;
-  const View filler = op.inputs.size() > 2 ? op.in(2) : op.values.Scalar(0);
+  const View filler = op.inputs.size() > 2 ? op.in(2) : op.values.Zeros(op.type(0), {});
   Shape shape = input.shape, corner;
   for (int i = 0; i < input.rank(); ++i) {
     shape[i] += (*pads)[2 * i] + (*pads)[2 * i + 1];
@@ -208,7 +208,7 @@ bool StridedSliceGrad(Op& op) {
     corner.push_back(whole.strides[i] ? box->offset / whole.strides[i] % whole.shape[i] : 0);
   }
   const View source = op.values.Reshape(op.in(4), box->shape);
-  return op.Return(Surround(op.values, source, corner, whole.shape, op.values.Scalar(0)));
+  return op.Return(Surround(op.values, source, corner, whole.shape, op.values.Zeros(op.type(4), {})));
 }
 
 [[maybe_unused]] const bool kRegistered = RegisterRules({

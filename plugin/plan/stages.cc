@@ -33,7 +33,7 @@ bool Schedule::MayInline(const Value& user, const View& operand) const {
   const Value& value = values_[operand.value];
   return (user.kind == Value::kMap || user.kind == Value::kReduce) &&
          (value.kind == Value::kMap || value.kind == Value::kLookup) && value.scope == user.scope &&
-         (value.type == DType::kFloat32 || value.type == DType::kBool) && operand.offset == 0 &&
+         value.is_held_by_tiles() && value.precision() == user.precision() && operand.offset == 0 &&
          operand.shape == value.domain && operand.is_dense() &&
          (value.kind != Value::kLookup || user.kind == Value::kMap);
 }

@@ -5,6 +5,7 @@
 #include "plugin/plan/chains.h"
 #include "plugin/plan/labels.h"
 #include "plugin/plan/memory.h"
+#include "plugin/plan/number_types.h"
 
 namespace tenon::plan {
 namespace {
@@ -67,6 +68,7 @@ class StepWriter {
                   value.is_tensor,
                   value.index == Value::kCheckCall};
     call.pitch = value.pitch;
+    call.has_bfloat16_operands = HasBFloat16Operands(value);
     Write(step, id);
     for (const int other : value.keeps) {
       if (values_[other].kind != Value::kResult) continue;

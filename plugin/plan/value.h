@@ -71,6 +71,13 @@ struct Value {
   enum { kCopyCall = 1, kCheckCall, kNumberingCall, kUniformCall, kHelperCall };
 
   bool is_fusible() const { return kind == kMap || kind == kLookup || kind == kReduce; }
+  // The type that a fused loop computes it in.
+  DType precision() const { return function ? function->precision : type; }
+  // Whether a tile of its loop holds it exactly, so that the loop can go on with it unstored.
+  bool is_held_by_tiles() const {
+    return type == precision() || type == DType::kBool ||
+           (type == DType::kInt32 && precision() == DType::kFloat64);
+  }
   int64_t bytes() const { return ElementCount(shape) * SizeOf(type); }
 
   Kind kind;
@@ -101,6 +108,7 @@ struct Value {
 
   TensorPtr constant = nullptr;
   bool is_uniform = false;
+  DType rounded_to = DType::kOther;  // A type of 16 bits that has each of its float32 elements.
 
   Shape domain = {};
   const Elementwise* function = nullptr;

@@ -5,6 +5,8 @@
 #include <numeric>
 #include <utility>
 
+#include "plugin/compute/isa.h"
+#include "plugin/compute/tile_functions.h"
 #include "plugin/kernels/contraction.h"
 #include "plugin/kernels/copy.h"
 #include "plugin/plan/patches.h"
@@ -117,9 +119,13 @@ View Values::Constant(TensorPtr tensor, bool is_uniform) {
   return view;
 }
 
-View Values::Scalar(float number) {
-  const TensorPtr tensor = backend_.NewConstant(DType::kFloat32, {});
-  *static_cast<float*>(tensor->data) = number;
+View Values::Scalar(double number, DType type) {
+  const TensorPtr tensor = backend_.NewConstant(type, {});
+  if (type == DType::kFloat64) {
+    *static_cast<double*>(tensor->data) = number;
+  } else {
+    *static_cast<float*>(tensor->data) = static_cast<float>(number);
+  }
   return Constant(tensor);
 }
 
@@ -136,10 +142,15 @@ View Values::Integers(DType type, const Shape& shape, const Shape& elements) {
   return Constant(tensor);
 }
 
-bool Values::IsZero(const View& view) const {
+std::optional<double> Values::Number(const View& view) const {
   const Value& value = list_[view.value];
-  return value.kind == Value::kConstant && value.type == DType::kFloat32 && view.is_uniform() &&
-         view.count() && static_cast<const float*>(value.constant->data)[view.offset] == 0;
+  if (value.kind != Value::kConstant || !IsFloat(value.type) || !view.is_uniform() || !view.count())
+    return std::nullopt;
+  double numbers[kMaxLanes];
+  TileFunctionsOf<double>::Get().load[static_cast<int>(value.type)](
+      static_cast<const char*>(value.constant->data) + view.offset * SizeOf(value.type),
+      {1, 1, 0, 0}, numbers);
+  return numbers[0];
 }
 
 TensorPtr Values::Extract(const TensorPtr& whole, const View& view) {
@@ -163,7 +174,16 @@ View Values::ForLoop(const View& view) {
   return distinct.count() <= kFewElements ? view : Copy(distinct).Broadcast(view.shape);
 }
 
-View Values::Map(std::string_view function, std::vector<View> operands, DType type) {
+View Values::Map(std::string_view function, std::vector<View> operands, std::optional<DType> type) {
+  const auto is_wide = [&](const View& view) { return Of(view).type == DType::kFloat64; };
+  const DType precision =
+      type == DType::kFloat64 || std::any_of(operands.begin(), operands.end(), is_wide)
+          ? DType::kFloat64
+          : DType::kFloat32;
+  return Map(*Elementwise::Find(function, precision), std::move(operands), type.value_or(precision));
+}
+
+View Values::Map(const Elementwise& function, std::vector<View> operands, DType type) {
   if (const std::optional<Shape> order = OrderInMemory(operands)) {
     for (View& operand : operands) operand = operand.Permute(*order);
     return Map(function, std::move(operands), type).Permute(Inverse(*order));
@@ -182,7 +202,7 @@ View Values::Map(std::string_view function, std::vector<View> operands, DType ty
     operand = operand.Squeezed();
   }
   value.domain = operands[0].shape;
-  value.function = Elementwise::Find(function);
+  value.function = &function;
   value.operands = std::move(operands);
   View result{-1, shape, DenseStrides(value.shape)};
   result.value = Intern(std::move(value));
@@ -196,7 +216,7 @@ View Values::Reduce(FusedLoop::Reduction::Kind kind, const View& operand, const 
     const Shape in_order = View::Dense(-1, kept).Permute(*order).shape;
     return Reduce(kind, operand.Permute(*order), in_order, divisor).Permute(Inverse(*order));
   }
-  Value value{Value::kReduce, DType::kFloat32, kept, {ForLoop(operand).Squeezed()}};
+  Value value{Value::kReduce, Of(operand).type, kept, {ForLoop(operand).Squeezed()}};
   value.domain = value.operands[0].shape;
   value.kept_strides = View::Dense(-1, kept).Broadcast(operand.shape).Squeezed().strides;
   // On the domain of the loop that computes the operand, the two can be one pass.
@@ -229,7 +249,7 @@ View Values::Call(kernels::Step step, Value call) {
   for (const View& operand : call.operands) call.scope = std::max(call.scope, Of(operand).scope);
   if (const auto& packing = call.step->packing) {
     const View& weights = call.operands[packing->input];
-    const bool may_cache = call.is_steady && HasOwnTensor(Of(weights));
+    const bool may_cache = call.is_steady && (HasOwnTensor(Of(weights)) || Of(weights).kind == Value::kPack);
     if (may_cache || Of(weights).scope < call.scope) {
       Value pack{Value::kPack, DType::kFloat32, {}, {weights}};
       pack.step = call.step;
@@ -271,17 +291,18 @@ View Values::MatMul(const View& a, const View& b, int depth_rank, bool is_steady
   Value call{Value::kCall, {}, {}, {a, b}};
   call.matmul_depth_rank = depth_rank;
   call.is_steady = is_steady;
-  return Call(kernels::MatMulStep({DType::kFloat32, a.shape, a.strides},
-                                  {DType::kFloat32, b.shape, b.strides}, depth_rank),
+  return Call(kernels::MatMulStep({Of(a).type, a.shape, a.strides},
+                                  {Of(b).type, b.shape, b.strides}, depth_rank),
               std::move(call));
 }
 
-Value Values::CopyValue(const View& source) {
+Value Values::CopyValue(const View& source, bool has_dense_home) {
   const DType type = Of(source).type;
-  if ((type == DType::kFloat32 || type == DType::kBool) && !IsTransposed(source)) {
+  const bool suits_loop = IsShortFloat(type) ? !has_dense_home : IsFloat(type) || type == DType::kBool;
+  if (suits_loop && !IsTransposed(source)) {
     Value value{Value::kMap, type, source.shape, {source.Squeezed()}};
     value.domain = value.operands[0].shape;
-    value.function = Elementwise::Find("Move");
+    value.function = Elementwise::Find("Move", type == DType::kFloat64 ? type : DType::kFloat32);
     return value;
   }
   Value call{Value::kCall, type, source.shape, {source}};
@@ -294,14 +315,14 @@ Value Values::CopyValue(const View& source) {
 View Values::Copy(const View& view) { return View::Dense(Intern(CopyValue(view)), view.shape); }
 
 int Values::Place(const View& source, const View& home, int scope) {
-  Value value = CopyValue(home.is_dense() || !IsTransposed(source) ? source : Copy(source));
+  Value value = CopyValue(home.is_dense() || !IsTransposed(source) ? source : Copy(source), home.is_dense());
   value.home = home.Squeezed();
   value.scope = scope;
   return Add(std::move(value));
 }
 
 View Values::Assemble(const Shape& shape, const std::vector<Part>& parts) {
-  Value assembly{Value::kAssembly, DType::kFloat32, shape};
+  Value assembly{Value::kAssembly, Of(parts[0].source).type, shape};
   for (const Part& part : parts) {
     if (part.source.count() == ElementCount(shape)) return Reshape(part.source, shape);
     if (part.source.count()) assembly.scope = std::max(assembly.scope, Of(part.source).scope);

@@ -56,15 +56,20 @@ class Values {
 
   // Any tensor, even an empty one.
   View Constant(TensorPtr tensor, bool is_uniform = false);
-  View Scalar(float number);
+  View Scalar(double number, DType type = DType::kFloat32);  // Or float64.
   View Zeros(DType type, const Shape& shape);
   View Integers(DType type, const Shape& shape, const Shape& elements);
-  bool IsZero(const View& view) const;
+  // What a constant view of floats repeats.
+  std::optional<double> Number(const View& view) const;
+  bool IsZero(const View& view) const { return Number(view) == 0.0; }
   // The view's elements as a tensor of its own, given the tensor that it is a view of.
   TensorPtr Extract(const TensorPtr& whole, const View& view);
 
-  // The operands have one shape. `function` names a row of the element-wise table.
-  View Map(std::string_view function, std::vector<View> operands, DType type = DType::kFloat32);
+  // The operands have one shape. `function` names a row of the element-wise table. It is computed
+  // in float64 if an operand or the result has that type, and the result by default has the type
+  // that it is computed in.
+  View Map(std::string_view function, std::vector<View> operands, std::optional<DType> type = {});
+  View Map(const Elementwise& function, std::vector<View> operands, DType type);
   // `kept` is the operand's shape with a 1 for each dimension that is reduced, and the result's.
   View Reduce(FusedLoop::Reduction::Kind kind, const View& operand, const Shape& kept,
               double divisor);
@@ -79,13 +84,13 @@ class Values {
   // [rows..., depth...] times [depth..., columns]; see kernels::MatMulStep.
   View MatMul(const View& a, const View& b, int depth_rank, bool is_steady);
 
-  // One part of a float32 assembly: `place` is a view of it, whose value does not matter.
+  // One part of an assembly of floats: `place` is a view of it, whose value does not matter.
   struct Part {
     View source, place;
   };
   // The parts cover the result, and do not overlap. Some may be empty.
   View Assemble(const Shape& shape, const std::vector<Part>& parts);
-  // Returns the value that copies `source` to `home`, which is dense unless the type is float32.
+  // Returns the value that copies `source` to `home`, which is dense unless the type is a float.
   int Place(const View& source, const View& home, int scope);
 
   // These return the view itself if it already is what is asked for, and otherwise a copy.
@@ -101,7 +106,7 @@ class Values {
 
  private:
   View Copy(const View& view);
-  Value CopyValue(const View& source);
+  Value CopyValue(const View& source, bool has_dense_home = true);
 
   Backend& backend_;
   std::deque<Value> list_;

@@ -52,21 +52,21 @@ bool ShapeOfVariable(Op& op) {
 bool Write(Op& op) {
   VariableState* variable = op.lowering.FindVariable(op.inputs[0]);
   const View& given = op.in(1);
-  if (op.lowering.loop || !variable || variable->is_lost || variable->type != DType::kFloat32 ||
-      op.type(1) != DType::kFloat32 || given.shape != variable->shape || !given.count()) {
+  if (op.lowering.loop || !variable || variable->is_lost || !IsComputed(variable->type) ||
+      op.type(1) != variable->type || given.shape != variable->shape || !given.count()) {
     return false;
   }
   const bool assigns = op.node.op == "AssignVariableOp";
   // TensorFlow's kernel can take a whole tensor over, where this would copy it.
   if (assigns && !op.values.Of(given).is_fusible()) return false;
-  Value write{Value::kMap, DType::kFloat32, variable->shape, {op.values.ForLoop(given).Squeezed()}};
+  Value write{Value::kMap, variable->type, variable->shape, {op.values.ForLoop(given).Squeezed()}};
   write.domain = write.operands[0].shape;
   write.function = Elementwise::Find(assigns                               ? "Move"
                                      : op.node.op == "AssignAddVariableOp" ? "AddV2"
-                                                                           : "Sub");
+                                                                           : "Sub", variable->type);
   if (!assigns) {
     // Not the snapshot, or an update by another thread since then would be lost.
-    const int current = op.values.Add({Value::kCurrent, DType::kFloat32, variable->shape});
+    const int current = op.values.Add({Value::kCurrent, variable->type, variable->shape});
     write.operands.insert(write.operands.begin(), View::Dense(current, write.domain));
   }
   op.lowering.AddWrite(std::move(write), *variable);

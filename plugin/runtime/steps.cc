@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "plugin/compute/tile_functions.h"
 #include "plugin/runtime/executable.h"
 #include "plugin/runtime/execution.h"
 
@@ -13,13 +14,17 @@ using plan::Term;
 
 // Packed weights pass for a tensor, so that they are released as one is.
 struct PackedWeights : Tensor {
-  explicit PackedWeights(std::shared_ptr<const float[]> packed) : floats(std::move(packed)) {
+  PackedWeights(std::shared_ptr<const float[]> packed, int64_t count, bool is_lasting)
+      : floats(std::move(packed)), is_lasting(is_lasting) {
+    type = DType::kFloat32;
+    shape = {count};
     data = const_cast<float*>(floats.get());
   }
   bool IsExclusive() const override { return false; }
-  bool IsBorrowed() const override { return false; }
+  bool IsBorrowed() const override { return !is_lasting; }
 
   const std::shared_ptr<const float[]> floats;
+  const bool is_lasting;  // Whether it may outlive the run.
 };
 
 // What the weight cache keeps must outlive the run, and the op can do without it.
@@ -35,6 +40,25 @@ class LastingMachine : public Machine {
  private:
   Backend& backend_;
 };
+
+// A tuned kernel has float32 where TensorFlow's has floats of 16 bits.
+void CopyToHost(const void* from, Tensor& to) {
+  if (!IsShortFloat(to.type)) return static_cast<void>(std::memcpy(to.data, from, to.bytes()));
+  TileFunctions::Get().store[static_cast<int>(to.type)](static_cast<const float*>(from),
+                                                        {1, ElementCount(to.shape), 0, 1}, to.data);
+}
+
+void CopyFromHost(const Tensor& from, void* to) {
+  if (!IsShortFloat(from.type)) return static_cast<void>(std::memcpy(to, from.data, from.bytes()));
+  constexpr int64_t kPiece = 512;
+  float piece[kPiece];
+  for (int64_t at = 0, count = ElementCount(from.shape); at < count; at += kPiece) {
+    const int64_t length = std::min(kPiece, count - at);
+    TileFunctions::Get().load[static_cast<int>(from.type)](
+        static_cast<const uint16_t*>(from.data) + at, {1, length, 0, 1}, piece);
+    std::copy_n(piece, length, static_cast<float*>(to) + at);
+  }
+}
 
 // As the kernel would have, had it not declined.
 void ApplyEpilogue(const Epilogue& e, int64_t count, int64_t columns, float* data) {
@@ -84,7 +108,8 @@ bool Execution::Call(const plan::CallStep& step, const Context& context, bool ma
   const auto term = [&](Term which) {
     return static_cast<const float*>(context.At(step.terms[which]));
   };
-  kernels::Call call{context.workers,
+  const Workers workers = context.workers.WithBFloat16Operands(step.has_bfloat16_operands);
+  kernels::Call call{workers,
                      inputs,
                      results[0],
                      static_cast<const float*>(context.At({step.packed})),
@@ -109,8 +134,11 @@ bool Execution::RunOnHost(const plan::CallStep& step, const kernels::Call& call)
         input.constant ? input.constant : backend_.NewTensor(input.type, input.shape));
     if (!tensor) return false;
     if (input.constant || !tensor->bytes()) continue;
-    input.operand < 0 ? std::memset(tensor->data, 0, tensor->bytes())
-                      : std::memcpy(tensor->data, call.inputs[input.operand], tensor->bytes());
+    if (input.operand < 0) {
+      std::memset(tensor->data, 0, tensor->bytes());
+    } else {
+      CopyToHost(call.inputs[input.operand], *tensor);
+    }
   }
   if (!backend_.RunHost(*step.node, inputs, outputs,
                         step.is_check ? Backend::HostRun::kStep : Backend::HostRun::kFallback))
@@ -121,13 +149,13 @@ bool Execution::RunOnHost(const plan::CallStep& step, const kernels::Call& call)
   for (size_t i = 0; i <= kernel.others.size(); ++i) {
     const auto [type, shape] =
         i ? kernel.others[i - 1] : kernels::Step::Result{kernel.type, kernel.shape};
-    if (outputs[i]->type != type || outputs[i]->shape != shape) {
+    if ((IsShortFloat(outputs[i]->type) ? DType::kFloat32 : outputs[i]->type) != type || outputs[i]->shape != shape) {
       backend_.Fail(*step.node, "TensorFlow's kernel gave " +
                                     Describe(outputs[i]->type, outputs[i]->shape) +
                                     " where the tuned kernel expected " + Describe(type, shape));
       return false;
     }
-    std::memcpy(call.results[i], outputs[i]->data, outputs[i]->bytes());
+    CopyFromHost(*outputs[i], call.results[i]);
   }
   if (call.epilogue.has_terms())
     ApplyEpilogue(call.epilogue, ElementCount(step.kernel->shape), step.kernel->epilogue_columns,
@@ -145,15 +173,19 @@ bool Execution::Do(const plan::PackStep& step, const Context& context) {
     // The entry has a reference of its own, which the backend counts.
     const WeightSlot::Source held{
         {weights, static_cast<size_t>(source->bytes() - step.weights.bytes)},
-        [&] { return backend_.ViewOf(*source, 0, source->shape); }};
+        [&] {
+          const bool is_packed = dynamic_cast<const PackedWeights*>(source.get());
+          return is_packed ? source : backend_.ViewOf(*source, 0, source->shape);
+        }};
     const auto make = [&] {
       return packing.make(Workers(machine, context.workers.threads()), weights);
     };
     packed = cached_.weights[step.number].Get(held, {packing.name, packing.floats, std::cref(make)},
                                               backend_.memory_capacity() / 4);
   }
+  const bool is_lasting = packed != nullptr;
   if (!packed && step.is_required) packed = packing.make(context.workers, weights);
-  Set(step.output, packed ? std::make_shared<PackedWeights>(std::move(packed)) : nullptr, context);
+  Set(step.output, packed ? std::make_shared<PackedWeights>(std::move(packed), packing.floats, is_lasting) : nullptr, context);
   return true;
 }
 

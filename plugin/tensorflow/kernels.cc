@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "plugin/host/kernels.h"
-#include "plugin/plan/rules.h"
+#include "plugin/plan/number_types.h"
 #include "plugin/runtime/executable.h"
 #include "plugin/tensorflow/backend.h"
 #include "plugin/tensorflow/eager_const.h"
@@ -85,7 +85,8 @@ std::unique_ptr<tf::OpKernel> PreferOwnKernel(tf::OpKernelConstruction* construc
   const plan::Rule* rule = plan::FindRule(node);
   if (!rule || !rule->serves_single_ops) return host;
   const DType type = node.output_types.empty() ? node.inputs.back().type() : node.output_types[0];
-  if (rule->kind != plan::Rule::kArithmetic && type != DType::kFloat32) return host;
+  const bool computes = rule->kind == plan::Rule::kArithmetic && !plan::OnlyMoves(name);
+  if (!computes && type != DType::kFloat32) return host;
   return std::make_unique<TunedOp>(construction, std::move(graph), std::move(host));
 }
 

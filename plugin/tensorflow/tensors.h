@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "absl/algorithm/container.h"
+#include "plugin/host/dtypes.h"
 #include "plugin/ir/tensor.h"
 #include "tensorflow/core/common_runtime/dma_helper.h"
 #include "tensorflow/core/framework/tensor.h"
@@ -15,18 +16,6 @@
 namespace tenon {
 
 namespace tf = ::tensorflow;
-
-// By DType, up to kOther.
-inline constexpr tf::DataType kDataTypes[] = {
-    tf::DT_FLOAT,  tf::DT_DOUBLE,   tf::DT_HALF,   tf::DT_BFLOAT16, tf::DT_BOOL,
-    tf::DT_INT8,   tf::DT_UINT8,    tf::DT_INT16,  tf::DT_INT32,    tf::DT_INT64,
-    tf::DT_UINT64, tf::DT_RESOURCE, tf::DT_VARIANT};
-static_assert(std::size(kDataTypes) == static_cast<size_t>(DType::kOther));
-
-inline DType DTypeOf(tf::DataType type) {
-  return static_cast<DType>(absl::c_find(kDataTypes, type) - kDataTypes);
-}
-inline tf::DataType DataTypeOf(DType type) { return kDataTypes[static_cast<int>(type)]; }
 
 // Whether the memory belongs to someone else, such as a fed array, who may change it at any time.
 inline bool IsBorrowed(const tf::Tensor& tensor) {

@@ -51,3 +51,13 @@ pytest_test(
     ],
     deps = _HELPERS,
 )
+
+pytest_test(
+    name = "number_types_test",
+    timeout = "long",
+    srcs = [
+        "number_types_test.py",
+        "quantized_test.py",
+    ],
+    deps = _HELPERS,
+)

@@ -10,6 +10,7 @@ from tests.support import accuracy, processes
 class Run(NamedTuple):
     values: object  # A list of arrays, or the name of the error's type.
     calls: dict  # How often each op ran on the device.
+    host_ops: set  # Those of them that TensorFlow's own kernels ran.
 
 
 def run(program, inputs, dtype="float32", static=True):
@@ -35,7 +36,7 @@ def run(program, inputs, dtype="float32", static=True):
     calls = {}
     for record in trace.ops:
         calls[record.op] = calls.get(record.op, 0) + record.calls
-    return Run(values, calls)
+    return Run(values, calls, {record.op for record in trace.ops if record.route == "host"})
 
 
 def on_tenon(function, *arguments, fusion="on", threads=3):

@@ -17,6 +17,7 @@ class Program:
 
     def write_all(self, variables, xs, h, column, bias, weights, ids, lengths):
         tf = self.tf
+        self.dtype = xs.dtype
         self.xs, self.ids, self.lengths, self.shape = xs, ids, lengths, tf.shape(h)
         self.variables, self.signs = variables, [h, column, bias]
         state, matrix, table = (v.read_value() for v in variables)
@@ -81,7 +82,7 @@ class Program:
                 lambda: tf.math.log1p(tf.square(pick())),
                 lambda: tf.pow(tf.sigmoid(pick()) + 0.5, tf.tanh(pick())),
                 lambda: tf.where(self.choose(self.signs) > 0, pick(), pick()),
-                lambda: pick() * tf.cast(self.choose(self.signs) > 0, tf.float32),
+                lambda: pick() * tf.cast(self.choose(self.signs) > 0, self.dtype),
                 lambda: tf.add_n([self.whole(pick()) for _ in range(3)]) * 0.3,
             ]
         )()
@@ -130,7 +131,7 @@ class Program:
             return self.choose([tf.atan, lambda x: tf.cumsum(x, 1) / self.width])(x)
         # Its shape depends on values, so a plan ends here.
         some = tf.boolean_mask(x, self.ids % 2 == 0)
-        return tf.reduce_sum(some * 2, 0) / tf.cast(tf.shape(some)[0] + 1, tf.float32)
+        return tf.reduce_sum(some * 2, 0) / tf.cast(tf.shape(some)[0] + 1, self.dtype)
 
     def rows(self, pick):
         tf, rows = self.tf, self.shape[0]
@@ -156,10 +157,10 @@ class Program:
     def loop(self, values, depth):
         tf = self.tf
         steps, backwards = tf.shape(self.xs)[0], self.chance(0.3)
-        items = tf.TensorArray(tf.float32, steps).unstack(self.xs)
+        items = tf.TensorArray(self.dtype, steps).unstack(self.xs)
         batch_first = tf.transpose(self.xs, [1, 0, 2])
         grows = self.chance(0.2)
-        written = tf.TensorArray(tf.float32, 0 if grows else steps, dynamic_size=grows)
+        written = tf.TensorArray(self.dtype, 0 if grows else steps, dynamic_size=grows)
         stops_early, is_masked = self.chance(0.15), self.chance(0.3)
 
         def test(i, *_):
@@ -169,7 +170,7 @@ class Program:
             t = steps - 1 - i if backwards and not grows else i
             reads = [items.read, lambda t: self.xs[t], lambda t: tf.gather(self.xs, t)]
             x = self.choose([*reads, lambda t: batch_first[:, t]])(t)
-            inner = [*values[-2:], tf.cast(i, tf.float32) * 0.1, *carried, x]
+            inner = [*values[-2:], tf.cast(i, self.dtype) * 0.1, *carried, x]
             inner.append(tf.tanh(x @ self.weights[0] + carried[0] @ self.weights[1]))
             inner = self.block(inner, self.rng.integers(6), depth)
             if self.chance(0.15):
@@ -186,16 +187,16 @@ class Program:
         return [tf.reduce_mean(written.stack(), 0), *last] if self.chance(0.7) else last
 
 
-def _inputs(rng, steps, rows, width):
-    def normal(*shape):
-        return rng.standard_normal(shape).astype(np.float32)
+def _inputs(rng, dtype, steps, rows, width):
+    def normal(*shape, scale=1):
+        return (rng.standard_normal(shape) * scale).astype(dtype)
 
     floats = [normal(steps, rows, width), normal(rows, width), normal(rows, 1), normal(width)]
     integers = [rng.integers(low, high, rows, np.int32) for low, high in ((0, 200), (1, steps + 1))]
-    return [*floats, normal(width, width) / np.float32(np.sqrt(width)), *integers]
+    return [*floats, normal(width, width, scale=width**-0.5), *integers]
 
 
-def compare(seed):
+def compare(seed, dtype="float32"):
     """Runs the program on the device and on the CPU, for three sets of inputs.
 
     Returns the largest difference, relative to the result's size, and the ops that the device ran.
@@ -208,8 +209,8 @@ def compare(seed):
     width = int(rng.choice([2, 6, 16, 38, 530], p=[0.15, 0.25, 0.3, 0.27, 0.03]))
     is_static = seed % 3 == 0
     sizes = [(int(rng.integers(1, 7)), int(rng.choice([1, 2, 7, 16, 38, 150]))) for _ in range(3)]
-    calls = [_inputs(rng, *sizes[0 if is_static else i], width) for i in range(3)]
-    starts = [_inputs(rng, 1, 200, width)[i] for i in (3, 4, 1)]
+    calls = [_inputs(rng, dtype, *sizes[0 if is_static else i], width) for i in range(3)]
+    starts = [_inputs(rng, dtype, 1, 200, width)[i] for i in (3, 4, 1)]
 
     specs = [tf.TensorSpec(x.shape, x.dtype) for x in calls[0]]
     if not is_static:
@@ -231,6 +232,7 @@ def compare(seed):
     tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": False})
     worst = 0.0
     for expected, actual in zip(*sides, strict=True):
-        assert actual.shape == expected.shape
+        assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
+        expected, actual = expected.astype("float64"), actual.astype("float64")
         worst = np.maximum(worst, np.abs(actual - expected).max() / (1 + np.abs(expected).max()))
     return worst, {record.op for record in trace.ops}

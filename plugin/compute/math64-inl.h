@@ -1,0 +1,89 @@
+// The functions of math-inl.h for doubles. Highway's hold on the usual range, and the C library
+// does the rest. Included once for each Highway target.
+
+#if defined(TENON_PLUGIN_COMPUTE_MATH64_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef TENON_PLUGIN_COMPUTE_MATH64_INL_H_
+#undef TENON_PLUGIN_COMPUTE_MATH64_INL_H_
+#else
+#define TENON_PLUGIN_COMPUTE_MATH64_INL_H_
+#endif
+
+#include <cmath>
+
+#include "hwy/contrib/math/math-inl.h"
+#include "plugin/compute/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tenon::HWY_NAMESPACE {
+inline namespace float64 {
+
+HWY_INLINE auto IsBetween(V x, double low, double high) {
+  return hn::And(hn::Gt(x, Splat(low)), hn::Lt(x, Splat(high)));
+}
+
+HWY_INLINE V Exp(V x) {
+  const auto vanishes = hn::Lt(x, Splat(-750));  // As behind a mask, where there are many.
+  return OrByLane(hn::Or(vanishes, IsBetween(x, -700, 700)),
+                  hn::IfThenZeroElse(vanishes, hn::Exp(D(), x)), x, x,
+                  [](double a, double) { return std::exp(a); });
+}
+
+HWY_INLINE V Expm1(V x) {
+  return OrByLane(hn::Lt(x, Splat(700)), hn::Expm1(D(), hn::Max(x, Splat(-50))), x, x,
+                  [](double a, double) { return std::expm1(a); });
+}
+
+HWY_INLINE V Log(V x) {
+  return OrByLane(IsBetween(x, 1e-300, 1e300), hn::Log(D(), x), x, x,
+                  [](double a, double) { return std::log(a); });
+}
+
+HWY_INLINE V Log1p(V x) {
+  return OrByLane(IsBetween(x, -1, 1e300), hn::Log1p(D(), x), x, x,
+                  [](double a, double) { return std::log1p(a); });
+}
+
+HWY_INLINE V Sigmoid(V x) { return hn::Div(Splat(1), hn::Add(Splat(1), Exp(hn::Neg(x)))); }
+
+HWY_INLINE V Tanh(V x) {
+  const V size = Clamp(hn::Abs(x), Splat(0), Splat(20));  // From there on the result is 1.
+  const V grown = Expm1(hn::Add(size, size));
+  return hn::CopySign(hn::Div(grown, hn::Add(grown, Splat(2))), x);
+}
+
+HWY_INLINE V Softplus(V x) {
+  return hn::Add(Rectify(x, Splat(Epilogue::kInfinity)), Log1p(Exp(hn::Neg(hn::Abs(x)))));
+}
+
+HWY_INLINE V Sin(V x) {
+  return OrByLane(IsBetween(x, -30000, 30000), hn::Sin(D(), x), x, x,
+                  [](double a, double) { return std::sin(a); });
+}
+
+HWY_INLINE V Cos(V x) {
+  return OrByLane(IsBetween(x, -30000, 30000), hn::Cos(D(), x), x, x,
+                  [](double a, double) { return std::cos(a); });
+}
+
+// TensorFlow's kernels for these three are faster, so they serve only a few elements.
+HWY_INLINE V Erf(V x) {
+  return ByLane(x, x, [](double a, double) { return std::erf(a); });
+}
+HWY_INLINE V Erfc(V x) {
+  return ByLane(x, x, [](double a, double) { return std::erfc(a); });
+}
+HWY_INLINE V Pow(V x, V y) {
+  return ByLane(x, y, [](double a, double b) { return std::pow(a, b); });
+}
+
+// What the sum or difference of two int32 becomes when it overflows.
+HWY_INLINE V WrapToInt32(V x) {
+  const V below = hn::IfThenElse(hn::Ge(x, Splat(0x1p31)), hn::Sub(x, Splat(0x1p32)), x);
+  return hn::IfThenElse(hn::Lt(x, Splat(-0x1p31)), hn::Add(x, Splat(0x1p32)), below);
+}
+
+}  // namespace float64
+}  // namespace tenon::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif  // TENON_PLUGIN_COMPUTE_MATH64_INL_H_

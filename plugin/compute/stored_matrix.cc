@@ -1,0 +1,121 @@
+#include "plugin/compute/stored_matrix.h"
+
+#include <utility>
+
+#include "plugin/compute/gemm_tiles.h"
+#include "plugin/compute/gemv_codes.h"
+#include "plugin/compute/simd.h"
+#include "plugin/compute/tile_functions.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "plugin/compute/stored_matrix.cc"
+#include "hwy/foreach_target.h"
+#include "plugin/compute/math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tenon::HWY_NAMESPACE {
+namespace {
+
+constexpr int64_t kWidestPanel = kMaxPanelVectors * kMaxLanes;
+
+// Writes up to the end of the last vector.
+void LoadRow(const StoredMatrix::Array& array, int64_t row, int64_t column, int64_t count,
+             int64_t step, float* to) {
+  TileFunctions::Get().load[static_cast<int>(array.type)](array.At(row, column),
+                                                          {1, count, 0, step}, to);
+}
+
+// Decodes `count` adjacent codes.
+HWY_INLINE void Decode(const StoredMatrix& m, int64_t row, int64_t column, int64_t count, float* to) {
+  if (!m.has_nibbles) return LoadRow(m.codes, row, column, count, 1, to);
+  const uint8_t* const from = static_cast<const uint8_t*>(m.codes.data) +
+                              (row * m.codes.row_step + column * m.codes.column_step) / 2;
+  const int sign = m.codes.type == DType::kInt8 ? 8 : 0;
+  const hn::RebindToSigned<D> di;
+  const hn::Rebind<uint8_t, D> bytes;
+  int64_t i = 0;
+  for (; i + 2 * Lanes() <= count; i += 2 * Lanes()) {
+    const auto both = hn::PromoteTo(di, hn::LoadU(bytes, from + i / 2));
+    const auto value = [&](auto nibble) HWY_ATTR {
+      return hn::ConvertTo(D(), hn::Sub(hn::Xor(nibble, hn::Set(di, sign)), hn::Set(di, sign)));
+    };
+    hn::StoreInterleaved2(value(hn::And(both, hn::Set(di, 15))), value(hn::ShiftRight<4>(both)), D(),
+                          to + i);
+  }
+  for (; i < count; ++i) to[i] = ((from[i / 2] >> i % 2 * 4 & 15) ^ sign) - sign;
+}
+
+void WriteCodes(const StoredMatrix& m, int64_t row, int64_t rows, int64_t column, int64_t columns,
+                float* panel) {
+  const int64_t width = RoundUp(columns, Lanes());
+  if (m.codes.column_step == 1) {
+    const int64_t ahead = 8 * m.codes.row_step * SizeOf(m.codes.type) >> m.has_nibbles;
+    for (int64_t i = 0; i < rows; ++i, panel += width) {
+      const int64_t at = ((row + i) * m.codes.row_step + column) * SizeOf(m.codes.type) >> m.has_nibbles;
+      __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(m.codes.data) + at + ahead));
+      Decode(m, row + i, column, columns, panel);
+      std::fill(panel + columns, panel + width, 0.f);
+    }
+    return;
+  }
+  constexpr int64_t kStep = kMaxDepth + kMaxLanes;
+  alignas(64) float transposed[kWidestPanel * kStep];
+  for (int64_t j = 0; j < columns; ++j) Decode(m, row, column + j, rows, transposed + j * kStep);
+  GemmTiles::Get().pack({transposed, Axis(rows, 1), Axis(columns, kStep)}, 0, rows, 0, columns, panel);
+}
+
+void WritePanel(const StoredMatrix& m, int64_t row, int64_t rows, int64_t column, int64_t columns,
+                float* panel) {
+  WriteCodes(m, row, rows, column, columns, panel);
+  if (!m.zero.data && !m.scale.data && !m.divisor.data && m.rounding == DType::kFloat32) return;
+  alignas(64) float zeros[kWidestPanel + kMaxLanes], scales[kWidestPanel + kMaxLanes], divisor[kMaxLanes];
+  for (int64_t i = 0, loaded = -1; i < rows; ++i, panel += RoundUp(columns, Lanes())) {
+    const int64_t group = m.groups.data ? IntegerAt(m.groups.type, m.groups.data, row + i) : 0;
+    if (std::exchange(loaded, group) != group) {
+      if (m.zero.data) LoadRow(m.zero, group, column, columns, m.zero.column_step, zeros);
+      if (m.scale.data) LoadRow(m.scale, group, column, columns, m.scale.column_step, scales);
+    }
+    if (m.divisor.data) LoadRow(m.divisor, row + i, 0, 1, 0, divisor);
+    ForEachVector(columns, [&](int64_t j, auto access) HWY_ATTR {
+      V value = access.Load(panel + j);
+      if (m.zero.data) value = hn::Sub(value, access.Load(zeros + j));
+      if (m.scale.data) {
+        const V scale = access.Load(scales + j);
+        value = m.divides ? hn::Div(value, scale) : hn::Mul(value, scale);
+      }
+      if (m.divisor.data) value = hn::Div(value, Splat(divisor[0]));
+      if (m.rounding != DType::kFloat32)
+        value = m.rounding == DType::kBFloat16 ? RoundToBFloat16(value) : RoundToFloat16(value);
+      access.Store(value, panel + j);
+    });
+  }
+}
+
+}  // namespace
+}  // namespace tenon::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tenon {
+
+HWY_EXPORT(WritePanel);
+
+PanelWriter StoredMatrix::Writer() const {
+  return [this](int64_t row, int64_t rows, int64_t column, int64_t columns, float* panel) {
+    HWY_DYNAMIC_DISPATCH(WritePanel)(*this, row, rows, column, columns, panel);
+  };
+}
+
+void MultiplyStored(const Workers& workers, Product product, const StoredMatrix& b) {
+  if (!product.packed_b && MultiplyByCodes(workers, product, b)) return;
+  if (product.epilogue.addend == product.c) {
+    product.accumulate = true;
+    product.epilogue.addend = nullptr;
+  }
+  const PanelWriter writer = b.Writer();
+  product.b = b.AsOperand(writer);
+  Multiply(workers, product);
+}
+
+}  // namespace tenon
+#endif
