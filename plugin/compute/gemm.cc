@@ -31,10 +31,12 @@ constexpr int64_t kAmpleRows = 96;
 
 // Up to this many rows of A are multiplied by 16-bit panels as they are.
 constexpr int64_t kMostRowsForNarrow = 8;
+// See StreamsRows. The last two are in floats.
+constexpr int64_t kStreamedRows = 16, kLongRow = 512, kUncached = 512 << 10;
 // Pairing bfloat16 costs a pass over each operand, which a smaller size would not repay.
 constexpr int64_t kLeastPaired = 24;
-// Doubles that lie further apart than so many floats soon share the cache's sets.
-constexpr int64_t kWideStep = 128;
+// Doubles that lie further apart than so many floats are not fetched ahead, and crowd the cache.
+constexpr int64_t kWideStep = 64;
 // Compact panels start with a cache line that holds their type.
 constexpr int64_t kHeaderFloats = 16;
 
@@ -43,7 +45,7 @@ constexpr int64_t kSmallOperand = 4 << 10;
 
 // How B is cut: into panels of `width` columns, and each into slices of at most `depth` rows.
 struct Panels {
-  explicit Panels(const Matrix& b) : rows(b.rows.size()), columns(b.columns.size()) {
+  explicit Panels(const Matrix& b, int64_t deepest = kMaxDepth) : rows(b.rows.size()), columns(b.columns.size()) {
     const int64_t vectors = CeilDiv(columns, tiles.lanes);
     // A last panel of one vector would run at half the speed of the rest.
     const bool narrower = tiles.panel_vectors == 4 && vectors % 4 == 1;
@@ -51,8 +53,7 @@ struct Panels {
     count = CeilDiv(columns, width);
     // Stock adds fewer terms in a row where it can use a narrow B's depth as its vector, or takes a
     // filter tap by tap. Shorter slices keep the rounding near its own.
-    const int64_t most =
-        columns < 16 ? 64 : std::clamp<int64_t>(4 * b.rows.run_length(), 64, kMaxDepth);
+    const int64_t most = std::min(deepest, columns < 16 ? 64 : std::max<int64_t>(4 * b.rows.run_length(), 64));
     slices = CeilDiv(rows, most);
     depth = std::min(rows, RoundUp(CeilDiv(rows, slices), 4));  // Tiles take four steps at a time.
     slices = CeilDiv(rows, depth);
@@ -89,6 +90,13 @@ bool ReadsInPlace(const Product& p, const Panels& panels) {
           panels.depth * p.b.rows.step() <= kSmallOperand);
 }
 
+// With few rows of A, the time goes into reading B. If its rows are long, the hardware fetches a few
+// of them from end to end far better than a narrow panel of all.
+bool StreamsRows(const Product& p) {
+  return !p.packed_b && p.a.rows.size() <= 12 && p.b.columns.is_contiguous() &&
+         p.b.columns.size() >= kLongRow && p.b.columns.size() * p.b.rows.size() > kUncached;
+}
+
 // Where a panel starts and how far apart its rows are, before any copy; null if it is scattered.
 std::pair<const float*, int64_t> Locate(const Product& p, const Panels& panels, int64_t panel,
                                         int64_t slice) {
@@ -113,7 +121,7 @@ class RowsOfA {
     const bool may_transpose =
         a_.rows.step() == 1 && std::is_sorted(offsets_, offsets_ + height_, std::less_equal<>());
     if (p.sum_type == DType::kFloat64) {
-      if (uses > 2 && a_.columns.step() > kWideStep && height_ > 1)
+      if (uses > 1 && a_.columns.step() > kWideStep && height_ > 1)
         doubles_ = Copy(workers, 2 * panels.depth);
       return;
     }
@@ -250,12 +258,16 @@ void MultiplyBlock(const Workers& workers, const Product& p, const Panels& panel
       const bool is_few =
           strip.rows <= kMostRowsForNarrow && strip.columns == panels.PaddedColumns(panel);
       strip.b_type = is_few || p.sum_type == DType::kInt32 ? p.packed_type : DType::kFloat32;
-      if (strip.b_type != p.packed_type) {
+      if (a.is_paired() && p.packed_type == DType::kBFloat16) {
+        strip.b_step = panels.PaddedColumns(panel);
+        a.words().pair_narrow_rows(strip.b, panels.Rows(slice), strip.b_step, own_panel);
+        strip.b = own_panel;
+      } else if (strip.b_type != p.packed_type) {
         strip.b_step = panels.PaddedColumns(panel);
         panels.tiles.widen(strip.b, panels.Rows(slice) * strip.b_step, p.packed_type, own_panel);
         strip.b = own_panel;
       }
-      if (a.is_paired()) {
+      if (a.is_paired() && p.packed_type != DType::kBFloat16) {
         const int64_t width = panels.PaddedColumns(panel);
         a.words().pair_rows(strip.b, strip.b_step, panels.Rows(slice), width, own_panel);
         strip.b = own_panel;
@@ -421,9 +433,12 @@ void SumOfParts(const Workers& workers, int64_t parts, int64_t size, float* sum,
 }
 
 void Multiply(const Workers& workers, const Product& product) {
-  const Panels panels(product.b);
+  const bool streams = StreamsRows(product);
+  const Panels panels(product.b, streams ? kStreamedRows : kMaxDepth);
   const int64_t m = product.a.rows.size(), n = panels.columns, k = panels.rows;
-  const int64_t tasks = TasksFor(workers, m, n, k);
+  // A model of int8 has many small matmuls, each of whose weights come from memory.
+  int64_t tasks = TasksFor(workers, product.sum_type == DType::kInt32 ? std::max<int64_t>(m, 32) : m, n, k);
+  if (streams) tasks = std::min<int64_t>(tasks, workers.threads());
 
   const bool is_ready = product.packed_b || ReadsInPlace(product, panels);
   const Grid grid(m, panels, tasks, is_ready ? tasks : 2 * workers.threads());
@@ -447,8 +462,7 @@ void Multiply(const Workers& workers, const Product& product) {
     return;
   }
 
-  // What a writer decodes may be far smaller than its floats would be.
-  if (is_ready || grid.down <= 2 || product.b.writer) {
+  if (is_ready || grid.down <= 2 || !product.may_copy_b) {
     return MultiplySlices(workers, product, panels, grid, {0, panels.slices});
   }
   const Scratch packed = Pack(workers, product.b);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 
 #include "plugin/compute/gemm_words.h"
 #include "plugin/compute/isa.h"
@@ -10,17 +11,28 @@ namespace tenon {
 namespace {
 
 constexpr int64_t kWidestPanel = kMaxPanelVectors * kMaxLanes;
+constexpr int64_t kLeastDot = 32, kMostDotRows = 8;  // As in gemv.cc.
 
-void WriteDoubles(const MatrixOf<double>& b, int64_t row, int64_t rows, int64_t column,
-                  int64_t columns, int64_t width, float* panel) {
-  int64_t down[kMaxDepth], across[kWidestPanel];
-  b.rows.Offsets(row, row + rows, down);
-  b.columns.Offsets(column, column + columns, across);
-  for (int64_t i = 0; i < rows; ++i, panel += 2 * width) {
-    for (int64_t j = 0; j < columns; ++j)
-      std::memcpy(panel + 2 * j, b.data + down[i] + across[j], sizeof(double));
-    std::fill(panel + 2 * columns, panel + 2 * width, 0.f);
-  }
+const float* AsWords(const double* data) { return reinterpret_cast<const float*>(data); }
+
+// The GEMM itself copies only words that are contiguous.
+PanelWriter WriterOf(const MatrixOf<double>& b) {
+  return [&b](int64_t row, int64_t rows, int64_t word, int64_t words, float* panel) {
+    const int64_t width = RoundUp(words, GemmTiles::Get().lanes);
+    int64_t down[kMaxDepth], across[kWidestPanel];
+    b.rows.Offsets(row, row + rows, down);
+    b.columns.Offsets(word / 2, (word + words) / 2, across);
+    for (int64_t i = 0; i < rows; ++i, panel += width) {
+      for (int64_t j = 0; j < words / 2; ++j)
+        std::memcpy(panel + 2 * j, b.data + down[i] + across[j], sizeof(double));
+      std::fill(panel + words, panel + width, 0.f);
+    }
+  };
+}
+
+Matrix WordsOf(const MatrixOf<double>& b, const PanelWriter& writer) {
+  return {AsWords(b.data), b.rows.Scaled(2), Axis(2 * b.columns.size(), 1),
+          b.columns.is_contiguous() ? nullptr : &writer};
 }
 
 // A matrix of words, for its sizes.
@@ -31,29 +43,69 @@ Matrix WordsOf(int64_t rows, int64_t columns, int per_word) {
 // Packed integers start with what each column's sum owes to the offset on A.
 int64_t CorrectionFloats(int64_t columns) { return RoundUp(columns, kMaxLanes); }
 
+// Packs the columns [begin, end), which are whole panels of `width`, and sums each of them.
 template <int kPerWord>
-void PackPanel(const MatrixOf<int8_t>& b, int64_t column, int64_t columns, int64_t width,
-               uint32_t* __restrict sums, int8_t* __restrict panel) {
-  int64_t across[kWidestPanel];
-  b.columns.Offsets(column, column + columns, across);
-  for (int64_t row = 0; row < b.rows.size(); row += kPerWord, panel += kPerWord * width) {
-    int8_t group[kPerWord][kWidestPanel] = {};
-    for (int64_t i = 0; i < std::min<int64_t>(kPerWord, b.rows.size() - row); ++i) {
-      const int8_t* const from = b.data + b.rows.Offset(row + i);
-      if (b.columns.is_contiguous()) {
-        std::memcpy(group[i], from + column, columns);
-      } else {
-        for (int64_t j = 0; j < columns; ++j) group[i][j] = from[across[j]];
+class IntegerPacker {
+ public:
+  IntegerPacker(const MatrixOf<int8_t>& b, int64_t width, uint32_t* sums, int8_t* panels)
+      : b_(b), width_(width), depth_(RoundUp(b.rows.size(), kPerWord)), sums_(sums), panels_(panels) {}
+
+  // Goes through B in the order in which it lies.
+  void Pack(int64_t begin, int64_t end) const {
+    std::fill(sums_ + begin, sums_ + end, 0);
+    if (b_.columns.is_contiguous()) {
+      for (int64_t row = 0; row < depth_; row += kPerWord) {
+        for (int64_t column = begin; column < end; column += width_) PackRows(row, column, std::min(width_, end - column));
       }
+    } else {
+      for (int64_t column = begin; column < end; column += width_) PackColumns(column, std::min(width_, end - column));
     }
-    for (int64_t j = 0; j < width; ++j) {
-      for (int i = 0; i < kPerWord; ++i) {
-        panel[kPerWord * j + i] = group[i][j];
-        sums[j] += group[i][j];
+  }
+
+ private:
+  void PackRows(int64_t row, int64_t column, int64_t columns) const {
+    static constexpr int8_t kZeros[kWidestPanel] = {};
+    const int64_t padded = RoundUp(columns, lanes_);
+    const int8_t* rows[kPerWord];
+    for (int i = 0; i < kPerWord; ++i)
+      rows[i] = row + i < b_.rows.size() ? b_.data + b_.rows.Offset(row + i) + column : kZeros;
+    int8_t* __restrict const to = panels_ + column * depth_ + row * padded;
+    uint32_t* __restrict const sums = sums_ + column;
+    for (int64_t j = 0; j < columns; ++j) {
+      int16_t sum = 0;
+      for (int i = 0; i < kPerWord; ++i) sum += to[kPerWord * j + i] = rows[i][j];
+      sums[j] += sum;
+    }
+    std::fill(to + kPerWord * columns, to + kPerWord * padded, 0);
+  }
+
+  void PackColumns(int64_t column, int64_t columns) const {
+    constexpr int64_t kPiece = 256;  // Rows of a panel that stay in the first-level cache.
+    const int64_t padded = RoundUp(columns, lanes_);
+    for (int64_t row = 0; row < depth_; row += kPiece) {
+      const int64_t count = std::min(kPiece, b_.rows.size() - row);
+      for (int64_t j = 0; j < padded; ++j) {
+        int8_t piece[kPiece] = {};
+        if (j < columns) {
+          const int8_t* const from = b_.data + b_.columns.Offset(column + j);
+          if (b_.rows.is_contiguous()) {
+            std::memcpy(piece, from + row, count);
+          } else {
+            for (int64_t i = 0; i < count; ++i) piece[i] = from[b_.rows.Offset(row + i)];
+          }
+          sums_[column + j] += std::accumulate(piece, piece + kPiece, 0);
+        }
+        int8_t* const to = panels_ + column * depth_ + row * padded + kPerWord * j;
+        for (int64_t i = 0; i < count; i += kPerWord) std::memcpy(to + i * padded, piece + i, kPerWord);
       }
     }
   }
-}
+
+  const MatrixOf<int8_t>& b_;
+  const int64_t width_, depth_, lanes_ = GemmTiles::Get().lanes;
+  uint32_t* const sums_;
+  int8_t* const panels_;
+};
 
 // Writes a row of A with `offset` added, and zeros up to `width` elements.
 template <typename T>
@@ -83,26 +135,35 @@ void ToFloats(const float* data, int64_t count) {
 
 }  // namespace
 
+Scratch PackDoubles(const Workers& workers, const MatrixOf<double>& b) {
+  return Pack(workers, WordsOf(b, WriterOf(b)));
+}
+
+int64_t PackedDoublesSize(int64_t rows, int64_t columns) {
+  return PackedSize(Matrix::RowMajor(nullptr, rows, 2 * columns));
+}
+
 void MultiplyDoubles(const Workers& workers, const MatrixOf<double>& a, const MatrixOf<double>& b,
-                     double* c, const Axis& c_rows) {
-  const int64_t n = b.columns.size();
-  // One row times a transposed B is that matrix times a column, which needs no copy of it.
-  if (a.rows.size() == 1 && !b.columns.is_contiguous() && n > 1) {
-    return MultiplyDoubles(workers, {b.data, b.columns, b.rows}, {a.data, a.columns, Axis()}, c,
-                           Axis(n, 1));
+                     const float* packed_b, double* c, const Axis& c_rows) {
+  const int64_t m = a.rows.size(), n = b.columns.size(), k = b.rows.size();
+  // Dot products need no transposed copy of B, and fill a vector where few columns would not.
+  if (a.columns.is_contiguous() && b.rows.is_contiguous() && k >= kLeastDot * std::min(m, n) &&
+      (n == 1 || (m <= kMostDotRows && !packed_b))) {
+    const auto dot = WordTiles::Get().dot_doubles;
+    return workers.ParallelRanges(n * m, 2 * k, [&](int64_t begin, int64_t end) {
+      for (int64_t at = begin; at < end; ++at) {
+        const int64_t i = at % m, j = at / m;
+        c[c_rows.Offset(i) + j] = dot(a.data + a.rows.Offset(i), b.data + b.columns.Offset(j), k);
+      }
+    });
   }
-  const auto words = [](const double* data) { return reinterpret_cast<const float*>(data); };
-  Product product{{words(a.data), a.rows.Scaled(2), a.columns.Scaled(2)},
-                  {words(b.data), b.rows.Scaled(2), Axis(2 * n, 1)},
-                  reinterpret_cast<float*>(c),
-                  c_rows.Scaled(2)};
+  // A transposed A times a column is a row times that matrix, and the result lies in the same place.
+  if (n == 1 && m > 1 && a.rows.is_contiguous() && c_rows.is_contiguous())
+    return MultiplyDoubles(workers, {b.data, Axis(), b.rows}, {a.data, a.columns, a.rows}, nullptr, c, Axis());
+  const PanelWriter writer = WriterOf(b);
+  Product product{{AsWords(a.data), a.rows.Scaled(2), a.columns.Scaled(2)}, WordsOf(b, writer),
+                  reinterpret_cast<float*>(c), c_rows.Scaled(2), packed_b};
   product.sum_type = DType::kFloat64;
-  const PanelWriter writer = [&](int64_t row, int64_t rows, int64_t column, int64_t columns,
-                                 float* panel) {
-    WriteDoubles(b, row, rows, column / 2, columns / 2,
-                 RoundUp(columns, GemmTiles::Get().lanes) / 2, panel);
-  };
-  if (!b.columns.is_contiguous()) product.b.writer = &writer;
   Multiply(workers, product);
 }
 
@@ -115,19 +176,18 @@ Scratch PackIntegers(const Workers& workers, const MatrixOf<int8_t>& b) {
   const WordTiles tiles = WordTiles::Get();
   const int per_word = tiles.integers_per_word;
   const int64_t n = b.columns.size(), depth = RoundUp(b.rows.size(), per_word);
-  const int64_t width = PanelWidth(WordsOf(depth, n, per_word)), lanes = GemmTiles::Get().lanes;
+  const int64_t width = PanelWidth(WordsOf(depth, n, per_word));
   Scratch packed = workers.Allocate(PackedIntegersSize(depth, n));
   if (!packed) return packed;
   int8_t* const panels = reinterpret_cast<int8_t*>(&packed[CorrectionFloats(n)]);
-  workers.ParallelRanges(CeilDiv(n, width), depth * width, [&](int64_t begin, int64_t end) {
-    for (int64_t column = begin * width; column < std::min(n, end * width); column += width) {
-      const int64_t columns = std::min(width, n - column);
-      uint32_t sums[kWidestPanel] = {};
-      (per_word == 4 ? PackPanel<4> : PackPanel<2>)(b, column, columns, RoundUp(columns, lanes),
-                                                    sums, panels + column * depth);
-      for (uint32_t& sum : sums) sum *= -tiles.a_offset;
-      std::memcpy(&packed[column], sums, columns * sizeof *sums);
-    }
+  uint32_t* const sums = reinterpret_cast<uint32_t*>(packed.get());
+  const int64_t count = CeilDiv(n, width);
+  const int64_t tasks = std::min<int64_t>({count, workers.TasksFor(depth * n), workers.threads()});
+  workers.ParallelFor(tasks, [&](int64_t task) {
+    const int64_t begin = count * task / tasks * width, end = std::min(n, count * (task + 1) / tasks * width);
+    per_word == 4 ? IntegerPacker<4>(b, width, sums, panels).Pack(begin, end)
+                  : IntegerPacker<2>(b, width, sums, panels).Pack(begin, end);
+    for (int64_t j = begin; j < end; ++j) sums[j] *= -tiles.a_offset;
   });
   return packed;
 }

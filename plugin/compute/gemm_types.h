@@ -15,9 +15,12 @@ struct MatrixOf {
   Axis rows, columns;
 };
 
-// C's columns are contiguous.
+Scratch PackDoubles(const Workers& workers, const MatrixOf<double>& b);
+int64_t PackedDoublesSize(int64_t rows, int64_t columns);  // In floats.
+
+// C's columns are contiguous. `packed_b` is null, or what PackDoubles made of B.
 void MultiplyDoubles(const Workers& workers, const MatrixOf<double>& a, const MatrixOf<double>& b,
-                     double* c, const Axis& c_rows);
+                     const float* packed_b, double* c, const Axis& c_rows);
 
 // Returns B as MultiplyIntegers takes it, in about a byte for each element, or null.
 Scratch PackIntegers(const Workers& workers, const MatrixOf<int8_t>& b);

@@ -1,7 +1,5 @@
 #include "plugin/compute/gemm_types.h"
 
-#include <cstring>
-
 #include "plugin/compute/gemm_words.h"
 #include "plugin/compute/stored_matrix.h"
 #include "plugin/compute/testing.h"
@@ -58,7 +56,8 @@ TEST_CASE("products of doubles keep bits that no float has") {
   ForEachCase([](const Workers& workers, Random& random, int64_t m, int64_t k, int64_t n, bool ta, bool tb) {
     const auto a = Integers<double>(random, m * k, -(1 << 26), 1 << 26), b = Integers<double>(random, k * n, -9999, 9999);
     std::vector<double> c(m * n, kNaN);
-    MultiplyDoubles(workers, ViewOf(a, m, k, ta), ViewOf(b, k, n, tb), c.data(), Axis(m, n));
+    const Scratch packed = ta ? PackDoubles(workers, ViewOf(b, k, n, tb)) : NoScratch();
+    MultiplyDoubles(workers, ViewOf(a, m, k, ta), ViewOf(b, k, n, tb), packed.get(), c.data(), Axis(m, n));
     CHECK(c == Exact(ViewOf(a, m, k, ta), ViewOf(b, k, n, tb)));
   });
 }

@@ -106,7 +106,10 @@ HWY_NOINLINE void Tile(const Strip& strip, int64_t first_row, uintptr_t ahead, i
     const float* const end = b + strip.runs[run].length * b_step;
 #pragma clang loop unroll(disable)
     for (int64_t at = strip.runs[run].offset; b != end; at += a_step, b += b_step) {
-      __builtin_prefetch(reinterpret_cast<const void*>(ahead += ahead_step), 0, 2);
+      ahead += ahead_step;
+      // So few rows are the only tile, which then has all of the next panel to fetch.
+      for (int64_t i = 0; i < (kRows <= 2 ? 4 * kVectors * lanes : 1); i += 64)
+        __builtin_prefetch(reinterpret_cast<const void*>(ahead + i), 0, 2);
       TENON_UPDATE(Terms::MulAdd(Terms::LoadA(a[r] + at), Terms::LoadB(b, v), sum))
     }
   }
@@ -154,6 +157,25 @@ void Multiply(const Strip& strip) {
   if constexpr (kVectors > 1) Multiply<Terms, kVectors - 1>(strip);
 }
 
+double DotDoubles(const double* a, const double* b, int64_t count) {
+  const Doubles::Sums d;
+  const int64_t lanes = hn::Lanes(d);
+  auto s0 = hn::Zero(d), s1 = s0, s2 = s0, s3 = s0;
+  const auto add = [&](auto sum, int64_t at) HWY_ATTR {
+    return hn::MulAdd(hn::LoadU(d, a + at), hn::LoadU(d, b + at), sum);
+  };
+  int64_t i = 0;
+  for (; i + 4 * lanes <= count; i += 4 * lanes) {
+    s0 = add(s0, i);
+    s1 = add(s1, i + lanes);
+    s2 = add(s2, i + 2 * lanes);
+    s3 = add(s3, i + 3 * lanes);
+  }
+  for (; i < count; i += lanes)
+    s0 = hn::MulAdd(hn::LoadN(d, a + i, count - i), hn::LoadN(d, b + i, count - i), s0);
+  return hn::ReduceSum(d, hn::Add(hn::Add(s0, s1), hn::Add(s2, s3)));
+}
+
 #ifdef TENON_INT8_DOT
 struct IntegerQuads : Words<int32_t> {
   static HWY_INLINE V MulAdd(V a, V b, V sum) {
@@ -180,6 +202,20 @@ void PairRows(const float* from, int64_t step, int64_t rows, int64_t width, floa
       const auto pair = hn::OrAnd(low, hn::BitCast(bits, high), hn::Set(bits, 0xffff0000));
       access.Store(hn::BitCast(D(), pair), to + j);
     });
+  }
+}
+
+void PairNarrowRows(const float* from, int64_t rows, int64_t width, float* to) {
+  const hn::RebindToUnsigned<D> bits;
+  const auto load = [&](int64_t at) HWY_ATTR {
+    const uint16_t* const halves = reinterpret_cast<const uint16_t*>(from);
+    return hn::PromoteTo(bits, hn::LoadU(hn::Rebind<uint16_t, D>(), halves + at));
+  };
+  for (int64_t i = 0; i < rows; i += 2, to += width) {
+    for (int64_t j = 0; j < width; j += Lanes()) {
+      const auto high = i + 1 < rows ? hn::ShiftLeft<16>(load((i + 1) * width + j)) : hn::Zero(bits);
+      Whole().Store(hn::BitCast(D(), hn::Or(load(i * width + j), high)), to + j);
+    }
   }
 }
 
@@ -213,10 +249,12 @@ WordTiles Describe() {
       HasExtension(HWY_TARGET == HWY_AVX2 ? Extension::kAvxVnni : Extension::kInt8Dots))
     tiles = {Multiply<Doubles>, Multiply<IntegerQuads>, 4, HWY_ARCH_X86 ? 128 : 0};
 #endif
+  tiles.dot_doubles = DotDoubles;
 #ifdef TENON_BFLOAT16_DOT
   if (HasExtension(Extension::kBFloat16Dots)) {
     tiles.multiply_pairs = Multiply<BFloat16Pairs>;
     tiles.pair_rows = PairRows;
+    tiles.pair_narrow_rows = PairNarrowRows;
     tiles.pair_columns = PairColumns;
   }
 #endif

@@ -22,11 +22,15 @@ struct WordTiles {
   void (*multiply_integers)(const Strip& strip);
   int integers_per_word, a_offset;
 
+  double (*dot_doubles)(const double* a, const double* b, int64_t count) = nullptr;
+
   // The rest is null on a CPU without dot products of bfloat16.
   void (*multiply_pairs)(const Strip& strip) = nullptr;
   // Makes each two rows one. `to` may be `from`, and its rows are `width` apart.
   void (*pair_rows)(const float* from, int64_t step, int64_t rows, int64_t width,
                     float* to) = nullptr;
+  // The same for adjacent rows of whole vectors of bfloat16.
+  void (*pair_narrow_rows)(const float* from, int64_t rows, int64_t width, float* to) = nullptr;
   // Copies the strip's A, whose step is 1, to rows of pairs that are `width` apart. It may write a
   // vector past the end of each.
   void (*pair_columns)(const Strip& strip, int64_t width, float* to) = nullptr;

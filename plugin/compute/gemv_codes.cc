@@ -54,8 +54,11 @@ namespace {
 
 constexpr float kBase = 0x1p23f;
 
-template <int kFields>
+template <int kCodes>
 struct Bytes {
+  using Unit = uint8_t;
+  static constexpr int kFields = kCodes;  // In each unit.
+
   explicit Bytes(const StoredMatrix& b)
       : bias(b.codes.type != DType::kInt8 ? 0 : kFields == 2 ? 8 : 128) {}
 
@@ -78,6 +81,22 @@ struct Bytes {
   const uint32_t bias;
 };
 
+// Weights of bfloat16 that are not packed are codes too, with no zero point.
+struct BFloat16s {
+  using Unit = uint16_t;
+  static constexpr int kFields = 1;
+
+  explicit BFloat16s(const StoredMatrix&) {}
+
+  HWY_INLINE V Load(const uint16_t* from, int64_t count) const {
+    const hn::Rebind<uint16_t, D> halves;
+    const auto loaded = count == Lanes() ? hn::LoadU(halves, from) : hn::LoadN(halves, from, count);
+    return hn::BitCast(D(), hn::ShiftLeft<16>(hn::PromoteTo(hn::RebindToUnsigned<D>(), loaded)));
+  }
+  static HWY_INLINE V Field(V loaded, int, V) { return loaded; }
+  HWY_INLINE V Offset(V zero, int) const { return zero; }
+};
+
 template <typename Body>
 HWY_INLINE void ForEachPiece(int64_t count, const Body& body) {
   int64_t i = 0;
@@ -98,15 +117,15 @@ void LoadRow(const StoredMatrix::Array& array, int64_t group, int64_t column, in
 }
 
 // Adds four rows of codes, each times its factor, to the sums of `count` bytes' fields.
-template <int kFields>
-HWY_INLINE void AddFourRows(const Bytes<kFields> bytes, const uint8_t* const* rows,
+template <typename Codes, typename Unit, int kFields = Codes::kFields>
+HWY_INLINE void AddFourRows(const Codes bytes, const Unit* const* rows,
                             const float* factors, int64_t count, int64_t ahead,
                             const float* HWY_RESTRICT offsets, float* HWY_RESTRICT sums) {
-  const uint8_t *r0 = rows[0], *r1 = rows[1], *r2 = rows[2], *r3 = rows[3];
+  const Unit *r0 = rows[0], *r1 = rows[1], *r2 = rows[2], *r3 = rows[3];
   const V a0 = Splat(factors[0]), a1 = Splat(factors[1]), a2 = Splat(factors[2]), a3 = Splat(factors[3]);
-  for (int64_t j = 0; j < count; j += 64) {
-    for (const uint8_t* row : {r0, r1, r2, r3})
-      __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(row) + j + ahead));
+  for (int64_t j = 0; j < count; j += 64 / sizeof(Unit)) {
+    for (const Unit* row : {r0, r1, r2, r3})
+      __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(row + j) + ahead * sizeof(Unit)));
   }
   ForEachPiece(count, [&](int64_t j, int64_t n) HWY_ATTR __attribute__((always_inline)) {
     const V x0 = bytes.Load(r0 + j, n), x1 = bytes.Load(r1 + j, n), x2 = bytes.Load(r2 + j, n), x3 = bytes.Load(r3 + j, n);
@@ -122,15 +141,16 @@ HWY_INLINE void AddFourRows(const Bytes<kFields> bytes, const uint8_t* const* ro
 }
 
 // Sets c[0, columns) from the rows [begin, end) of the order, for codes whose rows are contiguous.
-template <int kFields>
+template <typename Codes, typename Unit = typename Codes::Unit, int kFields = Codes::kFields>
 void SumRowsOf(const StoredMatrix& b, const Terms& terms, int64_t begin, int64_t end, int64_t column,
                int64_t columns, float* c) {
-  const Bytes<kFields> bytes(b);
+  const Codes bytes(b);
   const int64_t count = CeilDiv(columns, kFields), step = b.codes.row_step / kFields;
   const int64_t padded = kFields * RoundUp(count, Lanes());
-  const uint8_t* const codes = static_cast<const uint8_t*>(b.codes.data) + column / kFields;
+  const Unit* const codes = static_cast<const Unit*>(b.codes.data) + column / kFields;
   // With two fields, a vector of even columns alternates with one of odd columns.
   alignas(64) float offsets[kChunk + 2 * kMaxLanes], sums[kChunk + 2 * kMaxLanes], scales[kChunk + 2 * kMaxLanes];
+  static constexpr Unit kZeros[kChunk] = {};
   std::fill_n(c, columns, 0.f);
   for (const Run& run : terms.runs) {
     const int64_t first = std::max(begin, run.begin), last = std::min(end, run.end);
@@ -145,11 +165,12 @@ void SumRowsOf(const StoredMatrix& b, const Terms& terms, int64_t begin, int64_t
     }
     std::fill_n(sums, padded, 0.f);
     for (int64_t i = first; i < last; i += 4) {
-      const uint8_t* rows[4];
+      const Unit* rows[4];
       float factors[4];
       for (int64_t r = 0; r < 4; ++r) {
         const int64_t row = terms.order[std::min(i + r, last - 1)];
-        rows[r] = codes + row * step;
+        // A row past the end counts for nothing, even where the last one is infinite.
+        rows[r] = i + r < last ? codes + row * step : kZeros;
         factors[r] = i + r < last ? terms.a[row] : 0;
       }
       AddFourRows(bytes, rows, factors, count, 8 * step, offsets, sums);
@@ -166,19 +187,19 @@ void SumRowsOf(const StoredMatrix& b, const Terms& terms, int64_t begin, int64_t
 }
 
 // Sets c[begin, end), for codes whose columns are contiguous.
-template <int kFields>
+template <typename Codes, typename Unit = typename Codes::Unit, int kFields = Codes::kFields>
 void DotColumnsOf(const StoredMatrix& b, const Terms& terms, int64_t begin, int64_t end, float* c) {
-  const Bytes<kFields> bytes(b);
+  const Codes bytes(b);
   const float* const odd_a = terms.a + CeilDiv(b.rows, 2);
   const int64_t step = b.codes.column_step / kFields;
   for (int64_t column = begin; column < end; ++column) {
-    const uint8_t* const codes = static_cast<const uint8_t*>(b.codes.data) + column * step;
+    const Unit* const codes = static_cast<const Unit*>(b.codes.data) + column * step;
     V total = hn::Zero(D());
     for (const Run& run : terms.runs) {
       const V zero = Splat(b.zero.data ? NumberAt(b.zero, run.group, column) : 0);
       const V even_offset = bytes.Offset(zero, 0), odd_offset = bytes.Offset(zero, 1);
       const int64_t first = run.begin / kFields;
-      __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(codes) + first + 1024));
+      __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(codes + first) + 1024));
       V even = hn::Zero(D()), odd = even;
       ForEachPiece(CeilDiv(run.end, kFields) - first, [&](int64_t i, int64_t n) HWY_ATTR __attribute__((always_inline)) {
         const auto load = [&](const float* a) HWY_ATTR {
@@ -198,13 +219,13 @@ void DotColumnsOf(const StoredMatrix& b, const Terms& terms, int64_t begin, int6
 void SumRows(const StoredMatrix& b, const Terms& terms, int64_t begin, int64_t end, int64_t left,
              int64_t right, float* c) {
   for (int64_t column = left; column < right; column += kChunk) {
-    (b.has_nibbles ? SumRowsOf<2> : SumRowsOf<1>)(b, terms, begin, end, column,
+    (b.has_nibbles ? SumRowsOf<Bytes<2>> : IsByte(b.codes.type) ? SumRowsOf<Bytes<1>> : SumRowsOf<BFloat16s>)(b, terms, begin, end, column,
                                                   std::min(kChunk, right - column), c + column);
   }
 }
 
 void DotColumns(const StoredMatrix& b, const Terms& terms, int64_t begin, int64_t end, float* c) {
-  (b.has_nibbles ? DotColumnsOf<2> : DotColumnsOf<1>)(b, terms, begin, end, c);
+  (b.has_nibbles ? DotColumnsOf<Bytes<2>> : IsByte(b.codes.type) ? DotColumnsOf<Bytes<1>> : DotColumnsOf<BFloat16s>)(b, terms, begin, end, c);
 }
 
 void FinishRow(const Product& p, int64_t row, const float* sums, int64_t columns) {
@@ -269,7 +290,9 @@ void SumAllRows(const Workers& workers, const StoredMatrix& b, const Terms& term
 
 bool MultiplyByCodes(const Workers& workers, const Product& p, const StoredMatrix& b) {
   const int64_t m = p.a.rows.size(), depth = RoundUp(b.rows + 1, kMaxLanes);
-  if (m > kMostRows || !IsByte(b.codes.type) || (b.zero.data && !IsByte(b.zero.type)) ||
+  const bool has_codes = IsByte(b.codes.type) ? !b.zero.data || IsByte(b.zero.type)
+                                              : b.codes.type == DType::kBFloat16 && !b.zero.data && b.rounding == DType::kFloat32;
+  if (m > kMostRows || !has_codes ||
       b.rows > INT32_MAX || !p.a.columns.is_one_run())
     return false;
   const Scratch memory = workers.Allocate(2 * depth + b.columns);

@@ -49,10 +49,11 @@ void WriteCodes(const StoredMatrix& m, int64_t row, int64_t rows, int64_t column
                 float* panel) {
   const int64_t width = RoundUp(columns, Lanes());
   if (m.codes.column_step == 1) {
-    const int64_t ahead = 8 * m.codes.row_step * SizeOf(m.codes.type) >> m.has_nibbles;
+    const int64_t ahead = 16 * m.codes.row_step * SizeOf(m.codes.type) >> m.has_nibbles;
     for (int64_t i = 0; i < rows; ++i, panel += width) {
       const int64_t at = ((row + i) * m.codes.row_step + column) * SizeOf(m.codes.type) >> m.has_nibbles;
-      __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(m.codes.data) + at + ahead));
+      for (int64_t line = 0; line < columns * SizeOf(m.codes.type); line += 64)
+        __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(m.codes.data) + at + ahead + line));
       Decode(m, row + i, column, columns, panel);
       std::fill(panel + columns, panel + width, 0.f);
     }
@@ -114,6 +115,7 @@ void MultiplyStored(const Workers& workers, Product product, const StoredMatrix&
   }
   const PanelWriter writer = b.Writer();
   product.b = b.AsOperand(writer);
+  product.may_copy_b = IsFloat(b.codes.type);
   Multiply(workers, product);
 }
 

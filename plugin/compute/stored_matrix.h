@@ -26,7 +26,7 @@ struct StoredMatrix {
   // For the GEMM. This object must outlive the writer, and that the operand.
   PanelWriter Writer() const;
   Matrix AsOperand(const PanelWriter& writer) const {
-    return {nullptr, Axis(rows, columns), Axis(columns, 1), &writer};
+    return {nullptr, Axis(rows, codes.row_step), Axis(columns, codes.column_step), &writer};
   }
 
   int64_t rows, columns;

@@ -63,6 +63,11 @@ class LocalHandles {
   std::list<tf::Tensor> tensors_;
 };
 
+// Whether the weight cache may hold something made from a tensor of this type.
+inline bool MayBeWeights(tf::DataType type) {
+  return tf::DataTypeIsFloating(type) || type == tf::DT_INT8;
+}
+
 // Once the kernel has run, this makes the weight cache forget what the kernel may have written
 // without regard for other references: a v1 variable, the input of an Inplace op, or anything that
 // another author's op was given.
@@ -73,9 +78,10 @@ class WritesInPlace {
     const bool writes_values = is_foreign || absl::StartsWith(kernel.type_string_view(), "Inplace");
     for (int i = 0; i < context.num_inputs(); ++i) {
       const tf::DataType type = kernel.input_type(i);
-      if (type == tf::DT_FLOAT_REF && context.has_input(i)) {
+      const bool may_be_weights = MayBeWeights(tf::BaseType(type));
+      if (may_be_weights && tf::IsRefType(type) && context.has_input(i)) {
         Note(context.mutable_input(i, /*lock_held=*/false));
-      } else if (type == tf::DT_FLOAT && writes_values && context.has_input(i)) {
+      } else if (may_be_weights && writes_values && context.has_input(i)) {
         Note(context.input(i));
       } else if (type == tf::DT_RESOURCE && is_foreign) {
         written_.push_back({nullptr, SIZE_MAX});  // A resource may lead anywhere.

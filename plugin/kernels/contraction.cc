@@ -26,9 +26,11 @@ void Run(const Layout& layout, const Call& call) {
 // The GEMM needs about this many rows to make up for reading B.
 constexpr int64_t kLeastRows = 64;
 
-// Returns null unless the outermost dimension of both A and C is one of rows, and there is no
-// batch.
-std::shared_ptr<const Sliceable> SlicesOf(std::shared_ptr<const Contraction> whole) {
+}  // namespace
+
+std::shared_ptr<const Sliceable> SlicesOf(const Contraction& contraction, DType type,
+                                          std::function<Step(const Contraction&)> make) {
+  const auto whole = std::make_shared<const Contraction>(contraction);
   const std::vector<Contraction::Dimension>& all = whole->dimensions;
   const auto outer = std::find_if(all.begin(), all.end(), [](const auto& dimension) {
     return dimension.role == Contraction::kRow && dimension.size > 1;
@@ -41,19 +43,18 @@ std::shared_ptr<const Sliceable> SlicesOf(std::shared_ptr<const Contraction> who
     span += (dimension.size - 1) * dimension.a;
     (dimension.role == Contraction::kRow ? rows : weights) *= dimension.size;
   }
-  if (span > outer->a) return nullptr;
-  Sliceable slices{{0, 0}, weights, false, CeilDiv(kLeastRows, rows), outer->size};
-  slices.input_floats[1 - whole->b_input] = outer->a;
-  slices.prepare = [whole, index = outer - all.begin()](int64_t count) {
+  const int64_t size = SizeOf(type), word = sizeof(float);
+  if (span > outer->a || outer->a * size % word) return nullptr;
+  Sliceable slices{{0, 0}, weights * size / word, false, CeilDiv(kLeastRows, rows), outer->size};
+  slices.input_floats[1 - whole->b_input] = outer->a * size / word;
+  slices.prepare = [whole, make, index = outer - all.begin()](int64_t count) {
     Contraction part = *whole;
     part.dimensions[index].size = count;
     part.shape = {count, part.dimensions[index].c};
-    return Contract(part);
+    return make(part);
   };
   return std::make_shared<const Sliceable>(std::move(slices));
 }
-
-}  // namespace
 
 ContractionLayout::ContractionLayout(const Contraction& contraction) : b_input(contraction.b_input) {
     for (const auto& [role, size, a_stride, b_stride, c_stride] : contraction.dimensions) {
@@ -112,7 +113,7 @@ Step Contract(const Contraction& contraction, DType type) {
                       return PackCompactly(workers, WithData(b, data));
                     }};
   }
-  step.sliceable = SlicesOf(step.contraction);
+  step.sliceable = SlicesOf(contraction, type, [](const Contraction& part) { return Contract(part); });
   step.takes_addend = true;
   step.reports_finished = true;
   return step;

@@ -44,6 +44,11 @@ struct ContractionLayout {
 // `type` is that of both inputs: float32, float64, or int8, whose result is int32.
 Step Contract(const Contraction& contraction, DType type = DType::kFloat32);
 
+// How the step that `make` gives for inputs of this type runs on some of its rows. Returns null
+// unless the outermost dimension of both A and C is one of rows, and there is no batch.
+std::shared_ptr<const Sliceable> SlicesOf(const Contraction& contraction, DType type,
+                                          std::function<Step(const Contraction&)> make);
+
 // Multiplies [rows..., depth...] by [depth..., columns], where the depth has `depth_rank`
 // dimensions. Either input has fewer than Axis::kMaxLevels dimensions.
 Step MatMulStep(const Input& a, const Input& b, int depth_rank);

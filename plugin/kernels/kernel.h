@@ -74,7 +74,8 @@ struct Packing {
 
 struct Step;
 
-// How a step runs on a slice of its images or rows, on one thread; see plan/slices.h.
+// How a step runs on a slice of its images or rows, on one thread; see plan/slices.h. Other types
+// count as the floats that their bytes would hold.
 struct Sliceable {
   // By input, the floats that each image or row has there, or 0 if all of them share it.
   std::vector<int64_t> input_floats;

@@ -29,15 +29,23 @@ void ForEachProduct(const Workers& workers, const ContractionLayout& layout, con
 
 Step ContractDoubles(const Contraction& contraction) {
   const ContractionLayout layout(contraction);
-  return {DType::kFloat64, contraction.shape, [layout](const Call& call) {
+  Step step{DType::kFloat64, contraction.shape};
+  step.run = [layout](const Call& call) {
     ForEachProduct(call.workers, layout, [&](const Workers& workers, int64_t i) {
       MultiplyDoubles(workers,
                       At<double>(layout.a, call.inputs[1 - layout.b_input], layout.batches.a.Offset(i)),
-                      At<double>(layout.b, call.inputs[layout.b_input], layout.batches.b.Offset(i)),
+                      At<double>(layout.b, call.inputs[layout.b_input], layout.batches.b.Offset(i)), call.packed,
                       static_cast<double*>(call.output) + layout.batches.c.Offset(i), layout.c_rows);
     });
     return true;
-  }};
+  };
+  if (const Matrix& b = layout.b; layout.batches.c.size() == 1) {
+    step.packing = {layout.b_input, "doubles" + b.rows.Key() + b.columns.Key(),
+                    PackedDoublesSize(b.rows.size(), b.columns.size()),
+                    [b](const Workers& workers, const float* data) { return PackDoubles(workers, At<double>(b, data, 0)); }};
+  }
+  step.sliceable = SlicesOf(contraction, DType::kFloat64, ContractDoubles);
+  return step;
 }
 
 Step ContractIntegers(const Contraction& contraction, DType result) {
@@ -61,6 +69,7 @@ Step ContractIntegers(const Contraction& contraction, DType result) {
     step.packing = {layout.b_input, "integers" + b.rows.Key() + b.columns.Key(),
                     PackedIntegersSize(b.rows.size(), b.columns.size()), pack};
   }
+  step.sliceable = SlicesOf(contraction, DType::kInt8, [result](const Contraction& part) { return ContractIntegers(part, result); });
   return step;
 }
 

@@ -14,7 +14,7 @@ using ir::Edge, ir::Node;
 
 bool IsGradientOfRead(const Node& sum, const Node& set) {
   if (set.op != "TensorListSetItem" || !CanAbsorb(sum, set) ||
-      set.inputs[2].type() != DType::kFloat32)
+      !IsFloat(set.inputs[2].type()))
     return false;
   // The sum would also check that the two lists are alike, as a gradient's are.
   const Node& empty = *set.inputs[0].node;
@@ -24,22 +24,23 @@ bool IsGradientOfRead(const Node& sum, const Node& set) {
 
 // Makes `set` add its value to that item of `list`.
 void AddInto(ir::Graph& graph, const Edge& list, Node& set) {
+  const DType type = set.inputs[2].type();
   const auto add = [&](const char* op, std::vector<Edge> inputs, const char* type_attribute,
                        DType result) -> Node& {
     Node& node = graph.Add(set.name + "/" + op, op);
     node.inputs = std::move(inputs);
     node.output_types = {result};
     node.may_be_tuned = true;
-    node.Set(type_attribute, DType::kFloat32);
+    node.Set(type_attribute, type);
     return node;
   };
   const Edge index = set.inputs[1], value = set.inputs[2];
   // An item that was never set reads as zeros of this shape.
   Node& shape = add("Shape", {value}, "T", DType::kInt32);
   shape.Set("out_type", DType::kInt32);
-  Node& item = add("TensorListGetItem", {list, index, {&shape}}, "element_dtype", DType::kFloat32);
+  Node& item = add("TensorListGetItem", {list, index, {&shape}}, "element_dtype", type);
   set.inputs[0].node->removed = true;
-  Node& sum = add("AddV2", {{&item}, value}, "T", DType::kFloat32);
+  Node& sum = add("AddV2", {{&item}, value}, "T", type);
   sum.Set(ir::kAccumulatesAttribute, int64_t{1});
   set.inputs = {list, index, {&sum}};
 }

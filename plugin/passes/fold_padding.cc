@@ -8,10 +8,12 @@ namespace tenon::passes {
 
 using ir::Edge, ir::Node;
 
+static bool IsTuned(DType type) { return type == DType::kFloat32 || IsShortFloat(type); }
+
 void FoldPadding(ir::Graph&, const std::vector<Node*>& order) {
   for (Node* node : order) {
     if (!node->may_be_tuned || (node->op != "Conv2D" && node->op != "DepthwiseConv2dNative") ||
-        node->inputs[0].type() != DType::kFloat32 || node->Get<std::string>("padding") != "VALID" ||
+        !IsTuned(node->inputs[0].type()) || node->Get<std::string>("padding") != "VALID" ||
         node->Get<std::string>("data_format") != "NHWC") {
       continue;
     }
@@ -22,7 +24,7 @@ void FoldPadding(ir::Graph&, const std::vector<Node*>& order) {
         node->Get<std::vector<int64_t>>("dilations") == std::vector<int64_t>(4, 1);
     if (!is_usual && node->op != "Conv2D") continue;
     Node& pad = *node->inputs[0].node;
-    if (pad.op != "Pad" || !CanAbsorb(*node, pad) || pad.inputs[0].type() != DType::kFloat32)
+    if (pad.op != "Pad" || !CanAbsorb(*node, pad))
       continue;
     const Node& amounts = *pad.inputs[1].node;
     if (!amounts.constant || amounts.constant->shape != Shape{4, 2}) continue;

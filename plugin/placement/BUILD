@@ -21,6 +21,7 @@ tf_cc_library(
     ],
     visibility = ["//plugin:__pkg__"],
     deps = [
+        "//plugin/compute:isa",
         "//plugin/device:names",
         "//plugin/device:stream_executor",
         "//plugin/plan",

@@ -2,11 +2,14 @@
 // of unary ops and fused convolutions, and the pass that chooses oneDNN's kernels. An op that will
 // take the host route should get them all, so it passes for a CPU node while they run.
 
+#include "absl/strings/match.h"
+#include "plugin/compute/isa.h"
 #include "plugin/host/dtypes.h"
 #include "plugin/host/kernels.h"
 #include "plugin/placement/steps.h"
-#include "plugin/plan/rules.h"
+#include "plugin/plan/number_types.h"
 #include "tensorflow/core/public/session_options.h"
+#include "tensorflow/core/util/util.h"
 
 namespace tenon::placement {
 namespace {
@@ -34,6 +37,13 @@ bool IsHostArithmetic(const tf::Node& node) {
   return !node.num_outputs() || !plan::HasRule(node.type_string(), inputs, DTypeOf(node.output_type(0)));
 }
 
+// With nothing to fuse and no weights to keep, a tuned kernel only adds conversions to the same
+// instructions that oneDNN uses.
+bool IsBetterAloneOnOneDnn(const tf::Node& node) {
+  return node.num_outputs() && node.output_type(0) == tf::DT_BFLOAT16 && tf::IsMKLEnabled() &&
+         HasExtension(Extension::kBFloat16Dots) && plan::Multiplies(node.type_string());
+}
+
 // This rewrite is a CPU rule too, and is meant for the very ops that have tuned kernels.
 bool AsksForBfloat16(const Options& options) {
   if (!options.session_options) return false;
@@ -46,8 +56,9 @@ bool AsksForBfloat16(const Options& options) {
 
 void ShowHostOpsAsCpu(tf::Graph& graph, const Options& options) {
   const bool shows_all = AsksForBfloat16(options);
+  const bool is_eager = absl::StartsWith(options.debug_filename_prefix, "__wrapped__");
   for (tf::Node* node : graph.op_nodes()) {
-    if (MayPassForCpu(*node) && (shows_all || IsHostArithmetic(*node)))
+    if (MayPassForCpu(*node) && (shows_all || IsHostArithmetic(*node) || (is_eager && IsBetterAloneOnOneDnn(*node))))
       Place(*node, CpuAlias(node->assigned_device_name()));
   }
 }

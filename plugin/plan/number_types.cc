@@ -28,8 +28,7 @@ bool NeedsNoRounding(const std::string& op) {
 
 // AMX multiplies many times as fast as the vector units do, and only oneDNN uses it.
 bool IsFasterOnOneDnn(const std::string& op, DType type) {
-  const bool multiplies = op.find("MatMul") != op.npos || op.rfind("Conv", 0) == 0 || op == "Einsum";
-  return multiplies && kernels::stock_uses_onednn && IsShortFloat(type) &&
+  return Multiplies(op) && kernels::stock_uses_onednn && IsShortFloat(type) &&
          HasExtension(type == DType::kBFloat16 ? Extension::kBFloat16Tiles : Extension::kFloat16Tiles);
 }
 
@@ -64,6 +63,10 @@ bool MaySkipRounding(const Op& op, int input, const Value& source) {
 }
 
 }  // namespace
+
+bool Multiplies(const std::string& op) {
+  return op.find("MatMul") != op.npos || op.rfind("Conv", 0) == 0 || op == "Einsum";
+}
 
 bool OnlyMoves(const std::string& op) {
   return IsAmong(op, {"BatchToSpaceND", "ConcatV2", "GatherV2", "Pack", "Pad", "PadV2", "SpaceToBatchND",

@@ -19,6 +19,8 @@ enum class OpFamily { kElementwise, kKernel, kOther };
 // `result` is the type of the op's first output.
 bool HasTunedTypes(const std::string& op, OpFamily family, const std::vector<DType>& inputs, DType result);
 
+// Whether the op is a matmul, a convolution or a gradient of one.
+bool Multiplies(const std::string& op);
 // Whether the op copies elements of any float type as they are.
 bool OnlyMoves(const std::string& op);
 

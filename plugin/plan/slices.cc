@@ -24,7 +24,9 @@ constexpr int64_t kSmallShare = 96 << 10;
 constexpr int64_t kMostWeights = 128 << 10;
 // A slice's part of a sum is at most this fraction of what it sums.
 constexpr int64_t kSumRatio = 8;
-constexpr size_t kMostMembers = 8;
+// A chain is short, unless its kernels have so few weights that all of them stay in the cache.
+constexpr size_t kMostMembers = 8, kMostLightMembers = 128;
+constexpr int64_t kLightWeights = 8 << 10;
 // How many other steps may stand between two members, and how many loops before the first kernel.
 constexpr size_t kMostSkipped = 5, kMostLeading = 3;
 
@@ -33,21 +35,31 @@ const kernels::Sliceable* SliceableOf(const Step& step) {
   return call && !call->is_check && call->others.empty() ? call->kernel->sliceable.get() : nullptr;
 }
 
+int64_t ResultFloats(const kernels::Step& kernel) {
+  return ElementCount(kernel.shape) * SizeOf(kernel.type) / sizeof(float);
+}
+
 // The floats that one image or row has in the widest of a kernel's inputs and result.
 int64_t WidestOf(const Step& step) {
   const kernels::Step& kernel = *std::get<CallStep>(step.work).kernel;
   const kernels::Sliceable& s = *kernel.sliceable;
   return std::max(*std::max_element(s.input_floats.begin(), s.input_floats.end()),
-                  s.sums ? 0 : ElementCount(kernel.shape) / s.count);
+                  s.sums ? 0 : ResultFloats(kernel) / s.count);
+}
+
+// Such tensors leave the cache only because many steps lie between their uses.
+bool IsSmall(const Step& step, int threads) {
+  return SliceableOf(step)->count * WidestOf(step) <= threads * kSmallShare;
 }
 
 // How many equal slices suit this kernel, or 0.
 int64_t ChooseSlices(const Step& step, int threads) {
   const kernels::Sliceable& s = *SliceableOf(step);
   const int64_t widest = WidestOf(step);
-  if (s.count * widest <= threads * kSmallShare) return 0;
+  const bool is_small = IsSmall(step, threads);
+  if (is_small && (s.weights > kLightWeights || 4 * s.count * widest <= threads * kSmallShare)) return 0;
   const int64_t least = std::max(s.least, CeilDiv(kLeastSliceFloats, widest));
-  const int64_t aim = std::max(least, std::min(kSliceFloats / widest, s.count / (4 * threads)));
+  const int64_t aim = is_small ? least : std::max(least, std::min(kSliceFloats / widest, s.count / (4 * threads)));
   const auto divides = [&](int64_t size) {
     const int64_t slices = s.count / size;
     return s.count % size == 0 && slices >= 2 * threads &&
@@ -101,7 +113,7 @@ std::optional<Candidate> SliceCall(size_t index, const Step& step, int64_t slice
       s.weights > (s.sums ? floats / kSumRatio : kMostWeights))
     return std::nullopt;
   CallStep call = std::get<CallStep>(step.work);
-  const int64_t result_floats = s.sums ? 0 : ElementCount(call.kernel->shape) / slices;
+  const int64_t result_floats = s.sums ? 0 : ResultFloats(*call.kernel) / slices;
   std::vector<Use> uses;
   const auto move = [&](Address& address, int64_t by, bool is_write) {
     if (address.buffer < 0) return;
@@ -132,7 +144,7 @@ bool Conflict(const Step& a, const Step& b) {
 class Chain {
  public:
   Chain(std::vector<Step>& steps, size_t first, int64_t slices) : steps_(steps), slices_(slices) {
-    for (size_t i = first; i < steps.size() && members_.size() < kMostMembers; ++i) {
+    for (size_t i = first; i < steps.size() && members_.size() < (is_light_ ? kMostLightMembers : kMostMembers); ++i) {
       if (Add(i)) {
         end_ = i + 1;
       } else if (members_.empty() || i >= end_ + kMostSkipped || !Skip(i)) {
@@ -143,10 +155,12 @@ class Chain {
     while (!after_.empty() && after_.back() >= end_) after_.pop_back();
   }
 
-  bool is_worthwhile() const {
-    return members_.size() > 1 && std::any_of(members_.begin(), members_.end(), [](auto& member) {
-             return std::holds_alternative<CallStep>(member.work);
-           });
+  bool IsWorthwhile(int threads) const {
+    const auto kernel = std::find_if(members_.begin(), members_.end(), [](auto& member) {
+      return std::holds_alternative<CallStep>(member.work);
+    });
+    return kernel != members_.end() &&
+           members_.size() > (IsSmall(steps_[kernel->index], threads) ? kMostMembers : 1);
   }
 
   // Moves the chain and what it skipped to `done`, but for the steps that come after it. Those end
@@ -204,6 +218,8 @@ class Chain {
                                          : SliceableOf(step) ? SliceCall(index, step, slices_)
                                                              : std::nullopt;
     if (!candidate) return false;
+    const bool is_light = is_light_ && (loop || SliceableOf(step)->weights <= kLightWeights);
+    if (!is_light && members_.size() >= kMostMembers) return false;
     bool is_linked = members_.empty() && (!loop || loop->elements() >= kLargeTensor);
     for (const Use& use : candidate->uses) {
       const auto found = usages_.find(use.buffer);
@@ -221,6 +237,7 @@ class Chain {
       (use.is_write ? usage.is_written : usage.is_read) = true;
     }
     members_.push_back(*std::move(candidate));
+    is_light_ = is_light;
     return true;
   }
 
@@ -241,19 +258,43 @@ class Chain {
 
   void FindTemporaries(BufferTable& buffers, const std::unordered_map<int, int>& users,
                        SlicesStep& work) {
+    std::map<int, int> uses_left;  // By temporary.
     for (const auto& [number, usage] : usages_) {
-      const auto is_user = [&, number = number](const Candidate& member) {
-        return Has(steps_[member.index].reads, number) || Has(steps_[member.index].writes, number);
-      };
+      const auto is_user = [&, number = number](const Candidate& member) { return Uses(member, number); };
       Buffer& buffer = buffers[number];
       if (buffer.kind != Buffer::kWorkspace || usage.bytes * slices_ != buffer.bytes() ||
           std::count_if(members_.begin(), members_.end(), is_user) != users.at(number))
         continue;
       buffer.kind = Buffer::kMoving;
       temporaries_.push_back(number);
-      work.temporaries.push_back({number, work.temporary_bytes, usage.bytes});
-      work.temporary_bytes += RoundUp(usage.bytes, Backend::kAlignment);
+      uses_left[number] = users.at(number);
     }
+    // Memory is reused only from the next kernel on, since one that declines runs again with the
+    // loops that follow it.
+    std::vector<SlicesStep::Temporary> live, free;
+    for (const Candidate& member : members_) {
+      if (std::holds_alternative<CallStep>(member.work)) {
+        const auto dead = std::stable_partition(live.begin(), live.end(), [&](auto& each) { return uses_left[each.buffer] > 0; });
+        free.insert(free.end(), dead, live.end());
+        live.erase(dead, live.end());
+      }
+      for (auto& [number, left] : uses_left) {
+        if (!Uses(member, number) || left-- != users.at(number)) continue;
+        const int64_t bytes = usages_.at(number).bytes;
+        const auto old = std::find_if(free.rbegin(), free.rend(), [&](auto& each) { return each.bytes == bytes; });
+        live.push_back({number, old != free.rend() ? old->offset : work.temporary_bytes, bytes});
+        work.temporaries.push_back(live.back());
+        if (old != free.rend()) {
+          free.erase(std::next(old).base());
+        } else {
+          work.temporary_bytes += RoundUp(bytes, Backend::kAlignment);
+        }
+      }
+    }
+  }
+
+  bool Uses(const Candidate& member, int buffer) const {
+    return Has(steps_[member.index].reads, buffer) || Has(steps_[member.index].writes, buffer);
   }
 
   // Or each slice would pack the weights again.
@@ -311,6 +352,7 @@ class Chain {
   size_t end_ = 0;                      // Past the last member.
   std::map<int, Usage> usages_;         // By buffer.
   std::vector<int> temporaries_;
+  bool is_light_ = true;
 };
 
 // The slices that suit the first kernel from this step on, or 0.
@@ -343,7 +385,7 @@ void JoinInSlices(std::vector<Step>& steps, BufferTable& buffers, int threads) {
   std::vector<Step> done;
   for (next = 0; next < steps.size();) {
     if (const int64_t slices = SlicesFrom(steps, next, threads)) {
-      if (Chain chain(steps, next, slices); chain.is_worthwhile()) {
+      if (Chain chain(steps, next, slices); chain.IsWorthwhile(threads)) {
         next = chain.Finish(buffers, users, done);
         continue;
       }

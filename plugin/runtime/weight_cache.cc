@@ -32,7 +32,7 @@ struct Contents {
   std::shared_ptr<const float[]> packed;
   size_t source_bytes;
   int64_t packed_bytes;
-  const WeightSlot::Entry* entry;
+  WeightSlot::Entry* entry;
   std::weak_ptr<WeightSlot::Entry> shared_entry;
 };
 
@@ -42,12 +42,7 @@ using Removed = std::vector<Contents>;
 struct Cache {
   using Iterator = std::map<Key, Contents>::iterator;
 
-  Iterator Remove(Iterator at, Removed& removed) {
-    bytes -= at->second.packed_bytes;
-    room += at->second.packed_bytes;
-    removed.push_back(std::move(at->second));
-    return contents.erase(at);
-  }
+  Iterator Remove(Iterator at, Removed& removed);
 
   bool IsExposed(const ByteRange& range) const {
     return std::any_of(exposed.begin(), exposed.end(),
@@ -92,7 +87,16 @@ struct WeightSlot::Entry {
   }
 
   Key key;
+  const Contents* contents = nullptr;  // While the cache has them. Its mutex guards this.
 };
+
+Cache::Iterator Cache::Remove(Iterator at, Removed& removed) {
+  bytes -= at->second.packed_bytes;
+  room += at->second.packed_bytes;
+  at->second.entry->contents = nullptr;
+  removed.push_back(std::move(at->second));
+  return contents.erase(at);
+}
 
 bool ByteRange::Overlaps(const ByteRange& other) const {
   return Address(data) < Address(other.data) + other.size &&
@@ -135,18 +139,22 @@ std::shared_ptr<const float[]> WeightSlot::Get(const Source& source, const Packi
                                                int64_t budget) {
   Cache& cache = TheCache();
   YieldToPressure(cache);
-  const Key key{Address(source.bytes.data), packing.name};
   std::shared_ptr<Entry> previous;  // Its destructor takes the cache's mutex.
   std::lock_guard own_lock(mutex_);
   const bool looks_steady = std::exchange(last_data_, source.bytes.data) == source.bytes.data;
+  Key key;
   {
     std::lock_guard lock(cache.mutex);
+    if (entry_ && entry_->contents && entry_->key.first == Address(source.bytes.data) &&
+        entry_->key.second == packing.name) {
+      misses_ = 0;
+      return entry_->contents->packed;
+    }
+    key = {Address(source.bytes.data), packing.name};
     previous = std::move(entry_);
     const auto found = cache.contents.find(key);
-    if (found != cache.contents.end() && (entry_ = found->second.shared_entry.lock())) {
-      if (entry_ == previous) misses_ = 0;
+    if (found != cache.contents.end() && (entry_ = found->second.shared_entry.lock()))
       return found->second.packed;
-    }
     if (cache.IsExposed(source.bytes)) return nullptr;
   }
   previous = nullptr;
@@ -165,6 +173,7 @@ std::shared_ptr<const float[]> WeightSlot::Get(const Source& source, const Packi
   // Another kernel may have packed the same weights meanwhile; the next call shares its entry.
   if (!cache.IsExposed(source.bytes) &&
       cache.contents.try_emplace(key, std::move(contents)).second) {
+    entry_->contents = &cache.contents.at(key);
     cache.bytes += bytes;
     cache.room -= bytes;
     cache.largest_source = std::max(cache.largest_source, source.bytes.size);

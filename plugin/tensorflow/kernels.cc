@@ -4,6 +4,7 @@
 #include <mutex>
 #include <utility>
 
+#include "plugin/device/shared_inputs.h"
 #include "plugin/host/kernels.h"
 #include "plugin/plan/number_types.h"
 #include "plugin/runtime/executable.h"
@@ -76,7 +77,7 @@ class TunedOp final : public tf::OpKernel, public TunedFront {
 std::unique_ptr<tf::OpKernel> PreferOwnKernel(tf::OpKernelConstruction* construction,
                                               std::unique_ptr<tf::OpKernel> host) {
   const std::string& name = construction->def().op();
-  if (name == "_EagerConst" && host->output_type(0) == tf::DT_FLOAT)
+  if (name == "_EagerConst" && MayBeWeights(host->output_type(0)))
     return std::make_unique<EagerConstOp>(construction);
   const tf::OpDef* op = nullptr;
   if (!plan::HasRule(name) || !tf::OpRegistry::Global()->LookUpOpDef(name, &op).ok()) return host;

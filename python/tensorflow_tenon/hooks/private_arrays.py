@@ -22,7 +22,7 @@ def install() -> None:
 
     @replaces(constant_op, "convert_to_eager_tensor")
     def convert_and_announce(value: Any, ctx: Any, dtype: Any = None) -> Any:
-        if type(value) is not np.ndarray or value.size < _SMALLEST or value.dtype != np.float32:
+        if type(value) is not np.ndarray or value.size < _SMALLEST:
             return convert(value, ctx, dtype)
         announce(True)
         try:
