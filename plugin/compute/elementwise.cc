@@ -175,7 +175,7 @@ constexpr int CodeOf(int row) { return Link::kFunctions + 3 * row; }
 #define TENON_CASE(name, arity, cost, place, ...)                     \
   case CodeOf(kRow##name) + place:                                    \
     if constexpr (cost <= kMostChainedCost && place < arity) {        \
-      const Real* const second = arity > 2 ? array(1) : nullptr;     \
+      const Real* const second = arity > 2 ? array(1) : nullptr;      \
       TENON_EACH(const V x = arity > 1 ? access.Load(first + at) : v, \
                  y = arity > 2 ? access.Load(second + at) : v;        \
                  v = Apply##name(__VA_ARGS__))                        \
@@ -193,7 +193,8 @@ HWY_INLINE void RunLinks(const Link* link, const Link* end, const void* const* a
   V v0 = Splat(0), v1 = v0, v2 = v0, v3 = v0, v4 = v0, v5 = v0, v6 = v0, v7 = v0;
   for (; link != end; ++link) {
     const auto array = [&](int i) {
-      return static_cast<Real*>(const_cast<void*>(arrays[link->arrays[i].index])) + (offset & link->arrays[i].mask);
+      return static_cast<Real*>(const_cast<void*>(arrays[link->arrays[i].index])) +
+             (offset & link->arrays[i].mask);
     };
     Real* const first = array(0);
     switch (link->code) {
@@ -227,12 +228,12 @@ void RunChain(const Link* first, const Link* end, const void* const* arrays, int
 }
 
 const Elementwise* FindFunction(std::string_view name) {
-#define TENON_ROW(name, arity, cost, shapes, ...) \
-  {#name,                                         \
-   arity,                                         \
-   cost,                                          \
-   Elementwise::shapes,                           \
-   Map<arity, Apply##name>,                       \
+#define TENON_ROW(name, arity, cost, shapes, ...)      \
+  {#name,                                              \
+   arity,                                              \
+   cost,                                               \
+   Elementwise::shapes,                                \
+   Map<arity, Apply##name>,                            \
    cost <= kMostChainedCost ? CodeOf(kRow##name) : -1, \
    sizeof(Real) == 4 ? DType::kFloat32 : DType::kFloat64},
   static constexpr Elementwise kRows[] = {TENON_FUNCTIONS(TENON_ROW)
@@ -256,7 +257,9 @@ HWY_EXPORT(RunChain);
 using HWY_NAMESPACE::Real;
 
 template <>
-ChainFunction GetChainFunction<Real>() { return HWY_DYNAMIC_POINTER(RunChain); }
+ChainFunction GetChainFunction<Real>() {
+  return HWY_DYNAMIC_POINTER(RunChain);
+}
 
 template <>
 const Elementwise* Elementwise::FindFor<Real>(std::string_view name) {

@@ -118,7 +118,9 @@ class Task {
   }
 
  private:
-  Real* TileMemory(int64_t tile) const { return reinterpret_cast<Real*>(memory_) + tile * layout_.tile_size; }
+  Real* TileMemory(int64_t tile) const {
+    return reinterpret_cast<Real*>(memory_) + tile * layout_.tile_size;
+  }
   const Real* Register(int index) const { return static_cast<const Real*>(registers_[index]); }
 
   void StartReductions(int64_t last_tile) {
@@ -245,8 +247,8 @@ class Task {
       if (!last.code || last.target < 0 || last.tile < 0) continue;
       const Access& store = loop_.stores[last.target];
       const Walk walk{rows_, columns_, store.strides[rank_ - 2], store.strides[rank_ - 1]};
-      functions_.store[static_cast<int>(store.type)](Register(loop_.loads.size() + pass.end - 1), walk,
-                                                     Address(store, Offset(store)));
+      functions_.store[static_cast<int>(store.type)](Register(loop_.loads.size() + pass.end - 1),
+                                                     walk, Address(store, Offset(store)));
     }
   }
 

@@ -85,7 +85,7 @@ struct FusedLoop {
   }
 
   DType precision = DType::kFloat32;  // Or float64: of its tiles, functions and reductions.
-  std::vector<int64_t> sizes;  // None is 0. Compile leaves at least two.
+  std::vector<int64_t> sizes;         // None is 0. Compile leaves at least two.
   std::vector<Load> loads;
   std::vector<Access> stores;
   std::vector<Reduction> reductions;

@@ -126,7 +126,8 @@ void FormPasses(FusedLoop& loop) {
     FusedLoop::Pass& pass = loop.passes.emplace_back(FusedLoop::Pass{first, end});
     if (is_chain) writer.Write(pass);
   }
-  loop.run_chain = loop.precision == DType::kFloat64 ? GetChainFunction<double>() : GetChainFunction();
+  loop.run_chain =
+      loop.precision == DType::kFloat64 ? GetChainFunction<double>() : GetChainFunction();
   loop.chain_prefetches = loop.passes.size() == 1 && !loop.passes[0].links.empty();
   if (loop.chain_prefetches) writer.AddPrefetches(loop.passes[0]);
 }

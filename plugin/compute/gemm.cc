@@ -45,7 +45,8 @@ constexpr int64_t kSmallOperand = 4 << 10;
 
 // How B is cut: into panels of `width` columns, and each into slices of at most `depth` rows.
 struct Panels {
-  explicit Panels(const Matrix& b, int64_t deepest = kMaxDepth) : rows(b.rows.size()), columns(b.columns.size()) {
+  explicit Panels(const Matrix& b, int64_t deepest = kMaxDepth)
+      : rows(b.rows.size()), columns(b.columns.size()) {
     const int64_t vectors = CeilDiv(columns, tiles.lanes);
     // A last panel of one vector would run at half the speed of the rest.
     const bool narrower = tiles.panel_vectors == 4 && vectors % 4 == 1;
@@ -53,7 +54,8 @@ struct Panels {
     count = CeilDiv(columns, width);
     // Stock adds fewer terms in a row where it can use a narrow B's depth as its vector, or takes a
     // filter tap by tap. Shorter slices keep the rounding near its own.
-    const int64_t most = std::min(deepest, columns < 16 ? 64 : std::max<int64_t>(4 * b.rows.run_length(), 64));
+    const int64_t most =
+        std::min(deepest, columns < 16 ? 64 : std::max<int64_t>(4 * b.rows.run_length(), 64));
     slices = CeilDiv(rows, most);
     depth = std::min(rows, RoundUp(CeilDiv(rows, slices), 4));  // Tiles take four steps at a time.
     slices = CeilDiv(rows, depth);
@@ -85,13 +87,14 @@ struct Range {
 
 // Whether B's rows are as good as packed: close together, or used too little to repay a copy.
 bool ReadsInPlace(const Product& p, const Panels& panels) {
-  return !p.b.writer && p.b.columns.is_contiguous() && p.b.rows.is_one_run() && p.b.rows.step() > 0 &&
+  return !p.b.writer && p.b.columns.is_contiguous() && p.b.rows.is_one_run() &&
+         p.b.rows.step() > 0 &&
          (p.b.rows.step() <= 2 * panels.width || p.a.rows.size() <= 12 ||
           panels.depth * p.b.rows.step() <= kSmallOperand);
 }
 
-// With few rows of A, the time goes into reading B. If its rows are long, the hardware fetches a few
-// of them from end to end far better than a narrow panel of all.
+// With few rows of A, the time goes into reading B. If its rows are long, the hardware fetches a
+// few of them from end to end far better than a narrow panel of all.
 bool StreamsRows(const Product& p) {
   return !p.packed_b && p.a.rows.size() <= 12 && p.b.columns.is_contiguous() &&
          p.b.columns.size() >= kLongRow && p.b.columns.size() * p.b.rows.size() > kUncached;
@@ -158,7 +161,8 @@ class RowsOfA {
     if (!copy_) return strip;
     CopySlice(strip);
     runs_[0] = {0, is_paired() ? CeilDiv(depth, 2) : depth};
-    strip = {height_, copy_.get(), copy_offsets_, runs_, 1, transposes_ ? kPackedRows : 1 + doubles_};
+    strip = {height_, copy_.get(), copy_offsets_,
+             runs_,   1,           transposes_ ? kPackedRows : 1 + doubles_};
     strip.depth = runs_[0].length;
     return strip;
   }
@@ -197,6 +201,8 @@ class RowsOfA {
       for (const Strip::Run* run = runs_; run != runs_ + strip.run_count; ++run) {
         for (int64_t j = 0; j < run->length; ++j, to += 2) {
           const float* const from = a_.data + run->offset + j * strip.a_step;
+          for (int64_t i = 0; i < height_ && j + 4 < run->length; i += 8)
+            __builtin_prefetch(from + 4 * strip.a_step + offsets_[i]);
           for (int64_t i = 0; i < height_; ++i)
             std::memcpy(to + i * width_, from + offsets_[i], sizeof(double));
         }
@@ -357,8 +363,8 @@ bool PackNarrow(const Workers& workers, const Matrix& b, DType type, int64_t pie
 }
 
 template <typename Real>
-void AddParts(const Workers& workers, const Real* parts, int64_t count, int64_t stride, int64_t size,
-              Real* sum) {
+void AddParts(const Workers& workers, const Real* parts, int64_t count, int64_t stride,
+              int64_t size, Real* sum) {
   workers.ParallelRanges(size, count + 1, [&](int64_t begin, int64_t end) {
     for (int64_t part = 0; part < count; ++part) {
       for (int64_t i = begin; i < end; ++i) sum[i] += parts[part * stride + i];
@@ -367,8 +373,8 @@ void AddParts(const Workers& workers, const Real* parts, int64_t count, int64_t 
 }
 
 bool IsPlain(const Product& p) {
-  return p.sum_type != DType::kInt32 && !p.accumulate && !p.epilogue.has_terms() && p.c_rows.is_one_run() &&
-         (p.c_rows.size() == 1 || p.c_rows.step() == p.b.columns.size());
+  return p.sum_type != DType::kInt32 && !p.accumulate && !p.epilogue.has_terms() &&
+         p.c_rows.is_one_run() && (p.c_rows.size() == 1 || p.c_rows.step() == p.b.columns.size());
 }
 
 }  // namespace
@@ -427,7 +433,8 @@ void SumOfParts(const Workers& workers, int64_t parts, int64_t size, float* sum,
   const Scratch others = workers.Allocate((parts - 1) * stride);
   if (!others) return;
   workers.ParallelFor(parts, [&](int64_t i) { compute(i, i ? &others[(i - 1) * stride] : sum); });
-  if (sum_type == DType::kFloat32) return AddParts(workers, &others[0], parts - 1, stride, size, sum);
+  if (sum_type == DType::kFloat32)
+    return AddParts(workers, &others[0], parts - 1, stride, size, sum);
   AddParts(workers, reinterpret_cast<const double*>(&others[0]), parts - 1, stride / 2, size / 2,
            reinterpret_cast<double*>(sum));
 }
@@ -437,7 +444,8 @@ void Multiply(const Workers& workers, const Product& product) {
   const Panels panels(product.b, streams ? kStreamedRows : kMaxDepth);
   const int64_t m = product.a.rows.size(), n = panels.columns, k = panels.rows;
   // A model of int8 has many small matmuls, each of whose weights come from memory.
-  int64_t tasks = TasksFor(workers, product.sum_type == DType::kInt32 ? std::max<int64_t>(m, 32) : m, n, k);
+  int64_t tasks =
+      TasksFor(workers, product.sum_type == DType::kInt32 ? std::max<int64_t>(m, 32) : m, n, k);
   if (streams) tasks = std::min<int64_t>(tasks, workers.threads());
 
   const bool is_ready = product.packed_b || ReadsInPlace(product, panels);
@@ -451,13 +459,16 @@ void Multiply(const Workers& workers, const Product& product) {
       IsPlain(product)) {
     // Whole rounds of the threads, or the last part would run alone.
     const int64_t count = parts < threads ? parts : parts - parts % threads;
-    SumOfParts(workers, count, m * n, product.c, [&](int64_t part, float* c) {
-      Product partial = product;
-      partial.c = c;
-      partial.epilogue = {};
-      MultiplySlices(workers.Serial(), partial, panels, Grid(m, panels, 1, 1),
-                     Range::Part(panels.slices, part, count));
-    }, product.sum_type);
+    SumOfParts(
+        workers, count, m * n, product.c,
+        [&](int64_t part, float* c) {
+          Product partial = product;
+          partial.c = c;
+          partial.epilogue = {};
+          MultiplySlices(workers.Serial(), partial, panels, Grid(m, panels, 1, 1),
+                         Range::Part(panels.slices, part, count));
+        },
+        product.sum_type);
     if (product.epilogue.on_finished) (*product.epilogue.on_finished)(product.c, m* n);
     return;
   }

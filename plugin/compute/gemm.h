@@ -24,7 +24,7 @@ struct Product {
   Epilogue epilogue = {};
   DType packed_type = DType::kFloat32;  // See PackCompactly.
   DType sum_type = DType::kFloat32;     // Float64 and int32 are for gemm_types.h.
-  bool may_copy_b = true;  // Whether all of B may be held as floats for a while.
+  bool may_copy_b = true;               // Whether all of B may be held as floats for a while.
 };
 
 // For one thread count, the result is the same on every run.

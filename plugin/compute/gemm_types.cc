@@ -22,10 +22,14 @@ PanelWriter WriterOf(const MatrixOf<double>& b) {
     int64_t down[kMaxDepth], across[kWidestPanel];
     b.rows.Offsets(row, row + rows, down);
     b.columns.Offsets(word / 2, (word + words) / 2, across);
-    for (int64_t i = 0; i < rows; ++i, panel += width) {
-      for (int64_t j = 0; j < words / 2; ++j)
-        std::memcpy(panel + 2 * j, b.data + down[i] + across[j], sizeof(double));
-      std::fill(panel + words, panel + width, 0.f);
+    for (int64_t i = 0; i < rows; ++i)
+      std::fill(panel + i * width + words, panel + (i + 1) * width, 0.f);
+    // As a rule B lies transposed, and four of its columns are as many streams from memory.
+    for (int64_t first = 0; first < words / 2; first += 4) {
+      for (int64_t i = 0; i < rows; ++i) {
+        for (int64_t j = first; j < std::min(first + 4, words / 2); ++j)
+          std::memcpy(panel + i * width + 2 * j, b.data + down[i] + across[j], sizeof(double));
+      }
     }
   };
 }
@@ -48,17 +52,23 @@ template <int kPerWord>
 class IntegerPacker {
  public:
   IntegerPacker(const MatrixOf<int8_t>& b, int64_t width, uint32_t* sums, int8_t* panels)
-      : b_(b), width_(width), depth_(RoundUp(b.rows.size(), kPerWord)), sums_(sums), panels_(panels) {}
+      : b_(b),
+        width_(width),
+        depth_(RoundUp(b.rows.size(), kPerWord)),
+        sums_(sums),
+        panels_(panels) {}
 
   // Goes through B in the order in which it lies.
   void Pack(int64_t begin, int64_t end) const {
     std::fill(sums_ + begin, sums_ + end, 0);
     if (b_.columns.is_contiguous()) {
       for (int64_t row = 0; row < depth_; row += kPerWord) {
-        for (int64_t column = begin; column < end; column += width_) PackRows(row, column, std::min(width_, end - column));
+        for (int64_t column = begin; column < end; column += width_)
+          PackRows(row, column, std::min(width_, end - column));
       }
     } else {
-      for (int64_t column = begin; column < end; column += width_) PackColumns(column, std::min(width_, end - column));
+      for (int64_t column = begin; column < end; column += width_)
+        PackColumns(column, std::min(width_, end - column));
     }
   }
 
@@ -96,7 +106,8 @@ class IntegerPacker {
           sums_[column + j] += std::accumulate(piece, piece + kPiece, 0);
         }
         int8_t* const to = panels_ + column * depth_ + row * padded + kPerWord * j;
-        for (int64_t i = 0; i < count; i += kPerWord) std::memcpy(to + i * padded, piece + i, kPerWord);
+        for (int64_t i = 0; i < count; i += kPerWord)
+          std::memcpy(to + i * padded, piece + i, kPerWord);
       }
     }
   }
@@ -157,12 +168,17 @@ void MultiplyDoubles(const Workers& workers, const MatrixOf<double>& a, const Ma
       }
     });
   }
-  // A transposed A times a column is a row times that matrix, and the result lies in the same place.
+  // A transposed A times a column is a row times that matrix, and the result lies in the same
+  // place.
   if (n == 1 && m > 1 && a.rows.is_contiguous() && c_rows.is_contiguous())
-    return MultiplyDoubles(workers, {b.data, Axis(), b.rows}, {a.data, a.columns, a.rows}, nullptr, c, Axis());
+    return MultiplyDoubles(workers, {b.data, Axis(), b.rows}, {a.data, a.columns, a.rows}, nullptr,
+                           c, Axis());
   const PanelWriter writer = WriterOf(b);
-  Product product{{AsWords(a.data), a.rows.Scaled(2), a.columns.Scaled(2)}, WordsOf(b, writer),
-                  reinterpret_cast<float*>(c), c_rows.Scaled(2), packed_b};
+  Product product{{AsWords(a.data), a.rows.Scaled(2), a.columns.Scaled(2)},
+                  WordsOf(b, writer),
+                  reinterpret_cast<float*>(c),
+                  c_rows.Scaled(2),
+                  packed_b};
   product.sum_type = DType::kFloat64;
   Multiply(workers, product);
 }
@@ -184,7 +200,8 @@ Scratch PackIntegers(const Workers& workers, const MatrixOf<int8_t>& b) {
   const int64_t count = CeilDiv(n, width);
   const int64_t tasks = std::min<int64_t>({count, workers.TasksFor(depth * n), workers.threads()});
   workers.ParallelFor(tasks, [&](int64_t task) {
-    const int64_t begin = count * task / tasks * width, end = std::min(n, count * (task + 1) / tasks * width);
+    const int64_t begin = count * task / tasks * width,
+                  end = std::min(n, count * (task + 1) / tasks * width);
     per_word == 4 ? IntegerPacker<4>(b, width, sums, panels).Pack(begin, end)
                   : IntegerPacker<2>(b, width, sums, panels).Pack(begin, end);
     for (int64_t j = begin; j < end; ++j) sums[j] *= -tiles.a_offset;

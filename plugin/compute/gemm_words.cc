@@ -46,7 +46,8 @@ struct IntegerPairs : Words<int32_t> {
 
   static HWY_INLINE V LoadB(const float* row, int v) {
     const int8_t* const bytes = reinterpret_cast<const int8_t*>(row) + 2 * v * Lanes();
-    return hn::BitCast(D(), hn::PromoteTo(Halves(), hn::LoadU(hn::Rebind<int8_t, Halves>(), bytes)));
+    return hn::BitCast(D(),
+                       hn::PromoteTo(Halves(), hn::LoadU(hn::Rebind<int8_t, Halves>(), bytes)));
   }
   static HWY_INLINE V MulAdd(V a, V b, V sum) {
     const auto products =
@@ -76,7 +77,8 @@ struct IntegerPairs : Words<int32_t> {
 
 // Stores a tile that is not whole, or that has an epilogue of floats.
 template <typename Terms>
-HWY_NOINLINE void FinishTile(const Strip& strip, const int64_t* c_rows, int rows, const float* sums) {
+HWY_NOINLINE void FinishTile(const Strip& strip, const int64_t* c_rows, int rows,
+                             const float* sums) {
   for (int r = 0; r < rows; ++r, sums += kMaxPanelVectors * kMaxLanes) {
     float* const c = strip.c + c_rows[r];
     ForEachVector(strip.columns, [&](int64_t j, auto access) HWY_ATTR {
@@ -136,16 +138,20 @@ void Tiles(const Strip& strip, std::integer_sequence<int, kIndex...>) {
   static constexpr void (*kTiles[])(const Strip&, int64_t, uintptr_t,
                                     int64_t) = {Tile<Terms, kIndex + 1, kVectors>...};
   const int64_t tiles = CeilDiv(strip.rows, TileRows(kVectors));
-  // The tiles share out the fetching of the next panel, if that is contiguous.
-  const bool fetches = strip.next_b && strip.next_b_step <= 2 * kVectors * Lanes();
-  const int64_t share = fetches ? CeilDiv(4 * strip.next_b_step, tiles) : 0;
-  const auto next = reinterpret_cast<uintptr_t>(fetches ? strip.next_b : strip.b);
+  // The tiles share out the fetching of the next panel. If it is contiguous each takes a part, and
+  // if not a cache line of every row.
+  const bool is_contiguous = strip.next_b_step <= 2 * kVectors * Lanes();
+  const int64_t step =
+      !strip.next_b ? 0 : CeilDiv(4 * strip.next_b_step, is_contiguous ? tiles : 1);
+  const auto next = reinterpret_cast<uintptr_t>(strip.next_b ? strip.next_b : strip.b);
   for (int64_t tile = 0, row = 0; tile < tiles; ++tile) {
     const int64_t rows = strip.rows / tiles + (tile < strip.rows % tiles);
     for (int64_t r = row; r < row + rows; ++r) {
       for (int64_t i = 0; i < kVectors * Lanes(); i += 16) Prefetch(strip.c, strip.c_rows[r] + i);
     }
-    kTiles[rows - 1](strip, row, next + tile * strip.depth * share, share);
+    const int64_t start =
+        is_contiguous ? tile * strip.depth * step : 64 * tile % (4 * kVectors * Lanes());
+    kTiles[rows - 1](strip, row, next + start - step, step);
     row += rows;
   }
 }
@@ -213,7 +219,8 @@ void PairNarrowRows(const float* from, int64_t rows, int64_t width, float* to) {
   };
   for (int64_t i = 0; i < rows; i += 2, to += width) {
     for (int64_t j = 0; j < width; j += Lanes()) {
-      const auto high = i + 1 < rows ? hn::ShiftLeft<16>(load((i + 1) * width + j)) : hn::Zero(bits);
+      const auto high =
+          i + 1 < rows ? hn::ShiftLeft<16>(load((i + 1) * width + j)) : hn::Zero(bits);
       Whole().Store(hn::BitCast(D(), hn::Or(load(i * width + j), high)), to + j);
     }
   }

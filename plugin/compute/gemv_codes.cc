@@ -60,10 +60,12 @@ struct Bytes {
   static constexpr int kFields = kCodes;  // In each unit.
 
   explicit Bytes(const StoredMatrix& b)
-      : bias(b.codes.type != DType::kInt8 ? 0 : kFields == 2 ? 8 : 128) {}
+      : bias(b.codes.type != DType::kInt8 ? 0
+             : b.nibbles                  ? 8
+                                          : 128) {}
 
   // Makes signed codes unsigned too, by adding `bias`.
-  HWY_INLINE V Load(const uint8_t* from, int64_t count) const {
+  HWY_INLINE V Load(const uint8_t* from, int64_t count, int64_t /*line*/) const {
     const hn::Rebind<uint8_t, D> bytes;
     const hn::RebindToUnsigned<D> du;
     const auto loaded = count == Lanes() ? hn::LoadU(bytes, from) : hn::LoadN(bytes, from, count);
@@ -81,14 +83,26 @@ struct Bytes {
   const uint32_t bias;
 };
 
+// Each line takes one half of every byte.
+struct SharedBytes : Bytes<1> {
+  using Bytes::Bytes;
+
+  HWY_INLINE V Load(const uint8_t* from, int64_t count, int64_t line) const {
+    const hn::Rebind<uint8_t, D> bytes;
+    const hn::RebindToUnsigned<D> du;
+    const auto loaded = count == Lanes() ? hn::LoadU(bytes, from) : hn::LoadN(bytes, from, count);
+    const auto shifted = hn::ShiftRightSame(hn::PromoteTo(du, loaded), (line & 1) * 4);
+    return hn::BitCast(D(),
+                       hn::Xor(hn::And(shifted, hn::Set(du, 15)), hn::Set(du, 0x4b000000 | bias)));
+  }
+};
+
 // Weights of bfloat16 that are not packed are codes too, with no zero point.
 struct BFloat16s {
   using Unit = uint16_t;
   static constexpr int kFields = 1;
 
-  explicit BFloat16s(const StoredMatrix&) {}
-
-  HWY_INLINE V Load(const uint16_t* from, int64_t count) const {
+  HWY_INLINE V Load(const uint16_t* from, int64_t count, int64_t /*line*/) const {
     const hn::Rebind<uint16_t, D> halves;
     const auto loaded = count == Lanes() ? hn::LoadU(halves, from) : hn::LoadN(halves, from, count);
     return hn::BitCast(D(), hn::ShiftLeft<16>(hn::PromoteTo(hn::RebindToUnsigned<D>(), loaded)));
@@ -96,6 +110,19 @@ struct BFloat16s {
   static HWY_INLINE V Field(V loaded, int, V) { return loaded; }
   HWY_INLINE V Offset(V zero, int) const { return zero; }
 };
+
+template <typename Unit>
+HWY_INLINE const Unit* CodesAt(const StoredMatrix& b, int64_t line, int64_t place) {
+  return static_cast<const Unit*>(b.codes.data) + b.ByteOf(line, place) / sizeof(Unit);
+}
+
+// Calls `body` with the way to read these codes.
+template <typename Body>
+HWY_INLINE void WithCodes(const StoredMatrix& b, const Body& body) {
+  if (b.nibbles == StoredMatrix::kAlongLines) return body(Bytes<2>(b));
+  if (b.nibbles == StoredMatrix::kAcrossLines) return body(SharedBytes(b));
+  IsByte(b.codes.type) ? body(Bytes<1>(b)) : body(BFloat16s());
+}
 
 template <typename Body>
 HWY_INLINE void ForEachPiece(int64_t count, const Body& body) {
@@ -118,17 +145,20 @@ void LoadRow(const StoredMatrix::Array& array, int64_t group, int64_t column, in
 
 // Adds four rows of codes, each times its factor, to the sums of `count` bytes' fields.
 template <typename Codes, typename Unit, int kFields = Codes::kFields>
-HWY_INLINE void AddFourRows(const Codes bytes, const Unit* const* rows,
+HWY_INLINE void AddFourRows(const Codes bytes, const Unit* const* rows, const int64_t* lines,
                             const float* factors, int64_t count, int64_t ahead,
                             const float* HWY_RESTRICT offsets, float* HWY_RESTRICT sums) {
   const Unit *r0 = rows[0], *r1 = rows[1], *r2 = rows[2], *r3 = rows[3];
-  const V a0 = Splat(factors[0]), a1 = Splat(factors[1]), a2 = Splat(factors[2]), a3 = Splat(factors[3]);
-  for (int64_t j = 0; j < count; j += 64 / sizeof(Unit)) {
-    for (const Unit* row : {r0, r1, r2, r3})
-      __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(row + j) + ahead * sizeof(Unit)));
-  }
+  const V a0 = Splat(factors[0]), a1 = Splat(factors[1]), a2 = Splat(factors[2]),
+          a3 = Splat(factors[3]);
+  unsigned turn = 0;
   ForEachPiece(count, [&](int64_t j, int64_t n) HWY_ATTR __attribute__((always_inline)) {
-    const V x0 = bytes.Load(r0 + j, n), x1 = bytes.Load(r1 + j, n), x2 = bytes.Load(r2 + j, n), x3 = bytes.Load(r3 + j, n);
+    // Asking for a cache line in each step keeps memory busy while the sums are formed.
+    for (size_t i = 0; i < sizeof(Unit); ++i)
+      __builtin_prefetch(
+          reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(rows[turn++ % 4] + j) + ahead), 0, 2);
+    const V x0 = bytes.Load(r0 + j, n, lines[0]), x1 = bytes.Load(r1 + j, n, lines[1]),
+            x2 = bytes.Load(r2 + j, n, lines[2]), x3 = bytes.Load(r3 + j, n, lines[3]);
     for (int field = 0; field < kFields; ++field) {
       const int64_t at = kFields * j + field * Lanes();
       const V offset = Whole().Load(offsets + at);
@@ -142,14 +172,13 @@ HWY_INLINE void AddFourRows(const Codes bytes, const Unit* const* rows,
 
 // Sets c[0, columns) from the rows [begin, end) of the order, for codes whose rows are contiguous.
 template <typename Codes, typename Unit = typename Codes::Unit, int kFields = Codes::kFields>
-void SumRowsOf(const StoredMatrix& b, const Terms& terms, int64_t begin, int64_t end, int64_t column,
-               int64_t columns, float* c) {
-  const Codes bytes(b);
-  const int64_t count = CeilDiv(columns, kFields), step = b.codes.row_step / kFields;
+void SumRowsOf(const Codes bytes, const StoredMatrix& b, const Terms& terms, int64_t begin,
+               int64_t end, int64_t column, int64_t columns, float* c) {
+  const int64_t count = CeilDiv(columns, kFields);
   const int64_t padded = kFields * RoundUp(count, Lanes());
-  const Unit* const codes = static_cast<const Unit*>(b.codes.data) + column / kFields;
   // With two fields, a vector of even columns alternates with one of odd columns.
-  alignas(64) float offsets[kChunk + 2 * kMaxLanes], sums[kChunk + 2 * kMaxLanes], scales[kChunk + 2 * kMaxLanes];
+  alignas(64) float offsets[kChunk + 2 * kMaxLanes], sums[kChunk + 2 * kMaxLanes],
+      scales[kChunk + 2 * kMaxLanes];
   static constexpr Unit kZeros[kChunk] = {};
   std::fill_n(c, columns, 0.f);
   for (const Run& run : terms.runs) {
@@ -166,14 +195,15 @@ void SumRowsOf(const StoredMatrix& b, const Terms& terms, int64_t begin, int64_t
     std::fill_n(sums, padded, 0.f);
     for (int64_t i = first; i < last; i += 4) {
       const Unit* rows[4];
+      int64_t lines[4];
       float factors[4];
       for (int64_t r = 0; r < 4; ++r) {
-        const int64_t row = terms.order[std::min(i + r, last - 1)];
+        const int64_t row = lines[r] = terms.order[std::min(i + r, last - 1)];
         // A row past the end counts for nothing, even where the last one is infinite.
-        rows[r] = i + r < last ? codes + row * step : kZeros;
+        rows[r] = i + r < last ? CodesAt<Unit>(b, row, column) : kZeros;
         factors[r] = i + r < last ? terms.a[row] : 0;
       }
-      AddFourRows(bytes, rows, factors, count, 8 * step, offsets, sums);
+      AddFourRows(bytes, rows, lines, factors, count, b.ByteOf(16, 0), offsets, sums);
     }
     for (int64_t j = 0; j < padded && kFields == 2; j += 2 * Lanes()) {
       const V odd = hn::Mul(Whole().Load(sums + j + Lanes()), Splat(0x1p-4f));
@@ -188,27 +218,30 @@ void SumRowsOf(const StoredMatrix& b, const Terms& terms, int64_t begin, int64_t
 
 // Sets c[begin, end), for codes whose columns are contiguous.
 template <typename Codes, typename Unit = typename Codes::Unit, int kFields = Codes::kFields>
-void DotColumnsOf(const StoredMatrix& b, const Terms& terms, int64_t begin, int64_t end, float* c) {
-  const Codes bytes(b);
+void DotColumnsOf(const Codes bytes, const StoredMatrix& b, const Terms& terms, int64_t begin,
+                  int64_t end, float* c) {
   const float* const odd_a = terms.a + CeilDiv(b.rows, 2);
-  const int64_t step = b.codes.column_step / kFields;
   for (int64_t column = begin; column < end; ++column) {
-    const Unit* const codes = static_cast<const Unit*>(b.codes.data) + column * step;
+    const Unit* const codes = CodesAt<Unit>(b, column, 0);
     V total = hn::Zero(D());
     for (const Run& run : terms.runs) {
       const V zero = Splat(b.zero.data ? NumberAt(b.zero, run.group, column) : 0);
       const V even_offset = bytes.Offset(zero, 0), odd_offset = bytes.Offset(zero, 1);
       const int64_t first = run.begin / kFields;
-      __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(codes + first) + 1024));
+      __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(codes + first) + 2048),
+                         0, 2);
       V even = hn::Zero(D()), odd = even;
-      ForEachPiece(CeilDiv(run.end, kFields) - first, [&](int64_t i, int64_t n) HWY_ATTR __attribute__((always_inline)) {
-        const auto load = [&](const float* a) HWY_ATTR {
-          return n == Lanes() ? Whole().Load(a + first + i) : hn::LoadN(D(), a + first + i, n);
-        };
-        const V x = bytes.Load(codes + first + i, n);
-        even = hn::MulAdd(load(terms.a), bytes.Field(x, 0, even_offset), even);
-        if constexpr (kFields == 2) odd = hn::MulAdd(load(odd_a), bytes.Field(x, 1, odd_offset), odd);
-      });
+      ForEachPiece(CeilDiv(run.end, kFields) - first,
+                   [&](int64_t i, int64_t n) HWY_ATTR __attribute__((always_inline)) {
+                     const auto load = [&](const float* a) HWY_ATTR {
+                       return n == Lanes() ? Whole().Load(a + first + i)
+                                           : hn::LoadN(D(), a + first + i, n);
+                     };
+                     const V x = bytes.Load(codes + first + i, n, column);
+                     even = hn::MulAdd(load(terms.a), bytes.Field(x, 0, even_offset), even);
+                     if constexpr (kFields == 2)
+                       odd = hn::MulAdd(load(odd_a), bytes.Field(x, 1, odd_offset), odd);
+                   });
       const V scale = Splat(b.scale.data ? NumberAt(b.scale, run.group, column) : 1);
       total = hn::Add(total, Scaled(b, hn::MulAdd(odd, Splat(0x1p-4f), even), scale));
     }
@@ -219,19 +252,21 @@ void DotColumnsOf(const StoredMatrix& b, const Terms& terms, int64_t begin, int6
 void SumRows(const StoredMatrix& b, const Terms& terms, int64_t begin, int64_t end, int64_t left,
              int64_t right, float* c) {
   for (int64_t column = left; column < right; column += kChunk) {
-    (b.has_nibbles ? SumRowsOf<Bytes<2>> : IsByte(b.codes.type) ? SumRowsOf<Bytes<1>> : SumRowsOf<BFloat16s>)(b, terms, begin, end, column,
-                                                  std::min(kChunk, right - column), c + column);
+    WithCodes(b, [&](auto codes) HWY_ATTR {
+      SumRowsOf(codes, b, terms, begin, end, column, std::min(kChunk, right - column), c + column);
+    });
   }
 }
 
 void DotColumns(const StoredMatrix& b, const Terms& terms, int64_t begin, int64_t end, float* c) {
-  (b.has_nibbles ? DotColumnsOf<Bytes<2>> : IsByte(b.codes.type) ? DotColumnsOf<Bytes<1>> : DotColumnsOf<BFloat16s>)(b, terms, begin, end, c);
+  WithCodes(b, [&](auto codes) HWY_ATTR { DotColumnsOf(codes, b, terms, begin, end, c); });
 }
 
 void FinishRow(const Product& p, int64_t row, const float* sums, int64_t columns) {
   const int64_t offset = p.c_rows.Offset(row);
   ForEachVector(columns, [&](int64_t j, auto access) HWY_ATTR {
-    access.Store(Finish(access.Load(sums + j), p.epilogue, offset + j, j, access), p.c + offset + j);
+    access.Store(Finish(access.Load(sums + j), p.epilogue, offset + j, j, access),
+                 p.c + offset + j);
   });
   if (p.epilogue.on_finished) (*p.epilogue.on_finished)(p.c + offset, columns);
 }
@@ -249,7 +284,7 @@ HWY_EXPORT(DotColumns);
 HWY_EXPORT(FinishRow);
 
 // With more rows it is cheaper to decode a panel once for all of them.
-constexpr int64_t kMostRows = 3;
+constexpr int64_t kMostRows = 8, kMostRowsForFloats = 3;
 // The most terms that are added one after another, as in the GEMM.
 constexpr int64_t kLongestRun = 256;
 
@@ -260,11 +295,14 @@ std::vector<Run> SortRows(const StoredMatrix& b, int32_t* order) {
   };
   std::iota(order, order + b.rows, 0);
   const auto precedes = [&](int32_t one, int32_t other) { return group(one) < group(other); };
-  if (!std::is_sorted(order, order + b.rows, precedes)) std::stable_sort(order, order + b.rows, precedes);
+  const auto* const groups = static_cast<const int32_t*>(b.groups.data);
+  if (groups && (b.groups.type != DType::kInt32 || !std::is_sorted(groups, groups + b.rows)))
+    std::stable_sort(order, order + b.rows, precedes);
   std::vector<Run> runs;
   for (int64_t begin = 0; begin < b.rows; begin = runs.back().end) {
     const int32_t* const limit = order + std::min(b.rows, begin + kLongestRun);
-    const int32_t* const end = std::upper_bound<const int32_t*>(order + begin, limit, order[begin], precedes);
+    const int32_t* const end =
+        std::upper_bound<const int32_t*>(order + begin, limit, order[begin], precedes);
     runs.push_back({group(order[begin]), begin, end - order});
   }
   return runs;
@@ -276,13 +314,15 @@ void SumAllRows(const Workers& workers, const StoredMatrix& b, const Terms& term
   if (b.columns < kChunk * std::min<int64_t>(tasks, workers.threads())) {
     const int64_t parts = std::min<int64_t>({tasks, workers.threads(), CeilDiv(b.rows, 32)});
     return SumOfParts(workers, parts, b.columns, sums, [&](int64_t part, float* to) {
-      HWY_DYNAMIC_DISPATCH(SumRows)(b, terms, b.rows * part / parts, b.rows * (part + 1) / parts, 0, b.columns, to);
+      HWY_DYNAMIC_DISPATCH(SumRows)(b, terms, b.rows * part / parts, b.rows * (part + 1) / parts, 0,
+                                    b.columns, to);
     });
   }
   const int64_t count = RoundUp(CeilDiv(b.columns, kChunk), workers.threads());
   const int64_t width = RoundUp(CeilDiv(b.columns, count), 128);
   workers.ParallelFor(count, [&](int64_t i) {
-    HWY_DYNAMIC_DISPATCH(SumRows)(b, terms, 0, b.rows, i * width, std::min(b.columns, (i + 1) * width), sums);
+    HWY_DYNAMIC_DISPATCH(SumRows)(b, terms, 0, b.rows, i * width,
+                                  std::min(b.columns, (i + 1) * width), sums);
   });
 }
 
@@ -291,8 +331,9 @@ void SumAllRows(const Workers& workers, const StoredMatrix& b, const Terms& term
 bool MultiplyByCodes(const Workers& workers, const Product& p, const StoredMatrix& b) {
   const int64_t m = p.a.rows.size(), depth = RoundUp(b.rows + 1, kMaxLanes);
   const bool has_codes = IsByte(b.codes.type) ? !b.zero.data || IsByte(b.zero.type)
-                                              : b.codes.type == DType::kBFloat16 && !b.zero.data && b.rounding == DType::kFloat32;
-  if (m > kMostRows || !has_codes ||
+                                              : b.codes.type == DType::kBFloat16 && !b.zero.data &&
+                                                    b.rounding == DType::kFloat32;
+  if (m > (IsByte(b.codes.type) ? kMostRows : kMostRowsForFloats) || !has_codes ||
       b.rows > INT32_MAX || !p.a.columns.is_one_run())
     return false;
   const Scratch memory = workers.Allocate(2 * depth + b.columns);
@@ -300,7 +341,8 @@ bool MultiplyByCodes(const Workers& workers, const Product& p, const StoredMatri
   float *const a = &memory[0], *const sums = &memory[2 * depth];
   int32_t* const order = reinterpret_cast<int32_t*>(&memory[depth]);
   const std::vector<Run> runs = SortRows(b, order);
-  const bool is_transposed = b.codes.column_step != 1, splits = is_transposed && b.has_nibbles;
+  const bool is_transposed = b.codes.column_step != 1,
+             splits = is_transposed && b.nibbles == StoredMatrix::kAlongLines;
   const auto starts_in_byte = [](const Run& run) { return run.begin % 2; };
   if ((is_transposed && !std::is_sorted(order, order + b.rows)) ||
       (splits && std::any_of(runs.begin(), runs.end(), starts_in_byte)))
@@ -311,7 +353,9 @@ bool MultiplyByCodes(const Workers& workers, const Product& p, const StoredMatri
     const float* const from = p.a.data + p.a.rows.Offset(row);
     const int64_t step = p.a.columns.step(), half = CeilDiv(b.rows, 2);
     a[b.rows] = 0;
-    for (int64_t i = 0; i < b.rows; ++i) {
+    const bool is_plain = step == 1 && !splits && !b.divisor.data;
+    if (is_plain) std::copy_n(from, b.rows, a);
+    for (int64_t i = 0; i < b.rows && !is_plain; ++i) {
       a[splits ? i / 2 + i % 2 * half : i] =
           b.divisor.data ? from[i * step] / NumberAt(b.divisor, i, 0) : from[i * step];
     }

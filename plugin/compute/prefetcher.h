@@ -28,7 +28,7 @@ class Prefetcher {
     const auto add = [&](const FusedLoop::Access& access) {
       if (count_ == kMostStreams || !loop.IsStream(access)) return;
       const Real* data = static_cast<const Real*>(buffers[access.buffer]) + access.offset +
-                          block * access.block_step;
+                         block * access.block_step;
       if (!std::count(streams_, streams_ + count_, data)) streams_[count_++] = data;
     };
     for (const FusedLoop::Load& load : loop.loads) {

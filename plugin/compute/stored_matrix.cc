@@ -17,6 +17,7 @@ namespace tenon::HWY_NAMESPACE {
 namespace {
 
 constexpr int64_t kWidestPanel = kMaxPanelVectors * kMaxLanes;
+constexpr int64_t kLinesAhead = 16;
 
 // Writes up to the end of the last vector.
 void LoadRow(const StoredMatrix::Array& array, int64_t row, int64_t column, int64_t count,
@@ -25,35 +26,40 @@ void LoadRow(const StoredMatrix::Array& array, int64_t row, int64_t column, int6
                                                           {1, count, 0, step}, to);
 }
 
-// Decodes `count` adjacent codes.
-HWY_INLINE void Decode(const StoredMatrix& m, int64_t row, int64_t column, int64_t count, float* to) {
-  if (!m.has_nibbles) return LoadRow(m.codes, row, column, count, 1, to);
-  const uint8_t* const from = static_cast<const uint8_t*>(m.codes.data) +
-                              (row * m.codes.row_step + column * m.codes.column_step) / 2;
+// Decodes `count` codes of a line.
+HWY_INLINE void Decode(const StoredMatrix& m, int64_t line, int64_t place, int64_t count,
+                       float* to) {
+  const uint8_t* const from = static_cast<const uint8_t*>(m.codes.data) + m.ByteOf(line, place);
+  if (!m.nibbles)
+    return TileFunctions::Get().load[static_cast<int>(m.codes.type)](from, {1, count, 0, 1}, to);
   const int sign = m.codes.type == DType::kInt8 ? 8 : 0;
   const hn::RebindToSigned<D> di;
-  const hn::Rebind<uint8_t, D> bytes;
+  const auto load = [&](int64_t at, int shift) HWY_ATTR {
+    const auto bytes = hn::PromoteTo(di, hn::LoadU(hn::Rebind<uint8_t, D>(), from + at));
+    const auto nibble = hn::And(hn::ShiftRightSame(bytes, shift), hn::Set(di, 15));
+    return hn::ConvertTo(D(), hn::Sub(hn::Xor(nibble, hn::Set(di, sign)), hn::Set(di, sign)));
+  };
+  const auto one = [&](int64_t at, int shift) { return ((from[at] >> shift & 15) ^ sign) - sign; };
   int64_t i = 0;
-  for (; i + 2 * Lanes() <= count; i += 2 * Lanes()) {
-    const auto both = hn::PromoteTo(di, hn::LoadU(bytes, from + i / 2));
-    const auto value = [&](auto nibble) HWY_ATTR {
-      return hn::ConvertTo(D(), hn::Sub(hn::Xor(nibble, hn::Set(di, sign)), hn::Set(di, sign)));
-    };
-    hn::StoreInterleaved2(value(hn::And(both, hn::Set(di, 15))), value(hn::ShiftRight<4>(both)), D(),
-                          to + i);
+  if (m.nibbles == StoredMatrix::kAlongLines) {
+    for (; i + 2 * Lanes() <= count; i += 2 * Lanes())
+      hn::StoreInterleaved2(load(i / 2, 0), load(i / 2, 4), D(), to + i);
+    for (; i < count; ++i) to[i] = one(i / 2, i % 2 * 4);
+  } else {
+    for (; i + Lanes() <= count; i += Lanes()) Whole().Store(load(i, line % 2 * 4), to + i);
+    for (; i < count; ++i) to[i] = one(i, line % 2 * 4);
   }
-  for (; i < count; ++i) to[i] = ((from[i / 2] >> i % 2 * 4 & 15) ^ sign) - sign;
 }
 
 void WriteCodes(const StoredMatrix& m, int64_t row, int64_t rows, int64_t column, int64_t columns,
                 float* panel) {
   const int64_t width = RoundUp(columns, Lanes());
   if (m.codes.column_step == 1) {
-    const int64_t ahead = 16 * m.codes.row_step * SizeOf(m.codes.type) >> m.has_nibbles;
+    const auto codes = reinterpret_cast<uintptr_t>(m.codes.data);
     for (int64_t i = 0; i < rows; ++i, panel += width) {
-      const int64_t at = ((row + i) * m.codes.row_step + column) * SizeOf(m.codes.type) >> m.has_nibbles;
-      for (int64_t line = 0; line < columns * SizeOf(m.codes.type); line += 64)
-        __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(m.codes.data) + at + ahead + line));
+      const int64_t ahead = m.ByteOf(row + i + kLinesAhead, column);
+      for (int64_t at = 0; at < columns * SizeOf(m.codes.type); at += 64)
+        __builtin_prefetch(reinterpret_cast<void*>(codes + ahead + at));
       Decode(m, row + i, column, columns, panel);
       std::fill(panel + columns, panel + width, 0.f);
     }
@@ -61,15 +67,18 @@ void WriteCodes(const StoredMatrix& m, int64_t row, int64_t rows, int64_t column
   }
   constexpr int64_t kStep = kMaxDepth + kMaxLanes;
   alignas(64) float transposed[kWidestPanel * kStep];
-  for (int64_t j = 0; j < columns; ++j) Decode(m, row, column + j, rows, transposed + j * kStep);
-  GemmTiles::Get().pack({transposed, Axis(rows, 1), Axis(columns, kStep)}, 0, rows, 0, columns, panel);
+  for (int64_t j = 0; j < columns; ++j) Decode(m, column + j, row, rows, transposed + j * kStep);
+  GemmTiles::Get().pack({transposed, Axis(rows, 1), Axis(columns, kStep)}, 0, rows, 0, columns,
+                        panel);
 }
 
-void WritePanel(const StoredMatrix& m, int64_t row, int64_t rows, int64_t column, int64_t columns,
+// It takes a copy, which no store to the panel can change.
+void WritePanel(const StoredMatrix m, int64_t row, int64_t rows, int64_t column, int64_t columns,
                 float* panel) {
   WriteCodes(m, row, rows, column, columns, panel);
   if (!m.zero.data && !m.scale.data && !m.divisor.data && m.rounding == DType::kFloat32) return;
-  alignas(64) float zeros[kWidestPanel + kMaxLanes], scales[kWidestPanel + kMaxLanes], divisor[kMaxLanes];
+  alignas(64) float zeros[kWidestPanel + kMaxLanes], scales[kWidestPanel + kMaxLanes],
+      divisor[kMaxLanes];
   for (int64_t i = 0, loaded = -1; i < rows; ++i, panel += RoundUp(columns, Lanes())) {
     const int64_t group = m.groups.data ? IntegerAt(m.groups.type, m.groups.data, row + i) : 0;
     if (std::exchange(loaded, group) != group) {

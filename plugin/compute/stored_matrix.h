@@ -15,13 +15,29 @@ namespace tenon {
 struct StoredMatrix {
   struct Array {
     const void* At(int64_t row, int64_t column) const {
-      return static_cast<const char*>(data) + (row * row_step + column * column_step) * SizeOf(type);
+      return static_cast<const char*>(data) +
+             (row * row_step + column * column_step) * SizeOf(type);
     }
 
     DType type = DType::kFloat32;
     int64_t row_step = 0, column_step = 0;
     const void* data = nullptr;
   };
+
+  // Whether each byte has two codes, the first in its low half. The steps count codes regardless.
+  enum Nibbles {
+    kNone,
+    kAlongLines,   // The step between lines is then even.
+    kAcrossLines,  // Two lines share their bytes.
+  };
+
+  // Where the code at `place` in a line lies, in bytes.
+  int64_t ByteOf(int64_t line, int64_t place) const {
+    const int64_t step = codes.column_step == 1 ? codes.row_step : codes.column_step;
+    return nibbles == kAlongLines    ? (line * step + place) / 2
+           : nibbles == kAcrossLines ? line / 2 * step + place
+                                     : (line * step + place) * SizeOf(codes.type);
+  }
 
   // For the GEMM. This object must outlive the writer, and that the operand.
   PanelWriter Writer() const;
@@ -30,13 +46,11 @@ struct StoredMatrix {
   }
 
   int64_t rows, columns;
-  Array codes = {};  // One of its steps is 1.
-  // Whether each byte has two codes, the first in its low half. The steps then count codes, and
-  // the other one is even.
-  bool has_nibbles = false;
+  Array codes = {};  // One of its steps is 1. The other leads from one *line* to the next.
+  Nibbles nibbles = kNone;
   Array zero = {}, scale = {}, divisor = {};
-  bool divides = false;  // By the scale.
-  Array groups = {};     // Contiguous integers.
+  bool divides = false;              // By the scale.
+  Array groups = {};                 // Contiguous integers.
   DType rounding = DType::kFloat32;  // The type that each element is rounded to at the end.
 };
 

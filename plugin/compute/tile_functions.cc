@@ -202,7 +202,8 @@ const TileFunctionsOf<Real>* Describe() {
       {LoadAs<float>, LoadAs<double>, LoadAs<hwy::float16_t>, LoadAs<hwy::bfloat16_t>,
        LoadAs<uint8_t>, LoadAs<int8_t>, LoadAs<uint8_t>, LoadAs<int16_t>, LoadAs<int32_t>,
        LoadAs<int64_t>},
-      {StoreAs<float>, StoreAs<double>, StoreAs<hwy::float16_t>, StoreAs<uint16_t>, StoreAs<bool>, StoreAs<int8_t>, nullptr, nullptr, StoreAs<int32_t>}};
+      {StoreAs<float>, StoreAs<double>, StoreAs<hwy::float16_t>, StoreAs<uint16_t>, StoreAs<bool>,
+       StoreAs<int8_t>, nullptr, nullptr, StoreAs<int32_t>}};
   return &kFunctions;
 }
 
@@ -215,6 +216,8 @@ namespace tenon {
 HWY_EXPORT(Describe);
 using HWY_NAMESPACE::Real;
 template <>
-const TileFunctionsOf<Real>& TileFunctionsOf<Real>::Get() { return *HWY_DYNAMIC_DISPATCH(Describe)(); }
+const TileFunctionsOf<Real>& TileFunctionsOf<Real>::Get() {
+  return *HWY_DYNAMIC_DISPATCH(Describe)();
+}
 }  // namespace tenon
 #endif

@@ -31,8 +31,7 @@ struct TileFunctionsOf {
                      int64_t step);
 
   // By the buffer's DType. A load may write one vector past the tile's end.
-  void (*load[static_cast<int>(DType::kInt64) + 1])(const void* from, const Walk& walk,
-                                                    Real* tile);
+  void (*load[static_cast<int>(DType::kInt64) + 1])(const void* from, const Walk& walk, Real* tile);
   // Null for uint8 and int16. Out of range, an integer is what this CPU's own conversion to int32
   // gives, or the low bits of that.
   void (*store[static_cast<int>(DType::kInt32) + 1])(const Real* tile, const Walk& walk, void* to);

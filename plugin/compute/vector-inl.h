@@ -70,7 +70,8 @@ HWY_INLINE void ForEachWholeVector(int64_t count, const Body& body) {
 
 // Asks for a cache line, which may lie outside the array.
 HWY_INLINE void Prefetch(const Real* array, int64_t index) {
-  __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(array) + sizeof(Real) * index));
+  __builtin_prefetch(
+      reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(array) + sizeof(Real) * index));
 }
 
 // Keeps a NaN. What Highway's Min and Max do with one varies by target.

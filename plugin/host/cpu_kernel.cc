@@ -15,8 +15,9 @@ namespace {
 namespace tf = ::tensorflow;
 
 bool HasOneDnnKernels(tf::DataType type) {
-  return type == tf::DT_FLOAT || ((type == tf::DT_BFLOAT16 || type == tf::DT_HALF) && tf::IsMKLEnabled() &&
-                                  tf::IsDataTypeSupportedByOneDNNOnThisCPU(type));
+  return type == tf::DT_FLOAT ||
+         ((type == tf::DT_BFLOAT16 || type == tf::DT_HALF) && tf::IsMKLEnabled() &&
+          tf::IsDataTypeSupportedByOneDNNOnThisCPU(type));
 }
 
 // Returns what TensorFlow's oneDNN pass would make of a convolution or its gradient.

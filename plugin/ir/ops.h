@@ -49,8 +49,8 @@ inline bool IsPlumbing(const Node& node) {
 }
 
 inline bool MultipliesByWeights(const Node& node) {
-  return IsOneOf(
-      node, {"BatchMatMulV2", "BatchMatMulV3", "Conv2D", "Conv3D", "DepthwiseConv2dNative", "Einsum", "MatMul"});
+  return IsOneOf(node, {"BatchMatMulV2", "BatchMatMulV3", "Conv2D", "Conv3D",
+                        "DepthwiseConv2dNative", "Einsum", "MatMul"});
 }
 
 // Whether the op leaves alone any variable whose handle it is given.

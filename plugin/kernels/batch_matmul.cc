@@ -1,5 +1,5 @@
-// BatchMatMulV2 and V3, with its broadcast batches. With a single matrix on the right it is, like MatMul,
-// lowered by plan/kernel_rules.cc, so that loops can rearrange it.
+// BatchMatMulV2 and V3, with its broadcast batches. With a single matrix on the right it is, like
+// MatMul, lowered by plan/kernel_rules.cc, so that loops can rearrange it.
 
 #include <algorithm>
 

@@ -56,22 +56,24 @@ std::shared_ptr<const Sliceable> SlicesOf(const Contraction& contraction, DType 
   return std::make_shared<const Sliceable>(std::move(slices));
 }
 
-ContractionLayout::ContractionLayout(const Contraction& contraction) : b_input(contraction.b_input) {
-    for (const auto& [role, size, a_stride, b_stride, c_stride] : contraction.dimensions) {
-      if (role == Contraction::kBatch) batches.Nest(size, a_stride, b_stride, c_stride);
-      if (role == Contraction::kColumn) b.columns.Nest(size, b_stride);
-      if (role == Contraction::kRow) {
-        a.rows.Nest(size, a_stride);
-        c_rows.Nest(size, c_stride);
-      }
-      if (role == Contraction::kDepth) {
-        a.columns.Nest(size, a_stride);
-        b.rows.Nest(size, b_stride);
-      }
+ContractionLayout::ContractionLayout(const Contraction& contraction)
+    : b_input(contraction.b_input) {
+  for (const auto& [role, size, a_stride, b_stride, c_stride] : contraction.dimensions) {
+    if (role == Contraction::kBatch) batches.Nest(size, a_stride, b_stride, c_stride);
+    if (role == Contraction::kColumn) b.columns.Nest(size, b_stride);
+    if (role == Contraction::kRow) {
+      a.rows.Nest(size, a_stride);
+      c_rows.Nest(size, c_stride);
+    }
+    if (role == Contraction::kDepth) {
+      a.columns.Nest(size, a_stride);
+      b.rows.Nest(size, b_stride);
     }
   }
+}
 
-Product ContractionLayout::With(const float* a_data, const float* b_data, const float* packed, void* c) const {
+Product ContractionLayout::With(const float* a_data, const float* b_data, const float* packed,
+                                void* c) const {
   Product product{WithData(a, a_data), WithData(b, b_data), static_cast<float*>(c), c_rows};
   if (packed) UseCompactPanels(packed, product);
   return product;
@@ -113,7 +115,8 @@ Step Contract(const Contraction& contraction, DType type) {
                       return PackCompactly(workers, WithData(b, data));
                     }};
   }
-  step.sliceable = SlicesOf(contraction, type, [](const Contraction& part) { return Contract(part); });
+  step.sliceable =
+      SlicesOf(contraction, type, [](const Contraction& part) { return Contract(part); });
   step.takes_addend = true;
   step.reports_finished = true;
   return step;

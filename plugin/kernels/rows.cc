@@ -22,7 +22,8 @@ bool AllWithin(const Index* indices, int64_t count, int64_t begin, int64_t end) 
 }
 
 // A row has `bytes` bytes.
-void GatherRows(const char* table, int64_t bytes, const Indices& indices, const void* numbers, char* to) {
+void GatherRows(const char* table, int64_t bytes, const Indices& indices, const void* numbers,
+                char* to) {
   const auto row = [&](int64_t i) { return table + IntegerAt(indices.type, numbers, i) * bytes; };
   for (int64_t i = 0; i < indices.count; ++i) {
     __builtin_prefetch(row(std::min(i + kRowsAhead, indices.count - 1)));
@@ -71,20 +72,19 @@ Step CheckIndicesStep(const Indices& indices, int64_t begin, int64_t end) {
 Step GatherStep(const Indices& indices, const Table& table, DType type) {
   const int64_t bytes = table.width * SizeOf(type);
   const int64_t count = indices.count / table.batches, total = table.outer * indices.count;
-  return {
-      type, {total, table.width}, [=](const Call& call) {
-        call.workers.ParallelRanges(total, bytes / 2 + 8, [&](int64_t begin, int64_t end) {
-          for (int64_t slab = begin / count; slab * count < end; ++slab) {
-            const int64_t first = std::max(begin, slab * count);
-            GatherRows(call.input<char>(0) + slab * table.rows * bytes, bytes,
-                       {indices.type, std::min(end, (slab + 1) * count) - first},
-                       call.input<char>(1) +
-                           (slab / table.outer * count + first % count) * SizeOf(indices.type),
-                       static_cast<char*>(call.output) + first * bytes);
-          }
-        });
-        return true;
-      }};
+  return {type, {total, table.width}, [=](const Call& call) {
+            call.workers.ParallelRanges(total, bytes / 2 + 8, [&](int64_t begin, int64_t end) {
+              for (int64_t slab = begin / count; slab * count < end; ++slab) {
+                const int64_t first = std::max(begin, slab * count);
+                GatherRows(call.input<char>(0) + slab * table.rows * bytes, bytes,
+                           {indices.type, std::min(end, (slab + 1) * count) - first},
+                           call.input<char>(1) +
+                               (slab / table.outer * count + first % count) * SizeOf(indices.type),
+                           static_cast<char*>(call.output) + first * bytes);
+              }
+            });
+            return true;
+          }};
 }
 
 Step SegmentSumStep(const SegmentSum& sum) {

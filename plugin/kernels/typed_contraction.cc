@@ -13,7 +13,8 @@ MatrixOf<T> At(const Matrix& matrix, const void* data, int64_t offset) {
 
 // Calls `multiply(workers, index)` for each product of the batch.
 template <typename Multiply>
-void ForEachProduct(const Workers& workers, const ContractionLayout& layout, const Multiply& multiply) {
+void ForEachProduct(const Workers& workers, const ContractionLayout& layout,
+                    const Multiply& multiply) {
   const int64_t count = layout.batches.c.size();
   if (count < 2 * workers.threads()) {
     for (int64_t i = 0; i < count; ++i) multiply(workers, i);
@@ -32,17 +33,21 @@ Step ContractDoubles(const Contraction& contraction) {
   Step step{DType::kFloat64, contraction.shape};
   step.run = [layout](const Call& call) {
     ForEachProduct(call.workers, layout, [&](const Workers& workers, int64_t i) {
-      MultiplyDoubles(workers,
-                      At<double>(layout.a, call.inputs[1 - layout.b_input], layout.batches.a.Offset(i)),
-                      At<double>(layout.b, call.inputs[layout.b_input], layout.batches.b.Offset(i)), call.packed,
-                      static_cast<double*>(call.output) + layout.batches.c.Offset(i), layout.c_rows);
+      MultiplyDoubles(
+          workers,
+          At<double>(layout.a, call.inputs[1 - layout.b_input], layout.batches.a.Offset(i)),
+          At<double>(layout.b, call.inputs[layout.b_input], layout.batches.b.Offset(i)),
+          call.packed, static_cast<double*>(call.output) + layout.batches.c.Offset(i),
+          layout.c_rows);
     });
     return true;
   };
   if (const Matrix& b = layout.b; layout.batches.c.size() == 1) {
     step.packing = {layout.b_input, "doubles" + b.rows.Key() + b.columns.Key(),
                     PackedDoublesSize(b.rows.size(), b.columns.size()),
-                    [b](const Workers& workers, const float* data) { return PackDoubles(workers, At<double>(b, data, 0)); }};
+                    [b](const Workers& workers, const float* data) {
+                      return PackDoubles(workers, At<double>(b, data, 0));
+                    }};
   }
   step.sliceable = SlicesOf(contraction, DType::kFloat64, ContractDoubles);
   return step;
@@ -56,12 +61,15 @@ Step ContractIntegers(const Contraction& contraction, DType result) {
   Step step{result, contraction.shape};
   step.run = [layout, result, pack](const Call& call) {
     ForEachProduct(call.workers, layout, [&](const Workers& workers, int64_t i) {
-      const Scratch own = call.packed ? NoScratch() : pack(workers, call.inputs[layout.b_input], layout.batches.b.Offset(i));
+      const Scratch own =
+          call.packed ? NoScratch()
+                      : pack(workers, call.inputs[layout.b_input], layout.batches.b.Offset(i));
       if (!call.packed && !own) return;
-      MultiplyIntegers(workers,
-                       At<int8_t>(layout.a, call.inputs[1 - layout.b_input], layout.batches.a.Offset(i)),
-                       own ? own.get() : call.packed, layout.b.columns.size(), result,
-                       call.floats() + layout.batches.c.Offset(i), layout.c_rows);
+      MultiplyIntegers(
+          workers,
+          At<int8_t>(layout.a, call.inputs[1 - layout.b_input], layout.batches.a.Offset(i)),
+          own ? own.get() : call.packed, layout.b.columns.size(), result,
+          call.floats() + layout.batches.c.Offset(i), layout.c_rows);
     });
     return true;
   };
@@ -69,7 +77,9 @@ Step ContractIntegers(const Contraction& contraction, DType result) {
     step.packing = {layout.b_input, "integers" + b.rows.Key() + b.columns.Key(),
                     PackedIntegersSize(b.rows.size(), b.columns.size()), pack};
   }
-  step.sliceable = SlicesOf(contraction, DType::kInt8, [result](const Contraction& part) { return ContractIntegers(part, result); });
+  step.sliceable = SlicesOf(contraction, DType::kInt8, [result](const Contraction& part) {
+    return ContractIntegers(part, result);
+  });
   return step;
 }
 
@@ -98,7 +108,8 @@ Step ContractStored(const Contraction& contraction, const StoredWeights& weights
   const std::string name = std::string("stored ") + NameOf(b.codes.type) + NameOf(b.rounding) +
                            layout.b.rows.Key() + layout.b.columns.Key() +
                            Describe(b.codes.type, {b.codes.row_step, b.codes.column_step});
-  step.packing = {1, name, PackedSize(layout.b) / 2, [b](const Workers& workers, const float* data) {
+  step.packing = {1, name, PackedSize(layout.b) / 2,
+                  [b](const Workers& workers, const float* data) {
                     StoredMatrix stored = b;
                     stored.codes.data = data;
                     const PanelWriter writer = stored.Writer();
@@ -114,10 +125,11 @@ Step WidenedWeights(DType type, int64_t count, DType rounding) {
     row.rounding = rounding;
     const PanelWriter writer = row.Writer();
     constexpr int64_t kPiece = 4 * kMaxLanes;
-    workers.ParallelRanges(floats ? CeilDiv(count, kPiece) : 0, 2 * kPiece, [&](int64_t begin, int64_t end) {
-      for (int64_t at = begin * kPiece; at < end * kPiece; at += kPiece)
-        writer(0, 1, at, std::min(kPiece, count - at), &floats[at]);
-    });
+    workers.ParallelRanges(floats ? CeilDiv(count, kPiece) : 0, 2 * kPiece,
+                           [&](int64_t begin, int64_t end) {
+                             for (int64_t at = begin * kPiece; at < end * kPiece; at += kPiece)
+                               writer(0, 1, at, std::min(kPiece, count - at), &floats[at]);
+                           });
     return floats;
   };
   Step step{DType::kFloat32, {count}};

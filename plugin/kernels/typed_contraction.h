@@ -15,7 +15,7 @@ Step ContractIntegers(const Contraction& contraction, DType result);
 
 // Weights whose arrays are inputs of a step. A is input 0, and the codes are input 1.
 struct StoredWeights {
-  StoredMatrix matrix;                                 // It has no data.
+  StoredMatrix matrix;                                   // It has no data.
   int zero = -1, scale = -1, divisor = -1, groups = -1;  // Inputs.
 };
 

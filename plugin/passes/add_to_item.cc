@@ -13,8 +13,7 @@ namespace {
 using ir::Edge, ir::Node;
 
 bool IsGradientOfRead(const Node& sum, const Node& set) {
-  if (set.op != "TensorListSetItem" || !CanAbsorb(sum, set) ||
-      !IsFloat(set.inputs[2].type()))
+  if (set.op != "TensorListSetItem" || !CanAbsorb(sum, set) || !IsFloat(set.inputs[2].type()))
     return false;
   // The sum would also check that the two lists are alike, as a gradient's are.
   const Node& empty = *set.inputs[0].node;

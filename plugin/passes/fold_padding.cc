@@ -24,8 +24,7 @@ void FoldPadding(ir::Graph&, const std::vector<Node*>& order) {
         node->Get<std::vector<int64_t>>("dilations") == std::vector<int64_t>(4, 1);
     if (!is_usual && node->op != "Conv2D") continue;
     Node& pad = *node->inputs[0].node;
-    if (pad.op != "Pad" || !CanAbsorb(*node, pad))
-      continue;
+    if (pad.op != "Pad" || !CanAbsorb(*node, pad)) continue;
     const Node& amounts = *pad.inputs[1].node;
     if (!amounts.constant || amounts.constant->shape != Shape{4, 2}) continue;
     Shape pads;

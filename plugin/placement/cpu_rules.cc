@@ -34,7 +34,8 @@ bool IsHostArithmetic(const tf::Node& node) {
   if (!has_other_numbers) return has_float32 && !plan::HasRule(node.type_string());
   std::vector<DType> inputs;
   for (const tf::DataType type : node.input_types()) inputs.push_back(DTypeOf(type));
-  return !node.num_outputs() || !plan::HasRule(node.type_string(), inputs, DTypeOf(node.output_type(0)));
+  return !node.num_outputs() ||
+         !plan::HasRule(node.type_string(), inputs, DTypeOf(node.output_type(0)));
 }
 
 // With nothing to fuse and no weights to keep, a tuned kernel only adds conversions to the same
@@ -58,7 +59,8 @@ void ShowHostOpsAsCpu(tf::Graph& graph, const Options& options) {
   const bool shows_all = AsksForBfloat16(options);
   const bool is_eager = absl::StartsWith(options.debug_filename_prefix, "__wrapped__");
   for (tf::Node* node : graph.op_nodes()) {
-    if (MayPassForCpu(*node) && (shows_all || IsHostArithmetic(*node) || (is_eager && IsBetterAloneOnOneDnn(*node))))
+    if (MayPassForCpu(*node) &&
+        (shows_all || IsHostArithmetic(*node) || (is_eager && IsBetterAloneOnOneDnn(*node))))
       Place(*node, CpuAlias(node->assigned_device_name()));
   }
 }

@@ -1,6 +1,6 @@
 // The placer leaves channels-first convolutions, pools and batch norms on the CPU. In a function,
-// those of 32 or 16 bits become channels-last ones between transposes, on the device. A plan takes the
-// transposes as views, which cancel from one layer to the next.
+// those of 32 or 16 bits become channels-last ones between transposes, on the device. A plan takes
+// the transposes as views, which cancel from one layer to the next.
 
 #include <map>
 #include <string>
@@ -161,7 +161,8 @@ class Rewriter {
 void PutChannelsLast(tf::Graph& graph, const Options& options) {
   const auto is_candidate = [](const tf::Node* node) {
     return absl::StartsWith(tf::GetNodeAttrString(node->attrs(), "data_format"), "NC") &&
-           RolesOf(node->type_string()) && (node->output_type(0) == tf::DT_FLOAT || IsShortFloat(DTypeOf(node->output_type(0))));
+           RolesOf(node->type_string()) &&
+           (node->output_type(0) == tf::DT_FLOAT || IsShortFloat(DTypeOf(node->output_type(0))));
   };
   if (!options.is_function_graph || absl::c_none_of(graph.op_nodes(), is_candidate)) return;
   std::vector<tf::Node*> order;

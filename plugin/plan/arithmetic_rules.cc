@@ -162,24 +162,30 @@ bool LowerElementwise(Op& op) {
     return false;
   const std::string_view function = row.name == "Add" ? "AddV2" : row.name;
   const DType type = op.node.output_types[0];
-  return op.Return(op.values.Map(function, std::move(operands), IsShortFloat(type) ? DType::kFloat32 : type));
+  return op.Return(
+      op.values.Map(function, std::move(operands), IsShortFloat(type) ? DType::kFloat32 : type));
 }
 
 bool LowerIndexArithmetic(Op& op) {
   const auto lower = [](Op& op) {
     std::vector<View> operands;
     for (const Operand& input : op.inputs) operands.push_back(input.view);
-    if (!BroadcastAll(operands) || operands[0].count() < kLeastIndices || operands[0].count() > kMostIndices)
+    if (!BroadcastAll(operands) || operands[0].count() < kLeastIndices ||
+        operands[0].count() > kMostIndices)
       return false;
     const auto map = [&](std::string_view function, std::vector<View> arguments) {
-      return op.values.Map(*Elementwise::Find(function, DType::kFloat64), std::move(arguments), op.node.output_types[0]);
+      return op.values.Map(*Elementwise::Find(function, DType::kFloat64), std::move(arguments),
+                           op.node.output_types[0]);
     };
     const View result = map(op.node.op, std::move(operands));
     return op.Return(ir::IsOneOf(op.node, {"AddV2", "Sub"}) ? map("ToInt32", {result}) : result);
   };
-  const auto is_long = [](const Operand& input) { return input.is_plain() && input.view.count() >= kLeastIndices; };
+  const auto is_long = [](const Operand& input) {
+    return input.is_plain() && input.view.count() >= kLeastIndices;
+  };
   return op.node.may_be_tuned &&
-         ir::IsOneOf(op.node, {"AddV2", "Equal", "Greater", "GreaterEqual", "Less", "LessEqual", "Maximum", "Minimum", "NotEqual", "SelectV2", "Sub"}) &&
+         ir::IsOneOf(op.node, {"AddV2", "Equal", "Greater", "GreaterEqual", "Less", "LessEqual",
+                               "Maximum", "Minimum", "NotEqual", "SelectV2", "Sub"}) &&
          op.type(1) == DType::kInt32 && std::any_of(op.inputs.begin(), op.inputs.end(), is_long) &&
          op.lowering.ApplyRule(op, {lower, Rule::kArithmetic});
 }

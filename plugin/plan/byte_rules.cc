@@ -1,6 +1,6 @@
 // The shifts, masks and stacking that unpack weights of fewer than 8 bits. However a program spells
-// them, they are a function of one byte. So TensorFlow's kernels run on all 256 bytes while the plan
-// is made, and the whole chain becomes one table, which stored_weights.cc can recognize.
+// them, they are a function of one byte. So TensorFlow's kernels run on all 256 bytes while the
+// plan is made, and the whole chain becomes one table, which stored_weights.cc can recognize.
 
 #include <algorithm>
 #include <cstring>
@@ -27,7 +27,8 @@ struct Function {
 std::optional<Function> FunctionOf(const Values& values, const View& view) {
   const Value& value = values.Of(view);
   if (view.count() != ElementCount(value.shape)) return std::nullopt;
-  if (value.kind == Value::kCall && value.step->byte_table && value.step->byte_table->fields.size() == 1)
+  if (value.kind == Value::kCall && value.step->byte_table &&
+      value.step->byte_table->fields.size() == 1)
     return Function{value.operands[0].value, value.step->byte_table->fields[0]};
   Function identity{view.value};
   std::iota(identity.field.begin(), identity.field.end(), 0);
@@ -52,7 +53,8 @@ bool Stack(Op& op) {
   int source = -1;
   for (const Operand& input : op.inputs) {
     const std::optional<Function> function = FunctionOf(op.values, input.view);
-    if (!function || !HaveOneLayout(input.view, view) || (source >= 0 && function->source != source))
+    if (!function || !HaveOneLayout(input.view, view) ||
+        (source >= 0 && function->source != source))
       return false;
     source = function->source;
     table.fields.push_back(function->field);
@@ -71,14 +73,17 @@ bool Apply(Op& op) {
   std::vector<TensorPtr> inputs, outputs;
   for (const Operand& input : op.inputs) {
     const Value& value = op.values.Of(input.view);
-    const TensorPtr& tensor = inputs.emplace_back(op.lowering.backend.NewConstant(value.type, {256}));
+    const TensorPtr& tensor =
+        inputs.emplace_back(op.lowering.backend.NewConstant(value.type, {256}));
     rank = std::max(rank, input.view.rank());
     if (value.kind == Value::kConstant && input.view.count() == 1) {
-      std::memset(tensor->data, IntegerAt(value.type, value.constant->data, input.view.offset), 256);
+      std::memset(tensor->data, IntegerAt(value.type, value.constant->data, input.view.offset),
+                  256);
       continue;
     }
     const std::optional<Function> function = FunctionOf(op.values, input.view);
-    if (!function || (result && (function->source != source || !HaveOneLayout(input.view, *result))))
+    if (!function ||
+        (result && (function->source != source || !HaveOneLayout(input.view, *result))))
       return false;
     result = input.view;
     source = function->source;
@@ -87,8 +92,9 @@ bool Apply(Op& op) {
   }
   if (!result || result->rank() != rank) return false;
   const Value::Kind kind = op.values[source].kind;
-  const bool may_start = ir::IsOneOf(op.node, {"BitwiseAnd", "LeftShift", "RightShift"}) &&
-                         (kind == Value::kSnapshot || kind == Value::kConstant || result->count() <= kFewBytes);
+  const bool may_start =
+      ir::IsOneOf(op.node, {"BitwiseAnd", "LeftShift", "RightShift"}) &&
+      (kind == Value::kSnapshot || kind == Value::kConstant || result->count() <= kFewBytes);
   if ((!continues && !may_start) ||
       !op.lowering.backend.RunHost(op.node, inputs, outputs, Backend::HostRun::kFolding))
     return false;
@@ -106,8 +112,9 @@ bool MayBeByteTable(const ir::Node& node) {
   return node.may_be_tuned && node.output_types.size() == 1 && is_small(node.output_types[0]) &&
          std::all_of(inputs, end, [&](const ir::Edge& edge) { return is_small(edge.type()); }) &&
          std::any_of(inputs, end, [](const ir::Edge& edge) { return IsByte(edge.type()); }) &&
-         ir::IsOneOf(node, {"AddV2", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "Cast", "Greater", "GreaterEqual",
-                            "LeftShift", "Less", "LessEqual", "Pack", "RightShift", "SelectV2", "Sub"});
+         ir::IsOneOf(node, {"AddV2", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "Cast", "Greater",
+                            "GreaterEqual", "LeftShift", "Less", "LessEqual", "Pack", "RightShift",
+                            "SelectV2", "Sub"});
 }
 
 bool LowerByteTable(Op& op) {

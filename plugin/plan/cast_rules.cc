@@ -56,7 +56,8 @@ bool Cast(Op& op) {
   if (to == DType::kBool)
     return op.Return(values.Map("NotEqual", {input, values.Scalar(0).Broadcast(input.shape)}, to));
   // Out of range, TensorFlow's int8 depends on the CPU and on where in the tensor the element lies.
-  if (const auto [low, high] = RangeOf(values, input); to == DType::kInt8 && (low < INT8_MIN || high > INT8_MAX))
+  if (const auto [low, high] = RangeOf(values, input);
+      to == DType::kInt8 && (low < INT8_MIN || high > INT8_MAX))
     return false;
   return op.Return(values.Map("Move", {input}, to));
 }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "plugin/plan/number_types.h"
 #include "plugin/plan/planned_loop.h"
 
 namespace tenon::plan {
@@ -87,6 +88,9 @@ std::vector<int> PlannedLoop::TermsToBatch(const Carried& carried) const {
     if (value.kind == Value::kMap && value.function->name == "AddV2" &&
         value.domain == term.shape) {
       terms.insert(terms.end(), value.operands.begin(), value.operands.end());
+    } else if (RoundingOf(value) != DType::kFloat32) {
+      // In mixed precision. The sum is only the more accurate if its terms are not rounded.
+      terms.push_back(value.operands[0]);
     } else if (const auto slice = slice_gradients_.find(term.value);
                slice != slice_gradients_.end() && slice->second.shape == term.shape) {
       found.push_back(term.value);

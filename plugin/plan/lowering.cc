@@ -129,7 +129,8 @@ Lowering::Outcome Lowering::LowerLive(Op& op) {
   const bool folds_first = !rule || rule->kind == Rule::kArithmetic;
   if ((folds_first && Fold(op)) || (rule && ApplyRule(op, *rule)) || (!folds_first && Fold(op)))
     return Outcome::kLowered;
-  if (!LowerLargeIntegerConstants(op) && !LowerIndexArithmetic(op) && !LowerByteTable(op)) op.outputs = AddHostStep(node, op.inputs);
+  if (!LowerLargeIntegerConstants(op) && !LowerIndexArithmetic(op) && !LowerByteTable(op))
+    op.outputs = AddHostStep(node, op.inputs);
   return Outcome::kLowered;
 }
 

@@ -15,21 +15,22 @@ bool IsAmong(std::string_view op, std::initializer_list<std::string_view> ops) {
 
 bool ServesFloat64(const std::string& op) {
   return IsAmong(op, {"AddN", "BatchMatMulV2", "BatchMatMulV3", "BiasAdd", "BiasAddGrad", "Einsum",
-                      "L2Loss", "LogSoftmax", "MatMul", "MatrixBandPart", "Max", "Mean", "Min", "OnesLike",
-                      "Select", "Sum"});
+                      "L2Loss", "LogSoftmax", "MatMul", "MatrixBandPart", "Max", "Mean", "Min",
+                      "OnesLike", "Select", "Sum"});
 }
 
 // Each result of these is one of their inputs, a small integer, or the negative of one.
 bool NeedsNoRounding(const std::string& op) {
-  return IsAmong(op, {"Abs", "Ceil", "Floor", "MatrixBandPart", "Max", "MaxPool", "MaxPool3D", "Maximum", "Min",
-                      "Minimum", "Neg", "Relu6Grad", "ReluGrad", "Rint", "Round", "Select", "SelectV2", "Sign",
-                      "TopKV2"});
+  return IsAmong(op, {"Abs", "Ceil", "Floor", "MatrixBandPart", "Max", "MaxPool", "MaxPool3D",
+                      "Maximum", "Min", "Minimum", "Neg", "Relu6Grad", "ReluGrad", "Rint", "Round",
+                      "Select", "SelectV2", "Sign", "TopKV2"});
 }
 
 // AMX multiplies many times as fast as the vector units do, and only oneDNN uses it.
 bool IsFasterOnOneDnn(const std::string& op, DType type) {
   return Multiplies(op) && kernels::stock_uses_onednn && IsShortFloat(type) &&
-         HasExtension(type == DType::kBFloat16 ? Extension::kBFloat16Tiles : Extension::kFloat16Tiles);
+         HasExtension(type == DType::kBFloat16 ? Extension::kBFloat16Tiles
+                                               : Extension::kFloat16Tiles);
 }
 
 bool HasCast(DType from, DType to) {
@@ -57,7 +58,8 @@ View Through(Values& values, View view, const View& elements) {
 bool MaySkipRounding(const Op& op, int input, const Value& source) {
   if (IsAmong(op.node.op, {"Relu", "Relu6"})) return true;
   if (!IsAmong(op.node.op, {"Add", "AddV2", "BiasAdd"}) || source.kind != Value::kCall ||
-      source.node->output_types[0] != op.type(input)) return false;
+      source.node->output_types[0] != op.type(input))
+    return false;
   const View& other = op.in(1 - input);
   return other.count() == source.step->epilogue_columns && other.value != op.in(input).value;
 }
@@ -69,12 +71,15 @@ bool Multiplies(const std::string& op) {
 }
 
 bool OnlyMoves(const std::string& op) {
-  return IsAmong(op, {"BatchToSpaceND", "ConcatV2", "GatherV2", "Pack", "Pad", "PadV2", "SpaceToBatchND",
-                      "StridedSliceGrad"});
+  return IsAmong(op, {"BatchToSpaceND", "ConcatV2", "GatherV2", "Pack", "Pad", "PadV2",
+                      "SpaceToBatchND", "StridedSliceGrad"});
 }
 
-bool HasTunedTypes(const std::string& op, OpFamily family, const std::vector<DType>& inputs, DType result) {
-  const auto all_inputs = [&](const auto& test) { return std::all_of(inputs.begin(), inputs.end(), test); };
+bool HasTunedTypes(const std::string& op, OpFamily family, const std::vector<DType>& inputs,
+                   DType result) {
+  const auto all_inputs = [&](const auto& test) {
+    return std::all_of(inputs.begin(), inputs.end(), test);
+  };
   if (inputs.empty() || !SizeOf(result) || !all_inputs(SizeOf)) return false;
   if (op == "Cast") return HasCast(inputs[0], result);
   if (family == OpFamily::kElementwise)
@@ -92,9 +97,15 @@ bool HasTunedTypes(const std::string& op, OpFamily family, const std::vector<DTy
   return type == DType::kFloat64 ? ServesFloat64(op) : IsFloat(type) && !IsFasterOnOneDnn(op, type);
 }
 
+bool IsNarrowed(const Values& values, const View& view) {
+  return SourceOf(values, values.Of(view));
+}
+
 DType RoundingOf(const Value& value) {
   const std::string_view name = value.kind == Value::kMap ? value.function->name : "";
-  return name == "ToBFloat16" ? DType::kBFloat16 : name == "ToFloat16" ? DType::kFloat16 : DType::kFloat32;
+  return name == "ToBFloat16"  ? DType::kBFloat16
+         : name == "ToFloat16" ? DType::kFloat16
+                               : DType::kFloat32;
 }
 
 View Widen(Values& values, const View& view) {
@@ -107,7 +118,9 @@ View Widen(Values& values, const View& view) {
     wide = values.Scalar(*number).Broadcast(view.shape);
   } else if (const View* source = SourceOf(values, value)) {
     const char* const rounding = type == DType::kBFloat16 ? "ToBFloat16" : "ToFloat16";
-    wide = Through(values, view, values.Of(*source).rounded_to == type ? *source : values.Map(rounding, {*source}));
+    wide =
+        Through(values, view,
+                values.Of(*source).rounded_to == type ? *source : values.Map(rounding, {*source}));
   } else if (value.kind == Value::kCall && value.index == Value::kCopyCall && !value.home) {
     wide = Through(values, view, Widen(values, value.operands[0]));
   } else {
@@ -125,8 +138,11 @@ View Narrow(Values& values, const View& view, DType type) {
 }
 
 bool LowerWidened(Op& op, const Rule& rule) {
-  const auto is_short = [&](const Operand& input) { return IsShortFloat(op.values.Of(input.view).type); };
-  if (op.node.op == "Cast" || OnlyMoves(op.node.op) || std::none_of(op.inputs.begin(), op.inputs.end(), is_short))
+  const auto is_short = [&](const Operand& input) {
+    return IsShortFloat(op.values.Of(input.view).type);
+  };
+  if (op.node.op == "Cast" || OnlyMoves(op.node.op) ||
+      std::none_of(op.inputs.begin(), op.inputs.end(), is_short))
     return rule.lower(op);
   Values& values = op.values;
   Op wide{op.lowering, values, op.node};

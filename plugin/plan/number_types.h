@@ -17,7 +17,8 @@ namespace tenon::plan {
 enum class OpFamily { kElementwise, kKernel, kOther };
 
 // `result` is the type of the op's first output.
-bool HasTunedTypes(const std::string& op, OpFamily family, const std::vector<DType>& inputs, DType result);
+bool HasTunedTypes(const std::string& op, OpFamily family, const std::vector<DType>& inputs,
+                   DType result);
 
 // Whether the op is a matmul, a convolution or a gradient of one.
 bool Multiplies(const std::string& op);
@@ -30,6 +31,9 @@ bool LowerWidened(Op& op, const Rule& rule);
 // From a type of 16 bits to float32, and back. Other views pass unchanged.
 View Widen(Values& values, const View& view);
 View Narrow(Values& values, const View& view, DType type);
+
+// Whether the view is of float32 that was narrowed, so that widening it costs no pass over memory.
+bool IsNarrowed(const Values& values, const View& view);
 
 // The type that the value rounds its float32 operand to, or float32 if it is no such rounding.
 DType RoundingOf(const Value& value);

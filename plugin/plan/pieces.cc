@@ -60,7 +60,8 @@ void CutIntoBlocks(FusedLoop& loop, int64_t height, BufferTable& buffers, int sc
 
 FusedLoop ReduceOverBlocks(FusedLoop::Reduction reduction, int parts, int64_t blocks) {
   reduction.to.strides = {0, 1};
-  FusedLoop loop{reduction.to.type, {blocks, reduction.size},
+  FusedLoop loop{reduction.to.type,
+                 {blocks, reduction.size},
                  {{{parts, reduction.to.type, 0, {reduction.size, 1}}}},
                  {},
                  {reduction},

@@ -112,7 +112,7 @@ struct CallStep {
   std::optional<FusedLoop> activation = {};  // Runs on each finished piece of the output.
   int64_t pitch = 0;                         // As in Epilogue.
   std::vector<Address> others = {};          // Its further results.
-  bool has_bfloat16_operands = false;  // See Workers.
+  bool has_bfloat16_operands = false;        // See Workers.
 };
 
 struct PackStep {

@@ -12,12 +12,14 @@ namespace {
 using plan::Plan;
 
 // Plans the graph's first stretch, for arguments of these shapes.
-Plan PlanOf(GraphWriter& g, const std::vector<Shape>& shapes, int threads = 3) {
+Plan PlanOf(GraphWriter& g, const std::vector<Shape>& shapes, int threads = 3,
+            const std::vector<DType>& types = {}) {
   passes::GatherLoops(g.graph, g.graph.Index());
   const plan::Function function(g.graph);
   std::vector<TensorPtr> slots(function.last_uses.size());
   for (size_t i = 0; i < shapes.size(); ++i)
-    slots[function.arguments[i]] = std::make_shared<TestTensor>(DType::kFloat32, shapes[i]);
+    slots[function.arguments[i]] =
+        std::make_shared<TestTensor>(i < types.size() ? types[i] : DType::kFloat32, shapes[i]);
   TestBackend backend(threads);
   return plan::MakePlan(function, 0, slots, backend);
 }
@@ -40,6 +42,39 @@ TEST_CASE("shapes, reshapes, transposes and splits take no step") {
   const Plan plan = PlanOf(g, {{40, 64}});
   CHECK(plan.block.steps.size() == 1);
   CHECK(plan.block.workspace_bytes == 0);
+}
+
+TEST_CASE("weights of 8 or 16 bits get no copy in float32") {
+  for (const DType type : {DType::kInt8, DType::kBFloat16}) {
+    GraphWriter g;
+    const Edge weights = g.Op("Cast", {g.Argument(type)});
+    g.Result(g.Op("MatMul", {g.Argument(), weights}));
+    const Plan plan = PlanOf(g, {{64, 80}, {5, 64}}, 3, {type});
+    CHECK(plan.block.steps.size() == 1);
+    CHECK(plan.block.workspace_bytes == 0);
+  }
+}
+
+TEST_CASE("a few rows of a table are taken before it is converted") {
+  GraphWriter g;
+  const Edge table = g.Op("Cast", {g.Argument(DType::kInt8)});
+  g.Result(g.Op("GatherV2", {table, g.Argument(DType::kInt32), g.Integer(0)}));
+  CHECK(PlanOf(g, {{1000, 64}, {3}}, 3, {DType::kInt8, DType::kInt32}).block.workspace_bytes <
+        1000);
+}
+
+TEST_CASE("many small layers of doubles go through the cache together") {
+  GraphWriter g;
+  const std::vector<DType> doubles = {DType::kFloat64};
+  Edge x = g.Argument(DType::kFloat64);
+  const Edge weights = g.Argument(DType::kFloat64);
+  for (int i = 0; i < 10; ++i) x = g.Op("Tanh", {g.Op("MatMul", {x, weights}, doubles)}, doubles);
+  g.Result(x);
+  const Plan plan = PlanOf(g, {{2000, 48}, {48, 48}}, 2, {DType::kFloat64, DType::kFloat64});
+  const auto chains = StepsOf<plan::SlicesStep>(plan.block);
+  REQUIRE(chains.size() == 1);
+  CHECK(chains[0]->members.size() == 20);
+  CHECK(chains[0]->temporary_bytes <= 4 * chains[0]->temporaries[0].bytes);
 }
 
 TEST_CASE("a producer writes straight into its place in a concatenation") {

@@ -6,6 +6,7 @@
 #include "plugin/ir/ops.h"
 #include "plugin/plan/lists.h"
 #include "plugin/plan/loop_bodies.h"
+#include "plugin/plan/number_types.h"
 
 namespace tenon::plan {
 namespace {
@@ -244,7 +245,10 @@ PlannedLoop::Later<std::optional<Operand>> PlannedLoop::LeaveList(int variable,
 int PlannedLoop::UsesInBody(int value) const {
   int uses = 0;
   for (int id = std::max(value, first_value_); id < values_.size(); ++id) {
-    for (const View& operand : values_[id].operands) uses += operand.value == value;
+    for (const View& operand : values_[id].operands) {
+      // Most values of 16 bits are passed by, since their users take the float32 behind them.
+      if (operand.value == value && (!IsNarrowed(values_, {id}) || UsesInBody(id))) ++uses;
+    }
     for (const int earlier : values_[id].after) uses += earlier == value;
   }
   for (const Carried& carried : carried_) uses += carried.next.value == value;

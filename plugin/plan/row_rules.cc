@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "plugin/kernels/byte_table.h"
 #include "plugin/kernels/rows.h"
 #include "plugin/plan/rules.h"
 
@@ -25,6 +26,35 @@ int CheckIndices(Op& op, const View& indices, int64_t begin, int64_t end, int64_
                     {0, op.type(1), op.in(1).shape},
                     {-1, op.type(2), {}, constant}};
   return op.lowering.AddEffect(std::move(check), false);
+}
+
+// An embedding that is stored in another type is often converted whole before a few rows are taken.
+// This takes the stored rows, and converts only those.
+std::optional<View> GatherThenConvert(Values& values, const View& rows, const View& indices,
+                                      Value call) {
+  const Value& table = values.Of(rows);
+  const bool is_cast = table.kind == Value::kMap && table.function->name == "Move";
+  const bool is_unpacked = table.kind == Value::kCall && table.step->byte_table;
+  if ((!is_cast && !is_unpacked) || table.home || table.variable >= 0 || rows.offset ||
+      indices.count() >= rows.shape[0] || rows.strides[1] != 1 ||
+      rows.shape[0] * rows.strides[0] != ElementCount(table.shape))
+    return std::nullopt;
+  const View source = table.operands[0];
+  const int64_t count = rows.shape[0], width = source.count() / count;
+  if (!source.is_dense() || source.count() % count) return std::nullopt;
+  call.operands = {*source.Reshape({count, width}), indices};
+  const kernels::Indices numbers{values.Of(indices).type, indices.count()};
+  const View stored = values.Call(
+      kernels::GatherStep(numbers, {1, 1, count, width}, values.Of(source).type), std::move(call));
+  View converted;
+  if (is_cast) {
+    converted = values.Map(*table.function, {stored}, table.type);
+  } else {
+    kernels::Step step = kernels::LookUpStep(*table.step->byte_table, stored.count(), table.type);
+    step.name = table.step->name;
+    converted = values.Call(std::move(step), {*stored.Reshape({stored.count()})});
+  }
+  return converted.Reshape({indices.count(), rows.strides[0]})->Slice(1, 0, rows.shape[1]);
 }
 
 bool Gather(Op& op) {
@@ -52,12 +82,17 @@ bool Gather(Op& op) {
   if (!IsReasonable(shape)) return false;
 
   const View indices = op.values.Reshape(op.values.Dense(op.in(1)), {op.in(1).count()});
-  const View rows = op.values.Reshape(op.values.Dense(table), {count(0, *axis + 1), sizes.width});
-  Value call{Value::kCall, {}, {}, {rows, indices}};
+  Value call{Value::kCall};
   call.after = {CheckIndices(op, indices, 0, sizes.rows, *axis)};
+  if (*axis == 0 && table.rank() == 2) {
+    if (const std::optional<View> rows = GatherThenConvert(op.values, table, indices, call))
+      return op.Return(op.values.Reshape(*rows, shape));
+  }
+  call.operands = {op.values.Reshape(op.values.Dense(table), {count(0, *axis + 1), sizes.width}),
+                   indices};
   call.is_gather = !is_volatile && *axis == 0;
-  const View result =
-      op.values.Call(kernels::GatherStep({op.type(1), indices.count()}, sizes, op.type(0)), std::move(call));
+  const View result = op.values.Call(
+      kernels::GatherStep({op.type(1), indices.count()}, sizes, op.type(0)), std::move(call));
   // Nothing else keeps a scatter from running first.
   if (is_volatile)
     op.lowering.AddEffect({Value::kNothing, DType::kOther, {}, {}, {result.value}}, true);

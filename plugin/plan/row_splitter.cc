@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "plugin/plan/number_types.h"
+
 namespace tenon::plan {
 namespace {
 
@@ -141,8 +143,10 @@ int RowSplitter::PartialOfValue(int id, int accumulator) {
     return SplitOperands(std::move(value), [&](const View& operand) { return Rows(operand); });
   }
   const std::string_view name =
-      value.kind == Value::kMap && value.type == DType::kFloat32 ? value.function->name : "";
-  if (name != "AddV2" && name != "Move" && name != "Neg" && name != "Sub") return -1;
+      value.kind == Value::kMap && value.type == value.precision() ? value.function->name : "";
+  if (name != "AddV2" && name != "Move" && name != "Neg" && name != "Sub" &&
+      RoundingOf(value) == DType::kFloat32)
+    return -1;
   return SplitOperands(std::move(value),
                        [&](const View& operand) { return Partial(operand, accumulator); });
 }

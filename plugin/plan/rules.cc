@@ -24,7 +24,8 @@ const Rule* RuleOf(const std::string& op) {
   return kernels::FindKernel(op) ? &kKernel : Elementwise::Find(op) ? &kElementwise : nullptr;
 }
 
-bool Suits(const Rule& rule, const std::string& op, const std::vector<DType>& inputs, DType result) {
+bool Suits(const Rule& rule, const std::string& op, const std::vector<DType>& inputs,
+           DType result) {
   if (rule.kind != Rule::kArithmetic) return rule.kind != Rule::kView || SizeOf(result);
   const auto family = rule.lower == LowerElementwise ? OpFamily::kElementwise
                       : rule.lower == LowerKernel    ? OpFamily::kKernel

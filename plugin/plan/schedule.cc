@@ -76,7 +76,9 @@ void Schedule::FormUnits() {
         continue;
       }
       if (previous >= 0 && stage_[previous] == stage_[use.user] &&
-          values_[previous].domain == user.domain && values_[previous].precision() == user.precision() && (user.variable < 0 || use.may_inline) &&
+          values_[previous].domain == user.domain &&
+          values_[previous].precision() == user.precision() &&
+          (user.variable < 0 || use.may_inline) &&
           (values_[previous].variable < 0 || use.may_inline)) {
         sets.Unite(previous, use.user);
       }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "plugin/plan/number_types.h"
 #include "plugin/plan/patches.h"
 #include "plugin/plan/rules.h"
 
@@ -143,7 +144,15 @@ View Join(Values& values, std::vector<View> sources, int axis, const Shape& shap
     parts.push_back({source, whole.Slice(axis, length, source.shape[axis])});
     length += source.shape[axis];
   }
-  return values.Assemble(shape, parts);
+  const auto is_narrowed = [&](const View& source) { return IsNarrowed(values, source); };
+  if (!std::all_of(sources.begin(), sources.end(), is_narrowed))
+    return values.Assemble(shape, parts);
+  // What reads the result most likely wants float32 again.
+  const DType type = values.Of(sources[0]).type;
+  for (Values::Part& part : parts) part.source = Widen(values, part.source);
+  const View wide = values.Assemble(shape, parts);
+  values.Of(wide).rounded_to = type;
+  return Narrow(values, wide, type);
 }
 
 bool Concatenate(Op& op, const std::vector<View>& sources, int axis) {
@@ -208,7 +217,8 @@ bool StridedSliceGrad(Op& op) {
     corner.push_back(whole.strides[i] ? box->offset / whole.strides[i] % whole.shape[i] : 0);
   }
   const View source = op.values.Reshape(op.in(4), box->shape);
-  return op.Return(Surround(op.values, source, corner, whole.shape, op.values.Zeros(op.type(4), {})));
+  return op.Return(
+      Surround(op.values, source, corner, whole.shape, op.values.Zeros(op.type(4), {})));
 }
 
 [[maybe_unused]] const bool kRegistered = RegisterRules({

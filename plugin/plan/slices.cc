@@ -57,9 +57,11 @@ int64_t ChooseSlices(const Step& step, int threads) {
   const kernels::Sliceable& s = *SliceableOf(step);
   const int64_t widest = WidestOf(step);
   const bool is_small = IsSmall(step, threads);
-  if (is_small && (s.weights > kLightWeights || 4 * s.count * widest <= threads * kSmallShare)) return 0;
+  if (is_small && (s.weights > kLightWeights || 4 * s.count * widest <= threads * kSmallShare))
+    return 0;
   const int64_t least = std::max(s.least, CeilDiv(kLeastSliceFloats, widest));
-  const int64_t aim = is_small ? least : std::max(least, std::min(kSliceFloats / widest, s.count / (4 * threads)));
+  const int64_t aim =
+      is_small ? least : std::max(least, std::min(kSliceFloats / widest, s.count / (4 * threads)));
   const auto divides = [&](int64_t size) {
     const int64_t slices = s.count / size;
     return s.count % size == 0 && slices >= 2 * threads &&
@@ -144,7 +146,9 @@ bool Conflict(const Step& a, const Step& b) {
 class Chain {
  public:
   Chain(std::vector<Step>& steps, size_t first, int64_t slices) : steps_(steps), slices_(slices) {
-    for (size_t i = first; i < steps.size() && members_.size() < (is_light_ ? kMostLightMembers : kMostMembers); ++i) {
+    for (size_t i = first;
+         i < steps.size() && members_.size() < (is_light_ ? kMostLightMembers : kMostMembers);
+         ++i) {
       if (Add(i)) {
         end_ = i + 1;
       } else if (members_.empty() || i >= end_ + kMostSkipped || !Skip(i)) {
@@ -260,7 +264,9 @@ class Chain {
                        SlicesStep& work) {
     std::map<int, int> uses_left;  // By temporary.
     for (const auto& [number, usage] : usages_) {
-      const auto is_user = [&, number = number](const Candidate& member) { return Uses(member, number); };
+      const auto is_user = [&, number = number](const Candidate& member) {
+        return Uses(member, number);
+      };
       Buffer& buffer = buffers[number];
       if (buffer.kind != Buffer::kWorkspace || usage.bytes * slices_ != buffer.bytes() ||
           std::count_if(members_.begin(), members_.end(), is_user) != users.at(number))
@@ -274,14 +280,16 @@ class Chain {
     std::vector<SlicesStep::Temporary> live, free;
     for (const Candidate& member : members_) {
       if (std::holds_alternative<CallStep>(member.work)) {
-        const auto dead = std::stable_partition(live.begin(), live.end(), [&](auto& each) { return uses_left[each.buffer] > 0; });
+        const auto dead = std::stable_partition(
+            live.begin(), live.end(), [&](auto& each) { return uses_left[each.buffer] > 0; });
         free.insert(free.end(), dead, live.end());
         live.erase(dead, live.end());
       }
       for (auto& [number, left] : uses_left) {
         if (!Uses(member, number) || left-- != users.at(number)) continue;
         const int64_t bytes = usages_.at(number).bytes;
-        const auto old = std::find_if(free.rbegin(), free.rend(), [&](auto& each) { return each.bytes == bytes; });
+        const auto old = std::find_if(free.rbegin(), free.rend(),
+                                      [&](auto& each) { return each.bytes == bytes; });
         live.push_back({number, old != free.rend() ? old->offset : work.temporary_bytes, bytes});
         work.temporaries.push_back(live.back());
         if (old != free.rend()) {

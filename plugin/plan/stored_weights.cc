@@ -14,7 +14,8 @@ namespace tenon::plan {
 namespace {
 
 bool Computes(const Value& value, std::string_view function) {
-  return value.kind == Value::kMap && value.function->name == function && !value.home && value.variable < 0;
+  return value.kind == Value::kMap && value.function->name == function && !value.home &&
+         value.variable < 0;
 }
 
 bool IsWeights(const Value& value) { return value.kind <= Value::kConstant; }
@@ -48,11 +49,13 @@ class Decoder {
     if (matrix.rounding != DType::kFloat32 && !Descend(0)) return false;
     TakeDivisor();
     matrix.divides = Computes(values_.Of(view_), "RealDiv");
-    if (matrix.divides ? !TakeFactor(1, weights_.scale, matrix.scale)
-                       : Computes(values_.Of(view_), "Mul") && !TakeFactor(0, weights_.scale, matrix.scale) &&
-                             !TakeFactor(1, weights_.scale, matrix.scale))
+    if (matrix.divides
+            ? !TakeFactor(1, weights_.scale, matrix.scale)
+            : Computes(values_.Of(view_), "Mul") && !TakeFactor(0, weights_.scale, matrix.scale) &&
+                  !TakeFactor(1, weights_.scale, matrix.scale))
       return false;
-    if (Computes(values_.Of(view_), "Sub") && !TakeFactor(1, weights_.zero, matrix.zero)) return false;
+    if (Computes(values_.Of(view_), "Sub") && !TakeFactor(1, weights_.zero, matrix.zero))
+      return false;
 
     const Value& codes = values_.Of(view_);
     matrix.codes = {codes.type, view_.strides[0], view_.strides[1]};
@@ -64,7 +67,8 @@ class Decoder {
     }
     // Weights in training are rounded once, for the matmul and its gradient.
     return arrays_.empty() && !skipped_rounding_ &&
-           (IsShortFloat(codes.type) || (codes.type == DType::kFloat32 && matrix.rounding != codes.type)) &&
+           (IsShortFloat(codes.type) ||
+            (codes.type == DType::kFloat32 && matrix.rounding != codes.type)) &&
            ((call.is_steady && IsWeights(codes)) || (IsShortFloat(codes.type) && !is_hoisted));
   }
 
@@ -90,9 +94,11 @@ class Decoder {
     for (;;) {
       const Value& value = values_.Of(view);
       const bool is_move = Computes(value, "Move");
-      const bool rounds = RoundingOf(value) != DType::kFloat32 || (is_move && IsShortFloat(value.type));
-      const bool is_copy = (value.kind == Value::kCall && value.index == Value::kCopyCall && !value.home) ||
-                           (is_move && value.type == DType::kFloat32 && value.precision() == value.type);
+      const bool rounds =
+          RoundingOf(value) != DType::kFloat32 || (is_move && IsShortFloat(value.type));
+      const bool is_copy =
+          (value.kind == Value::kCall && value.index == Value::kCopyCall && !value.home) ||
+          (is_move && value.type == DType::kFloat32 && value.precision() == value.type);
       const std::optional<View> before =
           is_copy || (rounds && skips_roundings) ? OperandOf(view, 0) : std::nullopt;
       if (!before || values_.Of(*before).is_volatile) return view;
@@ -117,7 +123,8 @@ class Decoder {
 
   // AWQ divides each row by a number of its own.
   void TakeDivisor() {
-    const std::optional<View> divisor = Computes(values_.Of(view_), "RealDiv") ? OperandOf(view_, 1) : std::nullopt;
+    const std::optional<View> divisor =
+        Computes(values_.Of(view_), "RealDiv") ? OperandOf(view_, 1) : std::nullopt;
     if (divisor && divisor->strides[0] && !divisor->strides[1] && Descend(0))
       weights_.divisor = AddArray(*divisor, weights_.matrix.divisor);
   }
@@ -146,15 +153,28 @@ class Decoder {
     return true;
   }
 
+  // Nibbles that were stacked along another dimension than the last have been copied since.
   void TakeNibbles(const Value& codes) {
     StoredMatrix& matrix = weights_.matrix;
-    const int64_t other_step = matrix.codes.column_step == 1 ? matrix.codes.row_step : matrix.codes.column_step;
-    if (codes.kind != Value::kCall || !codes.step->byte_table || view_.offset || other_step % 2 ||
-        !codes.step->byte_table->UnpacksNibbles(codes.type))
+    const bool is_by_rows = matrix.codes.column_step == 1;
+    const int64_t step = is_by_rows ? matrix.codes.row_step : matrix.codes.column_step;
+    const bool is_copy =
+        codes.kind == Value::kCall && codes.index == Value::kCopyCall && !codes.home;
+    const Value& table = is_copy ? values_.Of(codes.operands[0]) : codes;
+    if (view_.offset || table.kind != Value::kCall || !table.step->byte_table ||
+        !table.step->byte_table->UnpacksNibbles(table.type))
       return;
-    matrix.has_nibbles = true;
-    absorbed_.push_back(codes.node);
-    view_ = codes.operands[0];
+    if (is_copy) {
+      const View stacked = codes.operands[0].Squeezed();
+      if (stacked.offset || stacked.strides != Shape{2 * step, 1, 2} || stacked.shape[1] != 2 ||
+          stacked.shape[2] != step || (is_by_rows ? matrix.columns : matrix.rows) > step)
+        return;
+    } else if (step % 2) {
+      return;
+    }
+    matrix.nibbles = is_copy ? StoredMatrix::kAcrossLines : StoredMatrix::kAlongLines;
+    absorbed_.push_back(table.node);
+    view_ = table.operands[0];
   }
 
   const Values& values_;
@@ -176,9 +196,12 @@ std::optional<View> WithStoredMatrix(Values& values, Value call) {
   }
   const kernels::ContractionLayout layout(contraction);
   const Axis &rows = layout.b.rows, &columns = layout.b.columns;
-  if (layout.batches.c.size() > 1 || !rows.is_one_run() || !columns.is_one_run()) return std::nullopt;
+  if (layout.batches.c.size() > 1 || !rows.is_one_run() || !columns.is_one_run())
+    return std::nullopt;
   const View& b = call.operands[layout.b_input];
-  const View matrix = View{b.value, {}, {}, b.offset}.Insert(0, rows.size(), rows.step()).Insert(1, columns.size(), columns.step());
+  const View matrix = View{b.value, {}, {}, b.offset}
+                          .Insert(0, rows.size(), rows.step())
+                          .Insert(1, columns.size(), columns.step());
   Decoder decoder(values, call, matrix);
   if (!decoder.Decode(call)) return std::nullopt;
   call.operands = {call.operands[1 - layout.b_input]};
@@ -190,13 +213,16 @@ std::optional<View> WithCachedFloats(Values& values, Value call) {
   View& weights = call.operands[call.step->packing->input];
   const Value& converted = values.Of(weights);
   const DType rounding = RoundingOf(converted);
-  if (!call.is_steady || (rounding == DType::kFloat32 && !Computes(converted, "Move"))) return std::nullopt;
+  if (!call.is_steady || (rounding == DType::kFloat32 && !Computes(converted, "Move")))
+    return std::nullopt;
   const View source = converted.operands[0];
   const DType type = values.Of(source).type;
-  if (!IsWeights(values.Of(source)) || !source.is_dense() || (rounding == DType::kFloat32 && !IsShortFloat(type)))
+  if (!IsWeights(values.Of(source)) || !source.is_dense() ||
+      (rounding == DType::kFloat32 && !IsShortFloat(type)))
     return std::nullopt;
   Value floats{Value::kPack, DType::kFloat32, {source.count()}, {source}};
-  floats.step = std::make_shared<const kernels::Step>(kernels::WidenedWeights(type, source.count(), rounding));
+  floats.step = std::make_shared<const kernels::Step>(
+      kernels::WidenedWeights(type, source.count(), rounding));
   floats.is_steady = true;
   floats.index = 1;  // It is made even if it is not cached.
   floats.node = converted.node;
@@ -208,8 +234,8 @@ std::optional<View> WithCachedFloats(Values& values, Value call) {
 
 bool IsIntegerProduct(const Values& values, const Value& value) {
   constexpr int64_t kDeepest = 1 << 16;  // No sum overflows.
-  return value.kind == Value::kCall && value.step->contraction && IntegersBehind(values, value.operands[0]) &&
-         IntegersBehind(values, value.operands[1]) &&
+  return value.kind == Value::kCall && value.step->contraction &&
+         IntegersBehind(values, value.operands[0]) && IntegersBehind(values, value.operands[1]) &&
          kernels::ContractionLayout(*value.step->contraction).b.rows.size() <= kDeepest;
 }
 
@@ -223,7 +249,9 @@ void UseStoredWeights(Values& values, std::vector<bool>& is_live) {
   while (first < size && !is_narrow(first)) ++first;
   for (int id = first; id < size; ++id) {
     const Value& value = values[id];
-    if (!is_live[id] || value.kind != Value::kCall || (!value.step->contraction && !value.step->packing)) continue;
+    if (!is_live[id] || value.kind != Value::kCall ||
+        (!value.step->contraction && !value.step->packing))
+      continue;
     Value call{Value::kCall, {}, {}, value.operands};
     call.scope = value.scope;
     call.node = value.node;
@@ -232,7 +260,8 @@ void UseStoredWeights(Values& values, std::vector<bool>& is_live) {
     call.fallback = value.fallback;
     call.absorbed = value.absorbed;
     values.node = value.node;
-    std::optional<View> better = value.step->contraction ? WithStoredMatrix(values, call) : std::nullopt;
+    std::optional<View> better =
+        value.step->contraction ? WithStoredMatrix(values, call) : std::nullopt;
     if (!better && value.step->packing) better = WithCachedFloats(values, call);
     if (better) values.ReplaceByCall({id}, values.Of(*better));
   }

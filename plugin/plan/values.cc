@@ -180,7 +180,8 @@ View Values::Map(std::string_view function, std::vector<View> operands, std::opt
       type == DType::kFloat64 || std::any_of(operands.begin(), operands.end(), is_wide)
           ? DType::kFloat64
           : DType::kFloat32;
-  return Map(*Elementwise::Find(function, precision), std::move(operands), type.value_or(precision));
+  return Map(*Elementwise::Find(function, precision), std::move(operands),
+             type.value_or(precision));
 }
 
 View Values::Map(const Elementwise& function, std::vector<View> operands, DType type) {
@@ -249,7 +250,8 @@ View Values::Call(kernels::Step step, Value call) {
   for (const View& operand : call.operands) call.scope = std::max(call.scope, Of(operand).scope);
   if (const auto& packing = call.step->packing) {
     const View& weights = call.operands[packing->input];
-    const bool may_cache = call.is_steady && (HasOwnTensor(Of(weights)) || Of(weights).kind == Value::kPack);
+    const bool may_cache =
+        call.is_steady && (HasOwnTensor(Of(weights)) || Of(weights).kind == Value::kPack);
     if (may_cache || Of(weights).scope < call.scope) {
       Value pack{Value::kPack, DType::kFloat32, {}, {weights}};
       pack.step = call.step;
@@ -298,7 +300,8 @@ View Values::MatMul(const View& a, const View& b, int depth_rank, bool is_steady
 
 Value Values::CopyValue(const View& source, bool has_dense_home) {
   const DType type = Of(source).type;
-  const bool suits_loop = IsShortFloat(type) ? !has_dense_home : IsFloat(type) || type == DType::kBool;
+  const bool suits_loop =
+      IsShortFloat(type) ? !has_dense_home : IsFloat(type) || type == DType::kBool;
   if (suits_loop && !IsTransposed(source)) {
     Value value{Value::kMap, type, source.shape, {source.Squeezed()}};
     value.domain = value.operands[0].shape;
@@ -315,7 +318,8 @@ Value Values::CopyValue(const View& source, bool has_dense_home) {
 View Values::Copy(const View& view) { return View::Dense(Intern(CopyValue(view)), view.shape); }
 
 int Values::Place(const View& source, const View& home, int scope) {
-  Value value = CopyValue(home.is_dense() || !IsTransposed(source) ? source : Copy(source), home.is_dense());
+  Value value =
+      CopyValue(home.is_dense() || !IsTransposed(source) ? source : Copy(source), home.is_dense());
   value.home = home.Squeezed();
   value.scope = scope;
   return Add(std::move(value));

@@ -63,7 +63,8 @@ bool Write(Op& op) {
   write.domain = write.operands[0].shape;
   write.function = Elementwise::Find(assigns                               ? "Move"
                                      : op.node.op == "AssignAddVariableOp" ? "AddV2"
-                                                                           : "Sub", variable->type);
+                                                                           : "Sub",
+                                     variable->type);
   if (!assigns) {
     // Not the snapshot, or an update by another thread since then would be lost.
     const int current = op.values.Add({Value::kCurrent, variable->type, variable->shape});

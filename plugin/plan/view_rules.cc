@@ -100,7 +100,9 @@ bool Tile(Op& op) {
   return op.Return(op.values.Reshape(view, shape));
 }
 
-bool OnesLike(Op& op) { return op.Return(op.values.Scalar(1, op.computed_type(0)).Broadcast(op.in(0).shape)); }
+bool OnesLike(Op& op) {
+  return op.Return(op.values.Scalar(1, op.computed_type(0)).Broadcast(op.in(0).shape));
+}
 
 bool ReturnIntegers(Op& op, const Shape& shape, const Shape& elements) {
   const DType type = op.node.output_types[0];

@@ -149,7 +149,8 @@ bool Execution::RunOnHost(const plan::CallStep& step, const kernels::Call& call)
   for (size_t i = 0; i <= kernel.others.size(); ++i) {
     const auto [type, shape] =
         i ? kernel.others[i - 1] : kernels::Step::Result{kernel.type, kernel.shape};
-    if ((IsShortFloat(outputs[i]->type) ? DType::kFloat32 : outputs[i]->type) != type || outputs[i]->shape != shape) {
+    if ((IsShortFloat(outputs[i]->type) ? DType::kFloat32 : outputs[i]->type) != type ||
+        outputs[i]->shape != shape) {
       backend_.Fail(*step.node, "TensorFlow's kernel gave " +
                                     Describe(outputs[i]->type, outputs[i]->shape) +
                                     " where the tuned kernel expected " + Describe(type, shape));
@@ -172,8 +173,7 @@ bool Execution::Do(const plan::PackStep& step, const Context& context) {
     LastingMachine machine(backend_);
     // The entry has a reference of its own, which the backend counts.
     const WeightSlot::Source held{
-        {weights, static_cast<size_t>(source->bytes() - step.weights.bytes)},
-        [&] {
+        {weights, static_cast<size_t>(source->bytes() - step.weights.bytes)}, [&] {
           const bool is_packed = dynamic_cast<const PackedWeights*>(source.get());
           return is_packed ? source : backend_.ViewOf(*source, 0, source->shape);
         }};
@@ -185,7 +185,10 @@ bool Execution::Do(const plan::PackStep& step, const Context& context) {
   }
   const bool is_lasting = packed != nullptr;
   if (!packed && step.is_required) packed = packing.make(context.workers, weights);
-  Set(step.output, packed ? std::make_shared<PackedWeights>(std::move(packed), packing.floats, is_lasting) : nullptr, context);
+  Set(step.output,
+      packed ? std::make_shared<PackedWeights>(std::move(packed), packing.floats, is_lasting)
+             : nullptr,
+      context);
   return true;
 }
 

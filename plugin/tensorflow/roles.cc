@@ -67,11 +67,10 @@ bool HasNumbers(const tf::Node& node) {
 ir::Role RoleInside(const tf::Node& original, const ir::Node& node) {
   const plan::Rule* rule = plan::FindRule(node);
   const bool writes = rule && rule->kind == plan::Rule::kVariable && node.output_types.empty();
-  if (writes ? IsComputed(node.inputs[1].type())
-             : rule && rule->kind == plan::Rule::kArithmetic)
+  if (writes ? IsComputed(node.inputs[1].type()) : rule && rule->kind == plan::Rule::kArithmetic)
     return ir::Role::kTuned;
-  const bool is_light =
-      (rule && !writes) || plan::MayBeByteTable(node) || ir::IsPlumbing(node) || ir::IsOneOf(node, {"Assert", "PrintV2"});
+  const bool is_light = (rule && !writes) || plan::MayBeByteTable(node) || ir::IsPlumbing(node) ||
+                        ir::IsOneOf(node, {"Assert", "PrintV2"});
   return !is_light && HasNumbers(original) ? ir::Role::kHost : ir::Role::kLight;
 }
 

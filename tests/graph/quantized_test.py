@@ -99,6 +99,21 @@ def unpack(tf, codes, x):
     return weights, pairs, x @ tf.cast(weights, x.dtype), x[:, :1] * tf.cast(pairs[0], x.dtype)
 
 
+def across(tf, codes, x):
+    """Keras before 3.16 packs along the first dimension, which is the depth or the columns."""
+    import keras
+
+    weights = tf.cast(keras.quantizers.unpack_int4(codes, 127, 0, codes.dtype.name), x.dtype)
+    return x @ weights, tf.matmul(x[:, :70], weights, transpose_b=True)
+
+
+def look_up(tf, codes, floats, ids):
+    import keras
+
+    tables = keras.quantizers.unpack_int4(codes, 19, -1), tf.cast(floats, tf.bfloat16)
+    return [tf.cast(tf.gather(table, ids), floats.dtype) for table in tables]
+
+
 def grouped(tf, x, codes, scales, groups):
     return x @ (tf.cast(codes, x.dtype) * tf.gather(scales, groups))
 
@@ -134,7 +149,9 @@ class QuantizedTest(parameterized.TestCase):
         for actual, expected in zip(logits, processes.on_stock(predict, path)[0], strict=True):
             np.testing.assert_allclose(actual, expected, 0, tolerance * np.abs(expected).max())
         host_ops = {op for op, route in ops if route == "host"}
-        self.assertEmpty(host_ops & {"BatchMatMulV3", "BitwiseAnd", "Einsum", "MatMul", "RightShift"})
+        self.assertEmpty(
+            host_ops & {"BatchMatMulV3", "BitwiseAnd", "Einsum", "MatMul", "RightShift"}
+        )
 
     @parameterized.parameters("int8", "uint8")
     def test_unpacking_is_exact_for_every_byte(self, dtype):
@@ -143,6 +160,23 @@ class QuantizedTest(parameterized.TestCase):
         for actual, expected in zip(tenon.values, stock.values, strict=True):
             np.testing.assert_array_equal(actual, expected, strict=True)
         self.assertNotIn("BitwiseAnd", tenon.calls)
+
+    @parameterized.product(dtype=["int8", "uint8"], rows=[1, 30])
+    def test_nibbles_of_two_rows_in_one_byte_are_read_as_they_lie(self, dtype, rows):
+        codes = np.random.default_rng(0).integers(0, 256, (64, 70)).astype(dtype)
+        inputs = [codes, np.round(normals((rows, 127))[0] * 3)]
+        tenon, stock = on_tenon(run, across, inputs), processes.on_stock(run, across, inputs)
+        for actual, expected in zip(tenon.values, stock.values, strict=True):
+            np.testing.assert_array_equal(actual, expected, strict=True)
+        self.assertEqual(tenon.calls.keys() - tenon.host_ops, {"MatMul"})
+
+    def test_an_embedding_converts_only_the_rows_that_are_taken(self):
+        codes = np.random.default_rng(0).integers(-128, 128, (500, 10), np.int8)
+        inputs = [codes, normals((500, 7))[0], np.array([[499, 0, 7]], np.int32)]
+        tenon, stock = on_tenon(run, look_up, inputs), processes.on_stock(run, look_up, inputs)
+        for actual, expected in zip(tenon.values, stock.values, strict=True):
+            np.testing.assert_array_equal(actual, expected, strict=True)
+        self.assertEqual(tenon.calls["GatherV2"], 2)
 
     @parameterized.parameters(1, 30)
     def test_grouped_weights_get_no_float_copy_and_their_groups_are_checked(self, rows):
