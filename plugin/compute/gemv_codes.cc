@@ -113,7 +113,8 @@ struct BFloat16s {
 
 template <typename Unit>
 HWY_INLINE const Unit* CodesAt(const StoredMatrix& b, int64_t line, int64_t place) {
-  return static_cast<const Unit*>(b.codes.data) + b.ByteOf(line, place) / sizeof(Unit);
+  return reinterpret_cast<const Unit*>(static_cast<const char*>(b.codes.data) +
+                                       b.ByteOf(line, place));
 }
 
 // Calls `body` with the way to read these codes.

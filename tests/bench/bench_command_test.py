@@ -71,6 +71,24 @@ class BenchTest(absltest.TestCase):
         self.assertCountEqual(lenient, ["generate-int8", "embed-int8", "train-bfloat16"])
         self.assertEmpty([name for name in names if accepts(name, 1.01)])
 
+    def test_a_users_model_of_narrow_types_gets_a_wider_tolerance(self):
+        self.addCleanup(keras.config.set_dtype_policy, "float32")
+        for policy, mode, tolerance in (
+            ("float32", None, 1e-3),
+            ("float32", "int8", 4 / 127),
+            ("mixed_bfloat16", None, 2**-5),
+        ):
+            keras.config.set_dtype_policy(policy)
+            model = keras.Sequential([keras.Input((8,)), keras.layers.Dense(4)])
+            if mode:
+                model.quantize(mode)
+            paths = [str(self.folder / f"{policy}{mode}{end}") for end in (".keras", "")]
+            model.save(paths[0])
+            model.export(paths[1], verbose=False)
+            for path in paths:
+                types = subjects.load(path, 1, "tensorflow").types
+                self.assertEqual(compare.tolerance_for(path, types), tolerance, path)
+
     def test_an_inherited_onednn_setting_reaches_no_side(self):
         seen = {}
         for name, side in compare.SIDES.items():

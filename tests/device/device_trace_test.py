@@ -18,12 +18,12 @@ def counts(trace, *ops):
 class TraceTest(absltest.TestCase):
     def setUp(self):
         super().setUp()
-        self.single, self.double = tf.ones((8, 8)), tf.ones((8, 8), tf.float64)
+        self.single, self.untuned = tf.ones((8, 8)), tf.ones((8, 8), tf.complex64)
 
     def test_counts_each_route_and_nothing_outside(self):
         self.single @ self.single
         with tensorflow_tenon.trace() as trace:
-            for x in (self.single, self.double, self.single):
+            for x in (self.single, self.untuned, self.single):
                 x @ x
             with tf.device("CPU:0"):
                 self.single @ self.single
@@ -35,7 +35,7 @@ class TraceTest(absltest.TestCase):
     def test_times_lie_within_the_block_slowest_first(self):
         begin = time.perf_counter()
         with tensorflow_tenon.trace() as trace:
-            tf.sin(self.double @ self.double)
+            tf.sin(self.untuned @ self.untuned)
         seconds = [record.seconds for record in trace.ops]
         self.assertEqual(seconds, sorted(seconds, reverse=True))
         self.assertGreater(min(seconds), 0)
@@ -70,16 +70,16 @@ class TraceTest(absltest.TestCase):
 
     def test_nesting(self):
         with tensorflow_tenon.trace() as outer:
-            tf.sin(self.double)
+            tf.sin(self.untuned)
             with tensorflow_tenon.trace() as inner:
-                tf.sin(self.double)
-            tf.sin(self.double)
+                tf.sin(self.untuned)
+            tf.sin(self.untuned)
         self.assertEqual(counts(inner, "Sin"), {("Sin", "host"): 1})
         self.assertEqual(counts(outer, "Sin"), {("Sin", "host"): 3})
 
     def test_sees_other_threads_and_survives_an_exception(self):
         with self.assertRaises(KeyError), tensorflow_tenon.trace() as trace:
-            thread = threading.Thread(target=tf.sin, args=[self.double])
+            thread = threading.Thread(target=tf.sin, args=[self.untuned])
             thread.start()
             thread.join()
             raise KeyError

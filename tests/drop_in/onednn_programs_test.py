@@ -5,7 +5,7 @@ import tensorflow as tf
 from absl.testing import parameterized
 from tensorflow.python.framework import op_def_registry
 
-from tests.drop_in.comparison import compare, data, outcome, same_as_stock
+from tests.drop_in.comparison import assert_same, compare, data, outcome, same_as_stock, submit
 
 nn = tf.nn
 IMAGE, VOLUME = (2, 6, 6, 4), (1, 5, 5, 5, 4)
@@ -93,9 +93,25 @@ def _has_onednn():
 
 
 class OneDnnTest(parameterized.TestCase):
-    @same_as_stock("", [(n, t) for n in CASES for t in ("float32", "bfloat16", "float16")], [True])
+    @same_as_stock("", [(name, "float32") for name in CASES], [True])
     def test_with_onednn(name, dtype):
         return run(name, dtype)
+
+    @parameterized.product(dtype=["bfloat16", "float16"], onednn=[False, True])
+    def test_16_bits_work_wherever_stocks_do(self, dtype, onednn):
+        """Which forms stock has depends on the CPU. Those that only Tenon has match float32."""
+        for name in CASES:
+            futures = [
+                submit(True, run, name, dtype, onednn=onednn),
+                submit(False, run, name, dtype, onednn=onednn),
+                submit(False, run, name, "float32", onednn=True),
+            ]
+            for actual, stock, wide in zip(*(f.result()[0] for f in futures), strict=True):
+                if isinstance(stock, str) and not isinstance(actual, str):
+                    if isinstance(wide, str):
+                        continue  # Such as a grouped gradient, in a TensorFlow without oneDNN.
+                    stock = wide.astype(actual.dtype)
+                assert_same(actual, stock, exact=False, where=name)
 
     @parameterized.parameters(False, True)
     def test_the_host_route_takes_onednns_kernels(self, compiled):

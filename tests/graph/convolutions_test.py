@@ -156,7 +156,7 @@ class BatchNormTest(parameterized.TestCase):
     def test_with_onednn_too(self):
         inputs = normals((2, 9, 9, 5), (3, 3, 5, 7), (4, 7))
         worker = processes.worker(TENON="on", TF_ENABLE_ONEDNN_OPTS="1")
-        values, calls = worker.submit(run, old_unit, inputs).result()
+        values, calls, _ = worker.submit(run, old_unit, inputs).result()
         self.assertEmpty([op for op in calls if "BatchNorm" in op])
         np.testing.assert_array_equal(values, on_tenon(run, old_unit, inputs).values)
 

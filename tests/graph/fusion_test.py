@@ -150,8 +150,8 @@ class FusionTest(parameterized.TestCase):
         spread = rng.choice([-1, 1], 20000) * 10 ** rng.uniform(-15, 2, 20000)
         x = np.concatenate([spread, rng.uniform(-10, 10, 20000)]).astype(np.float32)
         program = functools.partial(raw_op, name)
-        (actual,), calls = graph_runs.on_tenon(graph_runs.run, program, [x])
-        (exact,), _ = processes.on_stock(graph_runs.run, program, [x], "float64")
+        (actual,), calls, _ = graph_runs.on_tenon(graph_runs.run, program, [x])
+        (exact,), *_ = processes.on_stock(graph_runs.run, program, [x], "float64")
         self.assertIn("_TenonFused", calls)
         check(program, np.tile(_SPECIAL, 8))
         with np.errstate(over="ignore"):
@@ -214,7 +214,7 @@ class FusionTest(parameterized.TestCase):
 
     def test_variance_beside_a_large_mean(self):
         x = normals((50000, 5))[0] + np.float32(1e4)
-        (actual,), calls = graph_runs.on_tenon(graph_runs.run, variance, [x])
+        (actual,), calls, _ = graph_runs.on_tenon(graph_runs.run, variance, [x])
         self.assertEqual(calls["_TenonFused"], 1)
         np.testing.assert_allclose(actual, np.float64(x).var(0), rtol=1e-6)
 
@@ -245,8 +245,7 @@ class FusionTest(parameterized.TestCase):
     def test_other_types_and_devices_and_fusion_off_are_left_alone(self):
         inputs = normals(9, 9)
         for run in (
-            graph_runs.on_tenon(graph_runs.run, chain, inputs, "float64"),
-            graph_runs.on_tenon(graph_runs.run, chain, inputs, "float16"),
+            graph_runs.on_tenon(graph_runs.run, chain, inputs, "complex64"),
             graph_runs.on_tenon(graph_runs.run, chain, inputs, fusion="off"),
         ):
             self.assertIn("Tanh", run.calls)

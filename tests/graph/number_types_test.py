@@ -55,6 +55,11 @@ _NETWORKS = {
 }
 
 
+def odd_weights(tf, x, weights):
+    views = weights[::-1], weights[:, ::-1], tf.transpose(weights)[::-1], weights[:, 1::2]
+    return [rows @ view for view in views for rows in (x[:1], x)]
+
+
 def declined(tf, images, filters):
     return tf.nn.conv2d_transpose(images, filters, [2, 5, 5, 4], 1)
 
@@ -130,6 +135,13 @@ class ShortFloatsTest(parameterized.TestCase):
         tenon, stock = _both(declined, [images, filters], dtype)
         np.testing.assert_array_equal(*(r.values[0].astype("float32") for r in (tenon, stock)))
         self.assertIn("Conv2DBackpropInput", tenon.host_ops)
+
+    @parameterized.parameters(*_SHORT)
+    def test_weights_are_read_through_any_view(self, dtype):
+        inputs = [np.sign(x) for x in normals((30, 70), (70, 70))]
+        tenon, stock = _both(odd_weights, inputs, dtype)
+        for actual, expected in zip(tenon.values, stock.values, strict=True):
+            np.testing.assert_array_equal(actual.astype("float32"), expected.astype("float32"))
 
     @parameterized.product(dtype=_SHORT, is_mixed=[False, True])
     def test_cached_weights_follow_their_variables(self, dtype, is_mixed):

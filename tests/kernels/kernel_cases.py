@@ -37,6 +37,7 @@ def batch_matmul(rng):
         n = 1 if rng.random() < 0.2 else n
         x, y = _matrix(rng, left, m, k, tx), _matrix(rng, right, k, n, ty)
         yield "BatchMatMulV2", {"x": x, "y": y, "adj_x": bool(tx), "adj_y": bool(ty)}
+    yield "BatchMatMulV3", {"x": x, "y": y, "Tout": "float32", "adj_x": bool(tx), "adj_y": bool(ty)}
 
 
 def einsum(rng):

@@ -29,7 +29,7 @@ def _as_one(result):
     return np.concatenate([np.ravel(x) for x in result]).astype(np.array(result[0]).dtype)
 
 
-def run(cases):
+def run(cases, dtype="float32"):
     import tensorflow as tf
 
     import tensorflow_tenon
@@ -39,6 +39,7 @@ def run(cases):
         held = []
 
         def to_tensor(array, held=held):
+            array = array.astype(dtype)
             held.append((tf.identity(array), array))
             return held[-1][0]
 
@@ -50,13 +51,22 @@ def run(cases):
             except (tf.errors.OpError, ValueError) as error:
                 value = type(error).__name__
         for tensor, array in held:
-            np.testing.assert_array_equal(tensor.numpy(), array, f"{op} changed its input")
+            assert tensor.numpy().tobytes() == array.tobytes(), f"{op} changed its input"
         runs.append(Run(value, trace.routes(op), trace.isa))
     return runs
 
 
 def run_in_float64(cases):
     return run([(op, map_floats(np.float64, arguments)) for op, arguments in cases])
+
+
+def run_exactly(cases, dtype):
+    """In float64, from inputs that have been rounded to the type."""
+    import tensorflow  # noqa: F401  It registers bfloat16.
+
+    return run(
+        [(op, map_floats(lambda x: x.astype(dtype).astype("float64"), a)) for op, a in cases]
+    )
 
 
 def describe(op, arguments):

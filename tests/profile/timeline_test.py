@@ -63,7 +63,7 @@ class TimelineTest(absltest.TestCase):
 
     def test_routes_shapes_and_fused_nodes(self):
         x, filters = tf.random.normal((2, 9, 9, 3)), tf.random.normal((3, 3, 3, 5))
-        double = tf.ones((4, 4), tf.float64)
+        double, integers = tf.ones((4, 4), tf.float64), tf.ones((4, 4), tf.int64)
         compiled = tf.function(tf.sin, jit_compile=True)
 
         @tf.function
@@ -72,7 +72,7 @@ class TimelineTest(absltest.TestCase):
             return tf.tanh(tf.nn.conv2d(x, filters, 1, "VALID", name="conv"), name="squash")
 
         with self.profile() as found, tf.profiler.experimental.Trace("whole"):
-            layer(x, filters), double @ double, compiled(double)
+            layer(x, filters), integers @ integers, compiled(double)
         events = found["TENON:0"]
         (fused,), (product,) = named(events, "_TenonConv2D"), named(events, "MatMul")
         expected = {
@@ -82,7 +82,7 @@ class TimelineTest(absltest.TestCase):
             "fused": "border (Pad), conv (Conv2D), squash (Tanh)",
         }
         self.assertDictContainsSubset(expected, fused["args"])
-        self.assertDictContainsSubset({"route": "host", "outputs": "double[4,4]"}, product["args"])
+        self.assertDictContainsSubset({"route": "host", "outputs": "int64[4,4]"}, product["args"])
         self.assertNotIn("fused", product["args"])
         self.assertLen([event for event in events if event["args"]["route"] == "xla"], 1)
 

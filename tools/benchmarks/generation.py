@@ -7,11 +7,13 @@ includes the prompt's. The weights come from huggingface.co, and are kept in Hug
 import concurrent.futures
 import contextlib
 import functools
+import itertools
 import multiprocessing
 import resource
 import statistics
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from absl import app, flags
@@ -23,29 +25,38 @@ _ROUNDS = flags.DEFINE_integer("rounds", 5, "How often each side takes its turn.
 _PYTORCH = flags.DEFINE_string(
     "pytorch", None, "A folder with torch and transformers, as `pip install --target` makes it."
 )
+_QUANTIZE = flags.DEFINE_multi_enum(
+    "quantize",
+    [],
+    ["none", "int8", "int4"],
+    "Compares these ways to store the weights, in place of the table with PyTorch.",
+)
 _PROMPT = [7454, 2402, 257, 640, 11, 257, 1097, 3617]
 _LENGTH = 72
 
 
 @functools.cache
-def _keras_hub_model(name: str) -> Any:
+def _keras_hub_model(name: str, quantize: str | None = None) -> Any:
     import keras_hub
 
     model = keras_hub.models.CausalLM.from_preset(
         f"hf://{name}", preprocessor=None, dtype="float32"
     )
+    if quantize:
+        model.quantize(quantize)
     model.compile(sampler="greedy")
     return model
 
 
-def _on_keras_hub(name: str) -> list[int]:
+def _on_keras_hub(name: str, quantize: str | None = None) -> list[int]:
     import numpy as np
 
     inputs = {
         "token_ids": np.array([_PROMPT + [0] * (_LENGTH - len(_PROMPT))], np.int32),
         "padding_mask": np.arange(_LENGTH)[None] < len(_PROMPT),
     }
-    return list(_keras_hub_model(name).generate(inputs, stop_token_ids=None)["token_ids"][0])
+    model = _keras_hub_model(name, quantize)
+    return list(model.generate(inputs, stop_token_ids=None)["token_ids"][0])
 
 
 @functools.cache
@@ -112,7 +123,39 @@ def _row(name: str) -> str:
     )
 
 
+def _mebibytes(name: str, quantize: str | None) -> tuple[int, int]:
+    """Of the weights, and of the process now. Its peak holds the floats that were quantized."""
+    weights = sum(w.numpy().nbytes for w in _keras_hub_model(name, quantize).weights)
+    pages = int(Path("/proc/self/statm").read_text().split()[1])
+    return weights >> 20, pages * resource.getpagesize() >> 20
+
+
+def _quantized_row(name: str, quantize: str | None) -> str:
+    generate = functools.partial(_on_keras_hub, quantize=quantize)
+    with sides.start() as pools:
+        rounds = [
+            {side: pools[side].submit(_turn, generate, name).result() for side in pools}
+            for _ in range(1 + _ROUNDS.value)
+        ][1:]
+        memory = {side: pools[side].submit(_mebibytes, name, quantize).result() for side in pools}
+    speeds = {side: statistics.median(turns[side][0] for turns in rounds) for side in pools}
+    stock = max(sides.STOCK, key=speeds.__getitem__)
+    # After one token that differs, which a rounding step can cause, the rest cannot be compared.
+    same = [a == b for a, b in zip(rounds[-1]["Tenon"][1], rounds[-1][stock][1], strict=True)]
+    return (
+        f"| {name} | {quantize or 'float32'} | {speeds[stock]:.1f} | {speeds['Tenon']:.1f} "
+        f"| {[*same, False].index(False) - len(_PROMPT)} | {memory['Tenon'][0]} "
+        f"| {memory['Tenon'][1]} / {memory[stock][1]} |"
+    )
+
+
 def main(argv: list[str]) -> None:
+    if _QUANTIZE.value:
+        print("| Model | Weights | Stock | Tenon | Same tokens | Weights, MiB | Resident MiB |")
+        print("|---|---|---|---|---|---|---|")
+        for name, mode in itertools.product(argv[1:] or _MODELS, _QUANTIZE.value):
+            print(_quantized_row(name, None if mode == "none" else mode), flush=True)
+        return
     print("| Model | Stock | PyTorch | Tenon | Limit | Against stock | Peak memory, of stock's |")
     print("|---|---|---|---|---|---|---|")
     for name in argv[1:] or _MODELS:

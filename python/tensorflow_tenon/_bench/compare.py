@@ -1,7 +1,7 @@
 """Alternates the sides on one model, and checks that they computed the same."""
 
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +20,9 @@ STOCK = ("onednn_off", "onednn_on")
 
 # Of the largest output. Rounding gives about 1e-5 in the deepest workload, and a fault far more.
 _TOLERANCE = 1e-3
+# Where activations are rounded to a narrow type, a difference in the last bit moves one by a whole
+# step, and later layers spread that. A user's model may differ by four such steps.
+_NARROW_TOLERANCES = {"int8": 4 / 127, "bfloat16": 4 * 2**-7, "float16": 4 * 2**-10}
 
 
 class Settings(NamedTuple):
@@ -29,9 +32,11 @@ class Settings(NamedTuple):
     batch_factor: int
 
 
-def tolerance_for(name: str) -> float:
-    program = programs.PROGRAMS.get(name)
-    return program.tolerance if program and program.tolerance else _TOLERANCE
+def tolerance_for(name: str, types: Iterable[str] = ()) -> float:
+    """`types` are those that a user's model has."""
+    if (program := programs.PROGRAMS.get(name)) and program.tolerance:
+        return program.tolerance
+    return max((_NARROW_TOLERANCES.get(each, _TOLERANCE) for each in types), default=_TOLERANCE)
 
 
 def agree(
@@ -75,6 +80,7 @@ def compare(
             peaks.append(ask("tenon", "peak_flops"))
         memory = {side: ask(side, "peak_bytes") for side in sides}
         operations = ask("tenon", "operations")
+        tolerance = tolerance_for(name, ask("tenon", "types") or ())
     finally:
         for worker in workers.values():
             worker.stop()
@@ -98,7 +104,7 @@ def compare(
             "least": min(ratios),
             "most": max(ratios),
         }
-        figures[side]["agrees"] = agree(firsts[side][1], firsts[stock][1], tolerance_for(name))
+        figures[side]["agrees"] = agree(firsts[side][1], firsts[stock][1], tolerance)
     result["peak_flops"] = statistics.median(peaks)
     result["share_of_peak"] = (
         operations and operations / (figures["tenon"]["ms"] / 1e3) / result["peak_flops"]

@@ -36,6 +36,7 @@ class Function:
         self._step, self.operations = step, operations
         self.owner: object = None  # Keeps the variables of a SavedModel alive.
         self.outputs: list[np.ndarray] = []
+        self.types: set[str] = set()  # That a user's model stores or computes in.
 
     def run(self, enough: Enough) -> list[float]:
         times: list[float] = []
@@ -59,6 +60,7 @@ class Training(keras.callbacks.Callback):
         self._trained = model
         # The two gradients of a product each cost what the product does.
         self.operations = lambda: 3 * arithmetic.count(lambda: model(inputs))
+        self.types: set[str] = set()
         self.outputs: list[np.ndarray] = []
 
     def run(self, enough: Enough) -> list[float]:
@@ -97,6 +99,12 @@ def _on_openvino(function: Any, inputs: list[np.ndarray], owner: Any) -> Callabl
     return lambda: list(map(request.infer(feed).__getitem__, names))
 
 
+def _types_of_graph(graph: Any) -> set[str]:
+    nodes = [*graph.node, *(node for f in graph.library.function for node in f.node_def)]
+    numbers = {value.type for node in nodes for value in node.attr.values() if value.type}
+    return {tf.as_dtype(number).name for number in numbers}
+
+
 def _saved_model(path: str, batch: int, engine: str) -> Function:
     loaded = tf.saved_model.load(path)
     if not loaded.signatures:
@@ -114,6 +122,7 @@ def _saved_model(path: str, batch: int, engine: str) -> Function:
     step = tf.function(call, jit_compile=True) if engine == "xla" else call
     subject = Function(lambda: [y.numpy() for y in tf.nest.flatten(step(*inputs))], lambda: None)
     subject.owner = loaded
+    subject.types = _types_of_graph(signature.graph.as_graph_def())
     return subject
 
 
@@ -153,7 +162,10 @@ def load(name: str, batch_factor: int, engine: str) -> Function | Training:
             _on_openvino(lambda *xs: model(pack(xs)), inputs, [v.value for v in model.variables]),
             lambda: None,
         )
-    return Function(step, lambda: arithmetic.count(lambda: model(pack(inputs))))
+    subject = Function(step, lambda: arithmetic.count(lambda: model(pack(inputs))))
+    subject.types = {variable.dtype for variable in model.variables}
+    subject.types |= {layer.compute_dtype for layer in model._flatten_layers()}
+    return subject
 
 
 def _structure(model: Any) -> Any:

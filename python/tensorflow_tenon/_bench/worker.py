@@ -40,7 +40,10 @@ class _Requests:
         if os.environ["TENON"] == "on" and not tf.config.list_physical_devices(_core.DEVICE_TYPE):
             raise RuntimeError("TensorFlow has no TENON device")
         self._subject = subjects.load(name, batch_factor, engine)
-        return self._subject.run(lambda times: True)[0], self._subject.outputs
+        seconds = self._subject.run(lambda times: True)[0]
+        # NumPy does not take a bfloat16 for a float.
+        outputs = self._subject.outputs
+        return seconds, [y.astype("float32") if y.dtype.name == "bfloat16" else y for y in outputs]
 
     def burst(self, seconds: float) -> float:
         """Returns the median step. The first is left out, since another side has had the caches."""
@@ -54,6 +57,9 @@ class _Requests:
 
     def operations(self) -> float | None:
         return self._subject.operations()
+
+    def types(self) -> set[str]:
+        return self._subject.types
 
     def peak_flops(self) -> float | None:
         core = _core.library()
