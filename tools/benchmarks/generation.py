@@ -12,7 +12,7 @@ import multiprocessing
 import resource
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -25,11 +25,8 @@ _ROUNDS = flags.DEFINE_integer("rounds", 5, "How often each side takes its turn.
 _PYTORCH = flags.DEFINE_string(
     "pytorch", None, "A folder with torch and transformers, as `pip install --target` makes it."
 )
-_QUANTIZE = flags.DEFINE_multi_enum(
-    "quantize",
-    [],
-    ["none", "int8", "int4"],
-    "Compares these ways to store the weights, in place of the table with PyTorch.",
+_QUANTIZED = flags.DEFINE_bool(
+    "quantized", False, "Compares float32, int8 and int4 on Tenon, in place of the sides."
 )
 _PROMPT = [7454, 2402, 257, 640, 11, 257, 1097, 3617]
 _LENGTH = 72
@@ -130,31 +127,25 @@ def _mebibytes(name: str, quantize: str | None) -> tuple[int, int]:
     return weights >> 20, pages * resource.getpagesize() >> 20
 
 
-def _quantized_row(name: str, quantize: str | None) -> str:
-    generate = functools.partial(_on_keras_hub, quantize=quantize)
-    with sides.start() as pools:
-        rounds = [
-            {side: pools[side].submit(_turn, generate, name).result() for side in pools}
-            for _ in range(1 + _ROUNDS.value)
-        ][1:]
-        memory = {side: pools[side].submit(_mebibytes, name, quantize).result() for side in pools}
-    speeds = {side: statistics.median(turns[side][0] for turns in rounds) for side in pools}
-    stock = max(sides.STOCK, key=speeds.__getitem__)
-    # After one token that differs, which a rounding step can cause, the rest cannot be compared.
-    same = [a == b for a, b in zip(rounds[-1]["Tenon"][1], rounds[-1][stock][1], strict=True)]
-    return (
-        f"| {name} | {quantize or 'float32'} | {speeds[stock]:.1f} | {speeds['Tenon']:.1f} "
-        f"| {[*same, False].index(False) - len(_PROMPT)} | {memory['Tenon'][0]} "
-        f"| {memory['Tenon'][1]} / {memory[stock][1]} |"
-    )
+def _quantized_rows(name: str) -> Iterator[str]:
+    with contextlib.ExitStack() as stack:
+        pools = {m: stack.enter_context(sides.start())["Tenon"] for m in (None, "int8", "int4")}
+        speeds: dict[str | None, list[float]] = {mode: [] for mode in pools}
+        for _, (mode, pool) in itertools.product(range(1 + _ROUNDS.value), pools.items()):
+            generate = functools.partial(_on_keras_hub, quantize=mode)
+            speeds[mode].append(pool.submit(_turn, generate, name).result()[0])
+        for mode, pool in pools.items():
+            speed = statistics.median(speeds[mode][1:])
+            weights, resident = pool.submit(_mebibytes, name, mode).result()
+            yield f"| {name} | {mode or 'float32'} | {speed:.1f} | {weights} | {resident} |"
 
 
 def main(argv: list[str]) -> None:
-    if _QUANTIZE.value:
-        print("| Model | Weights | Stock | Tenon | Same tokens | Weights, MiB | Resident MiB |")
-        print("|---|---|---|---|---|---|---|")
-        for name, mode in itertools.product(argv[1:] or _MODELS, _QUANTIZE.value):
-            print(_quantized_row(name, None if mode == "none" else mode), flush=True)
+    if _QUANTIZED.value:
+        print("| Model | Type | Tokens per second | Weights, MiB | Resident MiB |")
+        print("|---|---|---|---|---|")
+        for name in argv[1:] or _MODELS:
+            print(*_quantized_rows(name), sep="\n", flush=True)
         return
     print("| Model | Stock | PyTorch | Tenon | Limit | Against stock | Peak memory, of stock's |")
     print("|---|---|---|---|---|---|---|")
