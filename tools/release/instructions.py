@@ -15,6 +15,8 @@ INSTRUCTION_SETS = {
 # Functions that run only after a test of the CPU: Highway's, libgcc's atomics, and its own test.
 _DISPATCHED = re.compile(
     r"6N_AVX[23]|5N_SVE"
+    # The GEMM's tiles for dot products, which WordTiles::Get offers only to a CPU that has them.
+    r"|4TileINS1_(12IntegerQuads|13BFloat16Pairs)E"
     r"|^__aarch64_(cas|swp|ld(add|clr|eor|set))\d+_"
     r"|^__cpu_indicator_init$"
 )
