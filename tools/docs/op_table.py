@@ -23,7 +23,7 @@ _TEMPLATE = """\
 
 | route | ops | what runs |
 |---|---|---|
-| [tuned](#tuned) | {counts[0]} | Tenon's own kernel for usual cases of [its types](number-types.md), else the host route. |
+| [tuned](#tuned) | {counts[0]} | Tenon's kernel for usual shapes and types, else the host route. |
 | [host](#host) | {counts[1]} | TensorFlow's own kernel, on the device's memory. |
 | [CPU](#cpu) | {counts[2]} | The op is placed on the CPU, where the trace does not see it. |
 | xla | | A whole `jit_compile=True` function, through XLA for the CPU. |
