@@ -172,59 +172,65 @@ constexpr int CodeOf(int row) { return Link::kFunctions + 3 * row; }
   TENON_VECTOR(5, __VA_ARGS__); \
   TENON_VECTOR(6, __VA_ARGS__); \
   TENON_VECTOR(7, __VA_ARGS__);
-#define TENON_CASE(name, arity, cost, place, ...)                     \
-  case CodeOf(kRow##name) + place:                                    \
-    if constexpr (cost <= kMostChainedCost && place < arity) {        \
-      const Real* const second = arity > 2 ? array(1) : nullptr;      \
-      TENON_EACH(const V x = arity > 1 ? access.Load(first + at) : v, \
-                 y = arity > 2 ? access.Load(second + at) : v;        \
-                 v = Apply##name(__VA_ARGS__))                        \
-    }                                                                 \
-    break;
+// Each case jumps straight to the next one. With a jump of its own it is predicted better than from
+// one `switch`, and takes half the instructions, which are as many as the arithmetic's.
+#define TENON_LINK(label, ...)   \
+  label: {                       \
+    __VA_ARGS__                  \
+    if (++link == end) continue; \
+    goto* kCases[link->code];    \
+  }
+#define TENON_CASE(name, arity, cost, place, ...)                       \
+  TENON_LINK(                                                           \
+      name##place,                                                      \
+      if constexpr (cost <= kMostChainedCost && place < arity) {        \
+        const Real* const first = arity > 1 ? array(0) : nullptr;       \
+        const Real* const second = arity > 2 ? array(1) : nullptr;      \
+        TENON_EACH(const V x = arity > 1 ? access.Load(first + at) : v, \
+                   y = arity > 2 ? access.Load(second + at) : v;        \
+                   v = Apply##name(__VA_ARGS__))                        \
+      } else { __builtin_unreachable(); })
 #define TENON_CASES(name, arity, cost, ...) \
   TENON_CASE(name, arity, cost, 0, v, x, y) \
   TENON_CASE(name, arity, cost, 1, x, v, y) \
   TENON_CASE(name, arity, cost, 2, x, y, v)
+#define TENON_LABELS(name, ...) &&name##0, &&name##1, &&name##2,
 
-// Takes kVectors vectors, from `offset` on, through the links.
+// Takes the elements [offset, count) through the links, kVectors vectors at a time, for as long as
+// there are that many. Returns where it stopped.
 template <int kVectors, typename Access>
-HWY_INLINE void RunLinks(const Link* link, const Link* end, const void* const* arrays,
-                         int64_t offset, Access access) {
+int64_t RunLinks(const Link* start, const Link* end, const void* const* arrays, int64_t offset,
+                 int64_t count, Access access) {
+  static const void* const kCases[] = {&&load, &&store, &&add_to, &&prefetch,
+                                       TENON_FUNCTIONS(TENON_LABELS)
+                                           TENON_OWN_FUNCTIONS(TENON_LABELS)};
   V v0 = Splat(0), v1 = v0, v2 = v0, v3 = v0, v4 = v0, v5 = v0, v6 = v0, v7 = v0;
-  for (; link != end; ++link) {
-    const auto array = [&](int i) {
-      return static_cast<Real*>(const_cast<void*>(arrays[link->arrays[i].index])) +
-             (offset & link->arrays[i].mask);
-    };
-    Real* const first = array(0);
-    switch (link->code) {
-      case Link::kLoad:
-        TENON_EACH(v = access.Load(first + at))
-        break;
-      case Link::kStore:
-        TENON_EACH(access.Store(v, first + at))
-        break;
-      case Link::kAddTo:
-        TENON_EACH(access.Store(Add(access.Load(first + at), v), first + at))
-        break;
-      case Link::kPrefetch:
-        TENON_EACH(if (at * sizeof(Real) % 64 == 0) Prefetch(first, at + Link::kAhead))
-        break;
-        TENON_FUNCTIONS(TENON_CASES)
-        TENON_OWN_FUNCTIONS(TENON_CASES)
-      default:
-        __builtin_unreachable();
-    }
+  const Link* link;
+  const auto array = [&](int i) {
+    return static_cast<Real*>(const_cast<void*>(arrays[link->arrays[i].index])) +
+           (offset & link->arrays[i].mask);
+  };
+  for (; offset + kVectors * Lanes() <= count; offset += kVectors * Lanes()) {
+    link = start;
+    goto* kCases[link->code];
+    TENON_LINK(load, Real* const from = array(0); TENON_EACH(v = access.Load(from + at)))
+    TENON_LINK(store, Real* const to = array(0); TENON_EACH(access.Store(v, to + at)))
+    TENON_LINK(add_to, Real* const to = array(0);
+               TENON_EACH(access.Store(Add(access.Load(to + at), v), to + at)))
+    TENON_LINK(prefetch, Real* const from = array(0);
+               TENON_EACH(if (at * sizeof(Real) % 64 == 0) Prefetch(from, at + Link::kAhead)))
+    TENON_FUNCTIONS(TENON_CASES)
+    TENON_OWN_FUNCTIONS(TENON_CASES)
   }
+  return offset;
 }
 
 void RunChain(const Link* first, const Link* end, const void* const* arrays, int64_t count) {
-  int64_t at = 0;
-  for (; at + Link::kVectors * Lanes() <= count; at += Link::kVectors * Lanes())
-    RunLinks<Link::kVectors>(first, end, arrays, at, Whole());
-  for (; at + 3 * Lanes() <= count; at += 3 * Lanes()) RunLinks<3>(first, end, arrays, at, Whole());
-  ForEachVector(count - at, [&](int64_t i, auto access)
-                                HWY_ATTR { RunLinks<1>(first, end, arrays, at + i, access); });
+  int64_t at = RunLinks<Link::kVectors>(first, end, arrays, 0, count, Whole());
+  if (count - at >= 3 * Lanes()) at = RunLinks<3>(first, end, arrays, at, count, Whole());
+  if (count - at >= Lanes()) at = RunLinks<1>(first, end, arrays, at, count, Whole());
+  if (at < count)
+    RunLinks<1>(first, end, arrays, at, at + Lanes(), Partial{static_cast<size_t>(count - at)});
 }
 
 const Elementwise* FindFunction(std::string_view name) {

@@ -11,6 +11,8 @@ namespace {
 
 // A dozen tiles fit the first-level cache.
 constexpr int64_t kTileBytes = 2048;
+// Of the narrowest vectors whose chains are worth fitting a tile to.
+constexpr int64_t kVectorBytes = 32;
 // What moving an element to or from memory costs, in additions.
 constexpr int kMemoryCost = 4;
 
@@ -45,6 +47,13 @@ void ChooseTileShape(FusedLoop& loop) {
   const int64_t pieces = width <= 2 * most ? 1 : CeilDiv(width, most);
   loop.tile_columns = pieces == 1 ? width : RoundUp(CeilDiv(width, pieces), kMaxLanes);
   loop.tile_rows = std::clamp<int64_t>(most / width, 1, height);
+  // A chain is fastest on whole groups of vectors, and a row or two fewer may give that.
+  const int64_t group = Link::kVectors * kVectorBytes / SizeOf(loop.precision);
+  for (int64_t rows = loop.tile_rows; rows < height && 4 * rows >= 3 * loop.tile_rows; --rows) {
+    if (rows * width % group) continue;
+    loop.tile_rows = rows;
+    break;
+  }
   loop.tile_counts = loop.sizes;
   loop.tile_counts.back() = CeilDiv(width, loop.tile_columns);
   loop.tile_counts.end()[-2] = CeilDiv(height, loop.tile_rows);

@@ -60,7 +60,6 @@ class ChainWriter {
         continue;
       }
       Link& link = pass.links.emplace_back(Link{instruction.function->code + int(place)});
-      link.arrays[0] = ArrayOf(0);  // Any that exists, since its address is worked out regardless.
       for (size_t j = 0, count = 0; j < arguments.size(); ++j) {
         if (j != place) link.arrays[count++] = ArrayOf(arguments[j]);
       }

@@ -18,14 +18,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace tenon::HWY_NAMESPACE {
 
-// The highest power's coefficient comes first.
-template <typename... Rest>
-HWY_INLINE V Polynomial(V x, float first, Rest... rest) {
-  V sum = Splat(first);
-  ((sum = hn::MulAdd(sum, x, Splat(rest))), ...);
-  return sum;
-}
-
 // For |x| up to half of ln 2.
 HWY_INLINE V ExpNearZero(V x) {
   return Polynomial(x, 0.00139012828f, 0.00836314447f, 0.0416668542f, 0.166665778f, 0.5f, 1.f, 1.f);
@@ -53,8 +45,9 @@ HWY_INLINE V Exp(V x, V tail) {
 
 HWY_INLINE V Exp(V x) { return Exp(x, Splat(-0.f)); }
 
-// For x up to 0, and NaN. A result under the smallest normal float is 0.
-HWY_INLINE V ExpOfNonPositive(V x, V tail) {
+// With one factor for the power of two. So x is NaN or from -87.3 to 89, and from 88.4 on the
+// result is infinity.
+HWY_INLINE V ExpInRange(V x, V tail) {
   // Adding this leaves the nearest integer, with the exponent's bias, in the low bits.
   const V rounder = Splat(0x1.8p23f + 127);
   const V shifted = hn::MulAdd(x, Splat(1.44269504f), rounder), n = hn::Sub(shifted, rounder);
@@ -62,19 +55,29 @@ HWY_INLINE V ExpOfNonPositive(V x, V tail) {
       hn::MulAdd(n, Splat(2.12194440e-4f), hn::Add(hn::MulAdd(n, Splat(-0.693359375f), x), tail));
   const V power =
       hn::BitCast(D(), hn::ShiftLeft<23>(hn::BitCast(hn::RebindToSigned<D>(), shifted)));
-  return hn::IfThenZeroElse(hn::Lt(x, Splat(-87.33654f)), hn::Mul(ExpNearZero(s), power));
+  return hn::Mul(ExpNearZero(s), power);
+}
+
+// For x up to 0, and NaN. A result under the smallest normal float is 0.
+HWY_INLINE V ExpOfNonPositive(V x, V tail) {
+  return hn::IfThenZeroElse(hn::Lt(x, Splat(-87.33654f)), ExpInRange(x, tail));
 }
 
 HWY_INLINE V ExpOfNonPositive(V x) { return ExpOfNonPositive(x, Splat(-0.f)); }
 
-HWY_INLINE V Sigmoid(V x) { return hn::Div(Splat(1), hn::Add(Splat(1), Exp(hn::Neg(x)))); }
+// 1 + exp(x), or infinity where its reciprocal is under the smallest normal float.
+HWY_INLINE V OnePlusExp(V x) {
+  return hn::Add(ExpInRange(Clamp(x, Splat(-80), Splat(89)), Splat(-0.f)), Splat(1));
+}
+
+HWY_INLINE V Sigmoid(V x) { return hn::Div(Splat(1), OnePlusExp(hn::Neg(x))); }
 
 HWY_INLINE V Tanh(V x) {
   const V size = hn::Abs(x), z = hn::Mul(x, x);
   const V p =
       Polynomial(z, -0.00609693397f, 0.020997351f, -0.0538509525f, 0.133327708f, -0.333333284f);
   const V small = hn::MulAdd(hn::Mul(p, z), size, size);
-  const V large = hn::Sub(Splat(1), hn::Div(Splat(2), hn::Add(Exp(hn::Add(size, size)), Splat(1))));
+  const V large = hn::Sub(Splat(1), hn::Div(Splat(2), OnePlusExp(hn::Add(size, size))));
   return hn::CopySignToAbs(hn::IfThenElse(hn::Lt(size, Splat(0.625f)), small, large), x);
 }
 

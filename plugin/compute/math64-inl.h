@@ -1,5 +1,5 @@
-// The functions of math-inl.h for doubles. Highway's hold on the usual range, and the C library
-// does the rest. Included once for each Highway target.
+// The functions of math-inl.h for doubles. Most are Highway's on the usual range, and the C
+// library does the rest. Included once for each Highway target.
 
 #if defined(TENON_PLUGIN_COMPUTE_MATH64_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef TENON_PLUGIN_COMPUTE_MATH64_INL_H_
@@ -21,11 +21,30 @@ HWY_INLINE auto IsBetween(V x, double low, double high) {
   return hn::And(hn::Gt(x, Splat(low)), hn::Lt(x, Splat(high)));
 }
 
+// It calls nothing, since a call anywhere in a chain would keep all of its values in memory.
 HWY_INLINE V Exp(V x) {
-  const auto vanishes = hn::Lt(x, Splat(-750));  // As behind a mask, where there are many.
-  return OrByLane(hn::Or(vanishes, IsBetween(x, -700, 700)),
-                  hn::IfThenZeroElse(vanishes, hn::Exp(D(), x)), x, x,
-                  [](double a, double) { return std::exp(a); });
+  const hn::RebindToSigned<D> integers;
+  x = Clamp(x, Splat(-746), Splat(710));  // Beyond these the result is 0 or infinity.
+  // Adding this leaves the nearest integer in the low bits, with twice the exponent's bias.
+  const V rounder = Splat(0x1.8p52 + 2 * 1023);
+  const V shifted = hn::MulAdd(x, Splat(1.4426950408889634), rounder),
+          n = hn::Sub(shifted, rounder);
+  // ln 2 in two parts, the first short enough that its product with n is exact.
+  const V r =
+      hn::MulAdd(n, Splat(-1.9082149292705877e-10), hn::MulAdd(n, Splat(-0.6931471803691238), x));
+  // Taylor's series from its third term on, with the even and the odd powers side by side.
+  const V square = hn::Mul(r, r);
+  const V even =
+      Polynomial(square, 1 / 479001600., 1 / 3628800., 1 / 40320., 1 / 720., 1 / 24., 0.5);
+  const V odd =
+      Polynomial(square, 1 / 6227020800., 1 / 39916800., 1 / 362880., 1 / 5040., 1 / 120., 1 / 6.);
+  const V e = hn::Add(hn::MulAdd(hn::MulAdd(odd, r, even), square, r), Splat(1));
+  // 2 to the n in two factors, since n may be past the range of an exponent.
+  const auto both = hn::BitCast(integers, shifted);
+  const auto half =
+      hn::BitCast(integers, hn::ShiftRight<1>(hn::BitCast(hn::RebindToUnsigned<D>(), both)));
+  return hn::Mul(hn::Mul(e, hn::BitCast(D(), hn::ShiftLeft<52>(half))),
+                 hn::BitCast(D(), hn::ShiftLeft<52>(hn::Sub(both, half))));
 }
 
 HWY_INLINE V Expm1(V x) {

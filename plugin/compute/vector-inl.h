@@ -74,6 +74,14 @@ HWY_INLINE void Prefetch(const Real* array, int64_t index) {
       reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(array) + sizeof(Real) * index));
 }
 
+// The highest power's coefficient comes first.
+template <typename... Rest>
+HWY_INLINE V Polynomial(V x, Real first, Rest... rest) {
+  V sum = Splat(first);
+  ((sum = hn::MulAdd(sum, x, Splat(rest))), ...);
+  return sum;
+}
+
 // Keeps a NaN. What Highway's Min and Max do with one varies by target.
 HWY_INLINE V Clamp(V value, V low, V high) {
 #if HWY_ARCH_X86
