@@ -25,6 +25,9 @@ std::string CpuAlias(std::string_view tenon_device);
 // Returns the TENON device that the name is an alias of, if it is one.
 std::optional<std::string> FromCpuAlias(std::string_view device);
 
+// TensorFlow runs an eager op as a function of one node, under such a name.
+inline bool IsEagerOp(std::string_view function) { return function.rfind("__wrapped__", 0) == 0; }
+
 }  // namespace tenon
 
 #endif  // TENON_PLUGIN_DEVICE_NAMES_H_

@@ -37,8 +37,11 @@ inline constexpr char kLoopAttribute[] = "_tenon_loop_inputs";
 // On an addition to a list's item. Adding to a zero may then be left out.
 inline constexpr char kAccumulatesAttribute[] = "_tenon_accumulates";
 
+inline bool IsOneOf(std::string_view op, std::initializer_list<std::string_view> ops) {
+  return std::find(ops.begin(), ops.end(), op) != ops.end();
+}
 inline bool IsOneOf(const Node& node, std::initializer_list<std::string_view> ops) {
-  return std::find(ops.begin(), ops.end(), node.op) != ops.end();
+  return IsOneOf(node.op, ops);
 }
 
 // Whether the op only carries values or control.

@@ -57,7 +57,7 @@ bool AsksForBfloat16(const Options& options) {
 
 void ShowHostOpsAsCpu(tf::Graph& graph, const Options& options) {
   const bool shows_all = AsksForBfloat16(options);
-  const bool is_eager = absl::StartsWith(options.debug_filename_prefix, "__wrapped__");
+  const bool is_eager = IsEagerOp(options.debug_filename_prefix);
   for (tf::Node* node : graph.op_nodes()) {
     if (MayPassForCpu(*node) &&
         (shows_all || IsHostArithmetic(*node) || (is_eager && IsBetterAloneOnOneDnn(*node))))

@@ -42,8 +42,6 @@ std::optional<Contraction> WithSum(Contraction contraction, const Value& sum) {
   return depths < Axis::kMaxLevels ? std::optional(contraction) : std::nullopt;
 }
 
-bool IsThereFromTheStart(const Value& value) { return value.kind <= Value::kConstant; }
-
 // Whether the call multiplies by weights, and has no other input that it might have to wait for.
 bool MayJoinSiblings(const Values& values, const Users& users, int id) {
   const Value& call = values[id];
@@ -59,8 +57,9 @@ bool MayJoinSiblings(const Values& values, const Users& users, int id) {
            ElementCount(call.shape) >= kLargeResult;
   };
   return std::none_of(users[id].begin(), users[id].end(), is_activation) &&
-         std::all_of(call.operands.begin() + 1, call.operands.end(),
-                     [&](const View& operand) { return IsThereFromTheStart(values.Of(operand)); });
+         std::all_of(call.operands.begin() + 1, call.operands.end(), [&](const View& operand) {
+           return values.Of(operand).is_there_from_the_start();
+         });
 }
 
 void Join(Values& values, const std::vector<int>& ids) {

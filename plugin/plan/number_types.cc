@@ -5,23 +5,22 @@
 #include <utility>
 
 #include "plugin/compute/isa.h"
+#include "plugin/ir/ops.h"
 
 namespace tenon::plan {
 namespace {
 
-bool IsAmong(std::string_view op, std::initializer_list<std::string_view> ops) {
-  return std::find(ops.begin(), ops.end(), op) != ops.end();
-}
+using ir::IsOneOf;
 
 bool ServesFloat64(const std::string& op) {
-  return IsAmong(op, {"AddN", "BatchMatMulV2", "BatchMatMulV3", "BiasAdd", "BiasAddGrad", "Einsum",
+  return IsOneOf(op, {"AddN", "BatchMatMulV2", "BatchMatMulV3", "BiasAdd", "BiasAddGrad", "Einsum",
                       "L2Loss", "LogSoftmax", "MatMul", "MatrixBandPart", "Max", "Mean", "Min",
                       "OnesLike", "Select", "Sum"});
 }
 
 // Each result of these is one of their inputs, a small integer, or the negative of one.
 bool NeedsNoRounding(const std::string& op) {
-  return IsAmong(op, {"Abs", "Ceil", "Floor", "MatrixBandPart", "Max", "MaxPool", "MaxPool3D",
+  return IsOneOf(op, {"Abs", "Ceil", "Floor", "MatrixBandPart", "Max", "MaxPool", "MaxPool3D",
                       "Maximum", "Min", "Minimum", "Neg", "Relu6Grad", "ReluGrad", "Rint", "Round",
                       "Select", "SelectV2", "Sign", "TopKV2"});
 }
@@ -56,8 +55,8 @@ View Through(Values& values, View view, const View& elements) {
 // A ReLU gives the same before a rounding as after it. And stock too rounds a matmul or convolution
 // only after it has added the bias. Both can then be in the epilogue.
 bool MaySkipRounding(const Op& op, int input, const Value& source) {
-  if (IsAmong(op.node.op, {"Relu", "Relu6"})) return true;
-  if (!IsAmong(op.node.op, {"Add", "AddV2", "BiasAdd"}) || source.kind != Value::kCall ||
+  if (IsOneOf(op.node.op, {"Relu", "Relu6"})) return true;
+  if (!IsOneOf(op.node.op, {"Add", "AddV2", "BiasAdd"}) || source.kind != Value::kCall ||
       source.node->output_types[0] != op.type(input))
     return false;
   const View& other = op.in(1 - input);
@@ -71,7 +70,7 @@ bool Multiplies(const std::string& op) {
 }
 
 bool OnlyMoves(const std::string& op) {
-  return IsAmong(op, {"BatchToSpaceND", "ConcatV2", "GatherV2", "Pack", "Pad", "PadV2",
+  return IsOneOf(op, {"BatchToSpaceND", "ConcatV2", "GatherV2", "Pack", "Pad", "PadV2",
                       "SpaceToBatchND", "StridedSliceGrad"});
 }
 

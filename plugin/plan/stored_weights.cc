@@ -18,8 +18,6 @@ bool Computes(const Value& value, std::string_view function) {
          value.variable < 0;
 }
 
-bool IsWeights(const Value& value) { return value.kind <= Value::kConstant; }
-
 // The same view of the int8 that these floats were cast from.
 std::optional<View> IntegersBehind(const Values& values, View view) {
   const Value& value = values.Of(view);
@@ -69,7 +67,8 @@ class Decoder {
     return arrays_.empty() && !skipped_rounding_ &&
            (IsShortFloat(codes.type) ||
             (codes.type == DType::kFloat32 && matrix.rounding != codes.type)) &&
-           ((call.is_steady && IsWeights(codes)) || (IsShortFloat(codes.type) && !is_hoisted));
+           ((call.is_steady && codes.is_there_from_the_start()) ||
+            (IsShortFloat(codes.type) && !is_hoisted));
   }
 
   // `call` has A as its only operand.
@@ -217,7 +216,7 @@ std::optional<View> WithCachedFloats(Values& values, Value call) {
     return std::nullopt;
   const View source = converted.operands[0];
   const DType type = values.Of(source).type;
-  if (!IsWeights(values.Of(source)) || !source.is_dense() ||
+  if (!values.Of(source).is_there_from_the_start() || !source.is_dense() ||
       (rounding == DType::kFloat32 && !IsShortFloat(type)))
     return std::nullopt;
   Value floats{Value::kPack, DType::kFloat32, {source.count()}, {source}};

@@ -70,6 +70,7 @@ struct Value {
   // Traces show no helper.
   enum { kCopyCall = 1, kCheckCall, kNumberingCall, kUniformCall, kHelperCall };
 
+  bool is_there_from_the_start() const { return kind <= kConstant; }
   bool is_fusible() const { return kind == kMap || kind == kLookup || kind == kReduce; }
   // The type that a fused loop computes it in.
   DType precision() const { return function ? function->precision : type; }

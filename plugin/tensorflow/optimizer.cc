@@ -215,15 +215,12 @@ class Rewriter {
   std::set<const Node*> copied_;
 };
 
-// TensorFlow runs an eager op as a function of one node, which keeps its own kernel and its name.
-bool IsEagerOp(const Options& options) {
-  return absl::StartsWith(options.debug_filename_prefix, "__wrapped__");
-}
-
 class Optimizer : public tf::GraphOptimizationPass {
  public:
   absl::Status Run(const Options& options) override {
-    if (IsEagerOp(options) || !options.partition_graphs) return absl::OkStatus();
+    // An eager op keeps its own kernel and its name.
+    if (IsEagerOp(options.debug_filename_prefix) || !options.partition_graphs)
+      return absl::OkStatus();
     static const bool enabled = ChoiceSetting("TENON_FUSION", {"on", "off"}) == "on";
     if (!enabled) return absl::OkStatus();
     for (auto& [device, graph] : *options.partition_graphs) {
