@@ -43,7 +43,12 @@ simd_library(
 
 cc_library(
     name = "gemm",
-    srcs = ["gemm.cc"],
+    srcs = [
+        "gemm.cc",
+        "gemm_panels.h",
+        "gemm_rows.cc",
+        "gemm_rows.h",
+    ],
     hdrs = ["gemm.h"],
     deps = [
         ":gemm_tiles",
@@ -66,6 +71,7 @@ cc_library(
     deps = [
         ":gemm",
         ":gemm_words",
+        ":gemv",
         ":isa",
     ],
 )
@@ -81,6 +87,7 @@ cc_library(
     deps = [
         ":gemm",
         ":gemm_tiles",
+        ":gemv",
         ":isa",
         ":tile_functions",
     ],

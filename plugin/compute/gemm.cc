@@ -6,11 +6,12 @@
 
 #include <algorithm>
 #include <atomic>
-#include <cstring>
 #include <optional>
 #include <tuple>
 #include <utility>
 
+#include "plugin/compute/gemm_panels.h"
+#include "plugin/compute/gemm_rows.h"
 #include "plugin/compute/gemm_tiles.h"
 #include "plugin/compute/gemm_words.h"
 #include "plugin/compute/isa.h"
@@ -18,8 +19,8 @@
 namespace tenon {
 namespace {
 
-// With kMaxDepth, a block's share of A is at most 312 KiB.
-constexpr int64_t kMaxBlockRows = 208;
+using gemm::kMaxBlockRows, gemm::Panels, gemm::Range, gemm::RowsOfA;
+
 // A block of C need not stay in the cache: a tile fetches its own while it multiplies.
 constexpr int64_t kMaxBlockColumns = 2048;
 // The multiply-adds that take as long as moving one float.
@@ -33,57 +34,11 @@ constexpr int64_t kAmpleRows = 96;
 constexpr int64_t kMostRowsForNarrow = 8;
 // See StreamsRows. The last two are in floats.
 constexpr int64_t kStreamedRows = 16, kLongRow = 512, kUncached = 512 << 10;
-// Pairing bfloat16 costs a pass over each operand, which a smaller size would not repay.
-constexpr int64_t kLeastPaired = 24;
-// Doubles that lie further apart than so many floats are not fetched ahead, and crowd the cache.
-constexpr int64_t kWideStep = 64;
 // Compact panels start with a cache line that holds their type.
 constexpr int64_t kHeaderFloats = 16;
 
 // An operand of this many floats stays in the first-level cache however it is laid out.
 constexpr int64_t kSmallOperand = 4 << 10;
-
-// How B is cut: into panels of `width` columns, and each into slices of at most `depth` rows.
-struct Panels {
-  explicit Panels(const Matrix& b, int64_t deepest = kMaxDepth)
-      : rows(b.rows.size()), columns(b.columns.size()) {
-    const int64_t vectors = CeilDiv(columns, tiles.lanes);
-    // A last panel of one vector would run at half the speed of the rest.
-    const bool narrower = tiles.panel_vectors == 4 && vectors % 4 == 1;
-    width = (narrower ? 3 : tiles.panel_vectors) * tiles.lanes;
-    count = CeilDiv(columns, width);
-    // Stock adds fewer terms in a row where it can use a narrow B's depth as its vector, or takes a
-    // filter tap by tap. Shorter slices keep the rounding near its own.
-    const int64_t most =
-        std::min(deepest, columns < 16 ? 64 : std::max<int64_t>(4 * b.rows.run_length(), 64));
-    slices = CeilDiv(rows, most);
-    depth = std::min(rows, RoundUp(CeilDiv(rows, slices), 4));  // Tiles take four steps at a time.
-    slices = CeilDiv(rows, depth);
-  }
-
-  int64_t Columns(int64_t panel) const { return std::min(width, columns - panel * width); }
-  int64_t PaddedColumns(int64_t panel) const { return RoundUp(Columns(panel), tiles.lanes); }
-  int64_t Rows(int64_t slice) const { return std::min(depth, rows - slice * depth); }
-  int64_t PackedOffset(int64_t panel, int64_t slice) const {
-    return panel * width * rows + slice * depth * PaddedColumns(panel);
-  }
-  void Pack(const Matrix& b, int64_t panel, int64_t slice, float* to) const {
-    if (b.writer) return (*b.writer)(slice * depth, Rows(slice), panel * width, Columns(panel), to);
-    tiles.pack(b, slice * depth, Rows(slice), panel * width, Columns(panel), to);
-  }
-
-  const GemmTiles tiles = GemmTiles::Get();
-  const int64_t rows, columns;
-  int64_t width, count, depth, slices;
-};
-
-struct Range {
-  // Part `index` of [0, count) in `parts` even parts.
-  static Range Part(int64_t count, int64_t index, int64_t parts) {
-    return {count * index / parts, count * (index + 1) / parts};
-  }
-  int64_t begin, end;
-};
 
 // Whether B's rows are as good as packed: close together, or used too little to repay a copy.
 bool ReadsInPlace(const Product& p, const Panels& panels) {
@@ -112,129 +67,12 @@ std::pair<const float*, int64_t> Locate(const Product& p, const Panels& panels, 
           p.b.rows.step()};
 }
 
-// One task's rows of A, a slice of the depth at a time.
-class RowsOfA {
- public:
-  RowsOfA(const Workers& workers, const Product& p, const Panels& panels, Range rows, Range columns)
-      : a_(p.a), panels_(panels), height_(rows.end - rows.begin) {
-    a_.rows.Offsets(rows.begin, rows.end, offsets_);
-    // A copy pays if several panels will read it, and A as it lies would evict itself from the
-    // cache: it is transposed, or its rows are a multiple of 2 KiB apart and so share few sets.
-    const int64_t uses = columns.end - columns.begin;
-    const bool may_transpose =
-        a_.rows.step() == 1 && std::is_sorted(offsets_, offsets_ + height_, std::less_equal<>());
-    if (p.sum_type == DType::kFloat64) {
-      if (uses > 1 && a_.columns.step() > kWideStep && height_ > 1)
-        doubles_ = Copy(workers, 2 * panels.depth);
-      return;
-    }
-    const bool pairs = workers.has_bfloat16_operands() && height_ >= kLeastPaired &&
-                       panels.columns >= kLeastPaired && panels.depth >= kLeastPaired &&
-                       (a_.columns.step() == 1 || may_transpose);
-    if (pairs) words_ = WordTiles::Get();
-    if (is_paired() && a_.columns.step() == 1) {
-      if (!Copy(workers, CeilDiv(panels.depth, 2) + kMaxLanes)) words_ = {};
-      return;
-    }
-    transposes_ = may_transpose && (is_paired() || (uses > (a_.columns.is_one_run() ? 2 : 1) &&
-                                                    a_.columns.step() > 2 * kPackedRows));
-    const bool crowds =
-        uses > 7 && height_ > 64 && a_.columns.is_contiguous() && a_.rows.step() % 512 == 0;
-    if (!transposes_ && !crowds) return;
-    if (!Copy(workers, panels.depth)) words_ = {};
-    if (!transposes_) return;
-    Axis{{CeilDiv(height_, kPackedRows), kPackedRows * panels.depth}, {kPackedRows, 1}}.Offsets(
-        0, height_, copy_offsets_);
-  }
-
-  // Whether its slices are pairs of bfloat16, and these tiles are to multiply them.
-  bool is_paired() const { return words_.multiply_pairs; }
-  const WordTiles& words() const { return words_; }
-
-  Strip Slice(int64_t slice) {
-    const int64_t first = slice * panels_.depth, depth = panels_.Rows(slice);
-    Strip strip{height_, a_.data, offsets_, runs_, 0, a_.columns.step()};
-    a_.columns.ForEachRun(first, first + depth, [&](int64_t offset, int64_t length) {
-      runs_[strip.run_count++] = {offset, length};
-    });
-    strip.depth = depth;
-    if (!copy_) return strip;
-    CopySlice(strip);
-    runs_[0] = {0, is_paired() ? CeilDiv(depth, 2) : depth};
-    strip = {height_, copy_.get(), copy_offsets_,
-             runs_,   1,           transposes_ ? kPackedRows : 1 + doubles_};
-    strip.depth = runs_[0].length;
-    return strip;
-  }
-
-  // Has the strip fetch a slice of a transposed A meanwhile, from this row on.
-  void FetchNext(int64_t row, int64_t slice, Strip& strip) {
-    if (!a_.columns.is_one_run() || !a_.rows.is_contiguous()) return;
-    const int64_t step = a_.columns.step();
-    lookahead_.Clear();
-    lookahead_.Add(a_.data + row + slice * panels_.depth * step, panels_.Rows(slice), step,
-                   height_);
-    strip.lookahead = &lookahead_;
-  }
-
- private:
-  // Makes room for rows of so many floats, an odd number of cache lines apart.
-  bool Copy(const Workers& workers, int64_t floats) {
-    width_ = RoundUp(floats, 16) | 16;
-    copy_ = workers.Allocate(RoundUp(height_, kPackedRows) * width_);
-    Axis(height_, width_).Offsets(0, height_, copy_offsets_);
-    return copy_ != nullptr;
-  }
-
-  void CopySlice(const Strip& strip) {
-    const int64_t depth = strip.depth;
-    if (transposes_) {
-      panels_.tiles.pack_rows(strip, panels_.depth, copy_.get());
-      for (int64_t i = 0; i < height_ && is_paired(); i += kPackedRows) {
-        float* const group = &copy_[copy_offsets_[i]];
-        words_.pair_rows(group, kPackedRows, depth, kPackedRows, group);
-      }
-    } else if (is_paired()) {
-      words_.pair_columns(strip, width_, copy_.get());
-    } else if (doubles_) {
-      float* to = copy_.get();
-      for (const Strip::Run* run = runs_; run != runs_ + strip.run_count; ++run) {
-        for (int64_t j = 0; j < run->length; ++j, to += 2) {
-          const float* const from = a_.data + run->offset + j * strip.a_step;
-          for (int64_t i = 0; i < height_ && j + 4 < run->length; i += 8)
-            __builtin_prefetch(from + 4 * strip.a_step + offsets_[i]);
-          for (int64_t i = 0; i < height_; ++i)
-            std::memcpy(to + i * width_, from + offsets_[i], sizeof(double));
-        }
-      }
-    } else {
-      const float* const from = a_.data + runs_[0].offset;
-      for (int64_t i = 0; i < height_; ++i) {
-        for (int64_t j = 0; j < depth && i + 2 < height_; j += 16)
-          __builtin_prefetch(from + offsets_[i + 2] + j, 0, 2);
-        std::copy_n(from + offsets_[i], depth, &copy_[copy_offsets_[i]]);
-      }
-    }
-  }
-
-  const Matrix& a_;
-  const Panels& panels_;
-  const int64_t height_;
-  bool transposes_ = false, doubles_ = false;  // What the copy does, and holds.
-  int64_t width_ = 0;
-  WordTiles words_ = {};
-  Scratch copy_ = NoScratch();
-  Lookahead lookahead_;
-  int64_t offsets_[kMaxBlockRows], copy_offsets_[kMaxBlockRows];
-  Strip::Run runs_[kMaxDepth];
-};
-
 void MultiplyBlock(const Workers& workers, const Product& p, const Panels& panels, Range rows,
                    Range columns, Range slices) {
   RowsOfA a(workers, p, panels, rows, columns);
   int64_t c_rows[kMaxBlockRows];
   p.c_rows.Offsets(rows.begin, rows.end, c_rows);
-  alignas(64) float own_panel[kMaxDepth * kMaxPanelVectors * kMaxLanes];
+  alignas(64) float own_panel[kMaxDepth * kWidestPanel];
   const bool in_place = ReadsInPlace(p, panels);
   const auto locate = [&](int64_t panel, int64_t slice) { return Locate(p, panels, panel, slice); };
   const auto multiply = p.sum_type == DType::kFloat64 ? WordTiles::Get().multiply_doubles
@@ -350,7 +188,7 @@ bool PackNarrow(const Workers& workers, const Matrix& b, DType type, int64_t pie
   const Panels panels(b);
   std::atomic<bool> fits{true};
   workers.ParallelRanges(pieces, 2 * panels.depth * panels.width, [&](int64_t begin, int64_t end) {
-    alignas(64) float wide[kMaxDepth * kMaxPanelVectors * kMaxLanes];
+    alignas(64) float wide[kMaxDepth * kWidestPanel];
     for (int64_t i = begin; i < end && fits; ++i) {
       const int64_t panel = i % panels.count, slice = i / panels.count;
       panels.Pack(b, panel, slice, wide);
@@ -440,6 +278,12 @@ void SumOfParts(const Workers& workers, int64_t parts, int64_t size, float* sum,
 }
 
 void Multiply(const Workers& workers, const Product& product) {
+  if (product.epilogue.addend == product.c) {  // The first slice of the depth would overwrite it.
+    Product accumulating = product;
+    accumulating.accumulate = true;
+    accumulating.epilogue.addend = nullptr;
+    return Multiply(workers, accumulating);
+  }
   const bool streams = StreamsRows(product);
   const Panels panels(product.b, streams ? kStreamedRows : kMaxDepth);
   const int64_t m = product.a.rows.size(), n = panels.columns, k = panels.rows;
@@ -459,14 +303,17 @@ void Multiply(const Workers& workers, const Product& product) {
       IsPlain(product)) {
     // Whole rounds of the threads, or the last part would run alone.
     const int64_t count = parts < threads ? parts : parts - parts % threads;
+    // Parts of equal depth, unless B is cut already.
+    const int64_t slices = RoundUp(panels.slices, count);
+    const Panels even(product.b, product.packed_b ? kMaxDepth : CeilDiv(k, slices));
     SumOfParts(
         workers, count, m * n, product.c,
         [&](int64_t part, float* c) {
           Product partial = product;
           partial.c = c;
           partial.epilogue = {};
-          MultiplySlices(workers.Serial(), partial, panels, Grid(m, panels, 1, 1),
-                         Range::Part(panels.slices, part, count));
+          MultiplySlices(workers.Serial(), partial, even, Grid(m, even, 1, 1),
+                         Range::Part(even.slices, part, count));
         },
         product.sum_type);
     if (product.epilogue.on_finished) (*product.epilogue.on_finished)(product.c, m* n);
@@ -557,14 +404,19 @@ void MultiplySeries(const Workers& workers, const Product& first, const Series& 
 }
 
 void MultiplyBatches(const Workers& workers, const Product& first, const Batches& batches) {
-  const auto multiply = [&](const Workers& inner, int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) Multiply(inner, batches.At(first, i));
-  };
-  const int64_t count = batches.c.size();
-  if (count < 2 * workers.threads()) return multiply(workers, 0, count);
   const int64_t work = first.a.rows.size() * first.b.rows.size() * first.b.columns.size();
+  ForEachProduct(workers, batches.c.size(), work,
+                 [&](const Workers& inner, int64_t i) { Multiply(inner, batches.At(first, i)); });
+}
+
+void ForEachProduct(const Workers& workers, int64_t count, int64_t work,
+                    const std::function<void(const Workers&, int64_t)>& multiply) {
+  if (count < 2 * workers.threads()) {
+    for (int64_t i = 0; i < count; ++i) multiply(workers, i);
+    return;
+  }
   workers.ParallelRanges(count, work / kWorkPerFloat + 256, [&](int64_t begin, int64_t end) {
-    multiply(workers.Serial(), begin, end);
+    for (int64_t i = begin; i < end; ++i) multiply(workers.Serial(), i);
   });
 }
 

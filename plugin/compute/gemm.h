@@ -13,7 +13,8 @@
 
 namespace tenon {
 
-// C = epilogue(A B). No dimension is 0, and C overlaps nothing else.
+// C = epilogue(A B). No dimension is 0, and C overlaps nothing else, but for an addend that
+// is C itself in a product that does not accumulate.
 struct Product {
   Matrix a, b;
   float* c;
@@ -50,6 +51,11 @@ struct Batches {
 };
 
 void MultiplyBatches(const Workers& workers, const Product& first, const Batches& batches);
+
+// Calls `multiply(workers, index)` for `count` products of `work` multiply-adds: each on one thread
+// if they are enough for all, and otherwise one after another on all threads.
+void ForEachProduct(const Workers& workers, int64_t count, int64_t work,
+                    const std::function<void(const Workers&, int64_t)>& multiply);
 
 // Products of one shape, each that many floats after the one before. `b` applies to `packed_b` too.
 struct Series {

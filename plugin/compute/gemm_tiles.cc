@@ -38,6 +38,31 @@ struct Ahead {
   const int64_t* a_rows = nullptr;  // If not null, eight rows of A to fetch as well.
 };
 
+// Applies the epilogue to a tile's sums, and stores them in the rows `c_rows`.
+#define TENON_FINISH_TILE(last)                                                                 \
+  const auto load = [&](const float* row, int v) HWY_ATTR __attribute__((always_inline)) {      \
+    return v == kVectors - 1 ? last.Load(row + v * lanes) : Whole().Load(row + v * lanes);      \
+  };                                                                                            \
+  const auto store = [&](V sum, float* row, int v) HWY_ATTR __attribute__((always_inline)) {    \
+    v == kVectors - 1 ? last.Store(sum, row + v * lanes) : Whole().Store(sum, row + v * lanes); \
+    return sum;                                                                                 \
+  };                                                                                            \
+  float* const c = strip.c;                                                                     \
+  const Epilogue& epilogue = strip.epilogue;                                                    \
+  if (strip.accumulate) TENON_UPDATE(hn::Add(sum, load(c + c_rows[r], v)))                      \
+  if (has_terms) {                                                                              \
+    if (epilogue.addend) TENON_UPDATE(hn::Add(sum, load(epilogue.addend + c_rows[r], v)))       \
+    if (epilogue.bias) TENON_UPDATE(hn::Add(sum, load(epilogue.bias, v)))                       \
+    if (epilogue.center) TENON_UPDATE(hn::Sub(sum, load(epilogue.center, v)))                   \
+    if (epilogue.scale) TENON_UPDATE(hn::Mul(sum, load(epilogue.scale, v)))                     \
+    if (epilogue.shift) TENON_UPDATE(hn::Add(sum, load(epilogue.shift, v)))                     \
+    if (epilogue.residual) TENON_UPDATE(hn::Add(sum, load(epilogue.residual + c_rows[r], v)))   \
+    if (epilogue.clamps()) TENON_UPDATE(Rectify(sum, Splat(epilogue.high)))                     \
+  }                                                                                             \
+  float* rows[kRows];                                                                           \
+  for (int r = 0; r < kRows; ++r) rows[r] = c + c_rows[r];                                      \
+  TENON_UPDATE(store(sum, rows[r], v))
+
 // `last` accesses the panel's last vector, which alone may be partial. Unless kAStep is 0, the tile
 // takes four steps at a time; if it is positive, it is A's step and B is packed.
 template <int kRows, int kVectors, typename Access, int kAStep = 0, typename T = float>
@@ -115,94 +140,142 @@ HWY_NOINLINE void Tile(const Strip& strip, int64_t first_row, Ahead ahead, Acces
     }
   }
 
-  const auto load = [&](const float* row, int v) HWY_ATTR __attribute__((always_inline)) {
-    return v == kVectors - 1 ? last.Load(row + v * lanes) : Whole().Load(row + v * lanes);
-  };
-  const auto store = [&](V sum, float* row, int v) HWY_ATTR __attribute__((always_inline)) {
-    v == kVectors - 1 ? last.Store(sum, row + v * lanes) : Whole().Store(sum, row + v * lanes);
-    return sum;
-  };
-  float* const c = strip.c;
-  const Epilogue& epilogue = strip.epilogue;
-  if (strip.accumulate) TENON_UPDATE(hn::Add(sum, load(c + c_rows[r], v)))
-  if (epilogue.addend) TENON_UPDATE(hn::Add(sum, load(epilogue.addend + c_rows[r], v)))
-  if (epilogue.bias) TENON_UPDATE(hn::Add(sum, load(epilogue.bias, v)))
-  if (epilogue.center) TENON_UPDATE(hn::Sub(sum, load(epilogue.center, v)))
-  if (epilogue.scale) TENON_UPDATE(hn::Mul(sum, load(epilogue.scale, v)))
-  if (epilogue.shift) TENON_UPDATE(hn::Add(sum, load(epilogue.shift, v)))
-  if (epilogue.residual) TENON_UPDATE(hn::Add(sum, load(epilogue.residual + c_rows[r], v)))
-  if (epilogue.clamps()) TENON_UPDATE(Rectify(sum, Splat(epilogue.high)))
-  float* rows[kRows];
-  for (int r = 0; r < kRows; ++r) rows[r] = c + c_rows[r];
-  TENON_UPDATE(store(sum, rows[r], v))
+  constexpr bool has_terms = true;
+  TENON_FINISH_TILE(last)
 }
 
 // Asks for the rows that a tile will write, and add, while the tile before it is at work.
 template <int kVectors>
-HWY_INLINE void PrefetchResult(const Strip& strip, int64_t begin, int64_t end) {
-  for (int64_t r = begin; r < end; ++r) {
-    for (int64_t i = 0; i < kVectors * Lanes(); i += 16) {
-      __builtin_prefetch(strip.c + strip.c_rows[r] + i, 0, 3);
-      if (strip.epilogue.addend) __builtin_prefetch(strip.epilogue.addend + strip.c_rows[r] + i);
-      if (strip.epilogue.residual)
-        __builtin_prefetch(strip.epilogue.residual + strip.c_rows[r] + i);
+HWY_INLINE void PrefetchResult(const Strip& strip, int64_t begin, int64_t end, bool has_terms) {
+  const auto fetch = [&](const float* data) HWY_ATTR __attribute__((always_inline)) {
+    for (int64_t r = begin; r < end; ++r) {
+      for (int64_t i = 0; i < kVectors * Lanes(); i += 16)
+        __builtin_prefetch(data + strip.c_rows[r] + i);
     }
+  };
+  fetch(strip.c);
+  if (has_terms && strip.epilogue.addend) fetch(strip.epilogue.addend);
+  if (has_terms && strip.epilogue.residual) fetch(strip.epilogue.residual);
+}
+
+// The tiles of a strip share out the fetching of the next panel, since memory is slower than any
+// one of them. If it is contiguous each takes a part, and if not a cache line of some rows.
+class Fetching {
+ public:
+  Fetching(const Strip& strip, int64_t tiles, int64_t width)
+      : strip_(strip),
+        next_(reinterpret_cast<const char*>(strip.next_b)),
+        lines_(CeilDiv(width, 16)),
+        share_(next_ && strip.next_b_step == width
+                   ? std::min<int64_t>(64, CeilDiv(4 * width, tiles))
+                   : 0),
+        parts_(kFewRegisters && tiles >= 4 * lines_ ? 4 : 1) {}
+
+  // Whether each tile may fetch only once in four steps.
+  bool is_light() const { return !next_ || (share_ ? share_ <= 16 : parts_ == 4); }
+
+  // For a tile that fetches once in `period` steps.
+  HWY_INLINE Ahead Of(int64_t tile, int64_t period) const {
+    if (share_) return {next_ + tile * strip_.depth * share_, period * share_};
+    if (next_ && tile < parts_ * lines_) {
+      const int64_t row_bytes = 4 * strip_.next_b_step, step = period * row_bytes;
+      if (period == parts_)
+        return {next_ + tile % period * row_bytes + tile / period * 64 - step, step};
+      if (tile < lines_) return {next_ + tile * 64 - step, step};
+    }
+    if (!strip_.lookahead || strip_.lookahead->is_empty())
+      return {reinterpret_cast<const char*>(strip_.b), 0};
+    const Lookahead::Column column = strip_.lookahead->Take(strip_.depth / period);
+    return {column.address - column.step, column.step};
   }
+
+ private:
+  const Strip& strip_;
+  const char* const next_;
+  const int64_t lines_, share_, parts_;
+};
+
+// The usual strip has a packed B, and a depth that comes in whole fours. Its tiles [first, end) go
+// without most of what Tile does before its first step, which at a depth of 64 is a tenth of the
+// time. A's step is kAStep, unless that is 0.
+template <int kRows, int kVectors, int kAStep, bool kIsOneRun>
+HWY_NOINLINE void UsualTiles(const Strip& strip, const Fetching& fetching, int64_t first,
+                             int64_t end, int64_t row) {
+  const int64_t lanes = Lanes(), a_step = kAStep ? kAStep : strip.a_step;
+  const bool has_terms = strip.epilogue.has_terms();
+  for (int64_t tile = first; tile < end; ++tile, row += kRows) {
+    const int64_t* const c_rows = strip.c_rows + row;
+    if (strip.fetches_c) PrefetchResult<kVectors>(strip, row, row + kRows, has_terms);
+    const float* a[kRows];
+    for (int r = 0; r < kRows; ++r) a[r] = Opaque(strip.a + strip.a_rows[row + r]);
+    Ahead ahead = fetching.Of(tile, 4);
+    TENON_ROWS(TENON_VECTORS, TENON_DECLARE)
+    const float* b = strip.b;
+    const Strip::Run* run = strip.runs;
+    do {
+      const float* const run_end = b + (kIsOneRun ? strip.depth : run->length) * kVectors * lanes;
+      int64_t at = run->offset;
+#pragma clang loop unroll(disable)
+      do {
+        __builtin_prefetch(ahead.address += ahead.step, 0, 2);
+#pragma unroll
+        for (int i = 0; i < 4; ++i, b += kVectors * lanes) {
+          TENON_UPDATE(hn::MulAdd(Splat(a[r][at]), hn::LoadU(D(), b + v * lanes), sum))
+          asm volatile("" ::: "memory");
+          at += a_step;
+          if constexpr (kAStep == 0) asm("" : "+r"(at));
+        }
+      } while (b != run_end);
+    } while (!kIsOneRun && ++run != strip.runs + strip.run_count);
+    TENON_FINISH_TILE(Whole())
+  }
+}
+
+template <int kAStep, bool kIsOneRun = true>
+void UsualStrip(const Strip& strip, const EvenTiles& tiles, const Fetching& fetching) {
+  const int64_t tall = tiles.height == 6 ? tiles.count : tiles.taller;
+  UsualTiles<6, 2, kAStep, kIsOneRun>(strip, fetching, 0, tall, 0);
+  if (tall < tiles.count)
+    UsualTiles<5, 2, kAStep, kIsOneRun>(strip, fetching, tall, tiles.count, 6 * tall);
 }
 
 // With 12 sums, counting and fetching are a fifth of a step's instructions unless several steps
 // share them. That shows as soon as another thread runs on the same core.
 using UnrolledTile = void (*)(const Strip&, int64_t, Ahead, Whole);
 
-// Returns the tiles of 5 and of 6 rows, or null.
-template <int kVectors>
-const UnrolledTile* Unrolled(const Strip& strip) {
-  if constexpr (kFewRegisters && kVectors == 2) {
-    static constexpr UnrolledTile kByRow[] = {Tile<5, 2, Whole, 1>, Tile<6, 2, Whole, 1>};
-    static constexpr UnrolledTile kPacked[] = {Tile<5, 2, Whole, kPackedRows>,
-                                               Tile<6, 2, Whole, kPackedRows>};
-    static constexpr UnrolledTile kAny[] = {Tile<5, 2, Whole, -1>, Tile<6, 2, Whole, -1>};
-    if (strip.columns == 2 * Lanes() && strip.depth >= 8 * strip.run_count) {
-      if (strip.b_step != strip.columns) return kAny;
-      return strip.a_step == 1 ? kByRow : strip.a_step == kPackedRows ? kPacked : kAny;
-    }
-  }
-  return nullptr;
-}
-
 template <int kVectors, typename Access, int... kIndex>
 void Tiles(const Strip& strip, Access last, std::integer_sequence<int, kIndex...>) {
   static constexpr void (*kTiles[])(const Strip&, int64_t, Ahead,
                                     Access) = {Tile<kIndex + 1, kVectors, Access>...};
-  // Even tiles: a last one of a row or two would wait on the latency of its few sums.
-  const int64_t tiles = CeilDiv(strip.rows, TileRows(kVectors));
-  const int64_t height = strip.rows / tiles, taller = strip.rows % tiles;
-  // The tiles share out the fetching of the next panel, since memory is slower than any one of
-  // them. If it is contiguous each takes a part, and if not a cache line of every row.
-  const char* next = reinterpret_cast<const char*>(strip.next_b);
-  const int64_t share = std::min<int64_t>(64, CeilDiv(4 * kVectors * Lanes(), tiles));
-  const int64_t lines = CeilDiv(kVectors * Lanes(), 16),
-                interval = std::max<int64_t>(1, tiles / lines);
-  const UnrolledTile* const unrolled = height >= 5 ? Unrolled<kVectors>(strip) : nullptr;
-  for (int64_t tile = 0, row = 0; tile < tiles; ++tile) {
-    const int64_t rows = height + (tile < taller);
-    if (strip.fetches_c) PrefetchResult<kVectors>(strip, row, row + rows);
-    Ahead ahead{reinterpret_cast<const char*>(strip.b), 0};
-    if (strip.next_b && strip.next_b_step == kVectors * Lanes()) {
-      ahead = {next + tile * strip.depth * share, share};
-    } else if (strip.next_b && tile % interval == 0 && tile / interval < lines) {
-      ahead = {next + tile / interval * 64, strip.next_b_step * 4};
+  const EvenTiles tiles(strip.rows, TileRows(kVectors));
+  const Fetching fetching(strip, tiles.count, kVectors * Lanes());
+  const bool fetches_a = strip.fetches_a && strip.a_step == 1 && strip.rows >= 16;
+  const UnrolledTile* unrolled = nullptr;  // The tiles of 5 and of 6 rows.
+  if constexpr (kFewRegisters && kVectors == 2 && std::is_same_v<Access, Whole>) {
+    static constexpr UnrolledTile kByRow[] = {Tile<5, 2, Whole, 1>, Tile<6, 2, Whole, 1>};
+    static constexpr UnrolledTile kAny[] = {Tile<5, 2, Whole, -1>, Tile<6, 2, Whole, -1>};
+    const bool is_packed = strip.b_step == strip.columns;
+    if (tiles.height >= 5 && strip.depth >= 8 * strip.run_count && fetching.is_light())
+      unrolled = is_packed && strip.a_step == 1 ? kByRow : kAny;
+    const auto has_fours = [](const Strip::Run& run) { return run.length % 4 == 0; };
+    if (unrolled && is_packed && !fetches_a &&
+        std::all_of(strip.runs, strip.runs + strip.run_count, has_fours)) {
+      const auto usual = strip.run_count > 1
+                             ? (strip.a_step == 1 ? UsualStrip<1, false> : UsualStrip<0, false>)
+                         : strip.a_step == 1           ? UsualStrip<1>
+                         : strip.a_step == kPackedRows ? UsualStrip<kPackedRows>
+                                                       : UsualStrip<0>;
+      return usual(strip, tiles, fetching);
     }
-    if (strip.fetches_a && strip.a_step == 1 && strip.rows >= 16 && row + rows < strip.rows)
+  }
+  for (int64_t tile = 0, row = 0; tile < tiles.count; ++tile) {
+    const int64_t rows = tiles.height + (tile < tiles.taller);
+    if (strip.fetches_c) PrefetchResult<kVectors>(strip, row, row + rows, true);
+    // One vector of B to a step leaves the load ports no time to fetch.
+    Ahead ahead = kVectors == 1 ? Ahead() : unrolled ? fetching.Of(tile, 4) : fetching.Of(tile, 1);
+    if (fetches_a && row + rows < strip.rows)
       ahead.a_rows = strip.a_rows + std::min(row + rows, strip.rows - 8);
-    // An unrolled tile fetches one line in four steps.
-    const bool is_unrolled = unrolled && ahead.step <= 16;
-    if (is_unrolled) ahead.step *= 4;
-    if (kVectors > 1 && !ahead.step && strip.lookahead && !strip.lookahead->is_empty()) {
-      const Lookahead::Column column = strip.lookahead->Take(strip.depth / (is_unrolled ? 4 : 1));
-      ahead = {column.address - column.step, column.step, ahead.a_rows};
-    }
-    if (is_unrolled) {
+    if (unrolled) {
       unrolled[rows - 5](strip, row, ahead, Whole());
     } else {
       kTiles[rows - 1](strip, row, ahead, last);
@@ -241,7 +314,7 @@ void Multiply(const Strip& strip) {
 void Pack(const Matrix& b, int64_t row, int64_t rows, int64_t column, int64_t columns,
           float* panel) {
   const int64_t width = RoundUp(columns, Lanes()), step = b.rows.step();
-  int64_t offsets[kMaxPanelVectors * kMaxLanes];
+  int64_t offsets[kWidestPanel];
   b.columns.Offsets(column, column + columns, offsets);
   b.rows.ForEachRun(row, row + rows, [&](int64_t offset, int64_t length) HWY_ATTR {
     const float* from = b.data + offset;
@@ -270,25 +343,6 @@ void Pack(const Matrix& b, int64_t row, int64_t rows, int64_t column, int64_t co
   });
 }
 
-void PackRows(const Strip& strip, int64_t depth, float* packed) {
-  for (int run = 0; run < strip.run_count; ++run) {
-    for (int64_t i = 0; i < strip.runs[run].length; ++i, packed += kPackedRows) {
-      const float* from = strip.a + strip.runs[run].offset + i * strip.a_step;
-      for (int64_t row = 0; row < strip.rows; row += kPackedRows) {
-        const int64_t count = std::min<int64_t>(kPackedRows, strip.rows - row);
-        const int64_t* offsets = strip.a_rows + row;
-        float* to = packed + row * depth;
-        if (count == kPackedRows && offsets[kPackedRows - 1] - offsets[0] == kPackedRows - 1) {
-          __builtin_prefetch(from + offsets[0] + 8 * strip.a_step);
-          std::copy_n(from + offsets[0], kPackedRows, to);
-        } else {
-          for (int64_t j = 0; j < count; ++j) to[j] = from[offsets[j]];
-        }
-      }
-    }
-  }
-}
-
 template <typename T>
 bool NarrowTo(const float* from, int64_t count, float* to) {
   const hn::RebindToSigned<D> bits;
@@ -315,7 +369,9 @@ void Widen(const float* from, int64_t count, DType type, float* to) {
   }
 }
 
-GemmTiles Describe() { return {Lanes(), kPanelVectors, Multiply<>, Pack, PackRows, Narrow, Widen}; }
+GemmTiles Describe() {
+  return {Lanes(), kPanelVectors, TileRows(kPanelVectors), Multiply<>, Pack, Narrow, Widen};
+}
 
 }  // namespace
 }  // namespace tenon::HWY_NAMESPACE

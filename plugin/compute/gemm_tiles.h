@@ -3,11 +3,13 @@
 #ifndef TENON_PLUGIN_COMPUTE_GEMM_TILES_H_
 #define TENON_PLUGIN_COMPUTE_GEMM_TILES_H_
 
+#include <algorithm>
 #include <cstdint>
 
 #include "plugin/compute/axis.h"
 #include "plugin/compute/dtype.h"
 #include "plugin/compute/epilogue.h"
+#include "plugin/compute/isa.h"
 #include "plugin/compute/lookahead.h"
 
 namespace tenon {
@@ -16,7 +18,20 @@ namespace tenon {
 // are added one after another, and with that the rounding error.
 inline constexpr int kMaxDepth = 384;
 inline constexpr int kMaxPanelVectors = 4;
-inline constexpr int kPackedRows = 16;  // One cache line.
+inline constexpr int64_t kWidestPanel = kMaxPanelVectors * kMaxLanes;
+// A transposed A is copied in groups of this many rows, one group for each tile.
+inline constexpr int kPackedRows = 8;
+
+// Cuts rows into tiles of nearly one height, the taller ones first. A last tile of a row or two
+// would wait on the latency of its few sums.
+struct EvenTiles {
+  EvenTiles(int64_t rows, int64_t tallest)
+      : count((rows + tallest - 1) / tallest), height(rows / count), taller(rows % count) {}
+
+  int64_t Start(int64_t tile) const { return tile * height + std::min(tile, taller); }
+
+  const int64_t count, height, taller;
+};
 
 // Some rows of A times one panel of B. A is read where it lies, one broadcast at a time.
 struct Strip {
@@ -54,12 +69,11 @@ struct GemmTiles {
 
   int64_t lanes;
   int64_t panel_vectors;  // The widest panel that the registers hold.
+  int64_t tile_rows;      // For such a panel.
   void (*multiply)(const Strip& strip);
   // Copies rows of one panel, padding each with zeros to whole vectors.
   void (*pack)(const Matrix& b, int64_t row, int64_t rows, int64_t column, int64_t columns,
                float* panel);
-  // Copies the strip's A, whose rows must ascend, as [rows / kPackedRows][depth][kPackedRows].
-  void (*pack_rows)(const Strip& strip, int64_t depth, float* packed);
   // Convert whole vectors to and from a type of 16 bits. The first fails if a bit would be lost.
   bool (*narrow)(const float* from, int64_t count, DType type, float* to);
   void (*widen)(const float* from, int64_t count, DType type, float* to);

@@ -5,13 +5,13 @@
 #include <numeric>
 
 #include "plugin/compute/gemm_words.h"
+#include "plugin/compute/gemv.h"
 #include "plugin/compute/isa.h"
 
 namespace tenon {
 namespace {
 
-constexpr int64_t kWidestPanel = kMaxPanelVectors * kMaxLanes;
-constexpr int64_t kLeastDot = 32, kMostDotRows = 8;  // As in gemv.cc.
+constexpr int64_t kLeastDot = 32;  // Terms, for each row or column of the shorter side.
 
 const float* AsWords(const double* data) { return reinterpret_cast<const float*>(data); }
 

@@ -79,7 +79,7 @@ struct IntegerPairs : Words<int32_t> {
 template <typename Terms>
 HWY_NOINLINE void FinishTile(const Strip& strip, const int64_t* c_rows, int rows,
                              const float* sums) {
-  for (int r = 0; r < rows; ++r, sums += kMaxPanelVectors * kMaxLanes) {
+  for (int r = 0; r < rows; ++r, sums += kWidestPanel) {
     float* const c = strip.c + c_rows[r];
     ForEachVector(strip.columns, [&](int64_t j, auto access) HWY_ATTR {
       V sum = Whole().Load(sums + j);
@@ -121,7 +121,7 @@ HWY_NOINLINE void Tile(const Strip& strip, int64_t first_row, uintptr_t ahead, i
     return sum;
   };
   if (strip.columns < kVectors * lanes || (Terms::kHasEpilogue && strip.epilogue.has_terms())) {
-    float sums[kRows][kMaxPanelVectors * kMaxLanes];
+    float sums[kRows][kWidestPanel];
     TENON_UPDATE(store(sum, sums[r] + v * lanes))
     return FinishTile<Terms>(strip, c_rows, kRows, sums[0]);
   }

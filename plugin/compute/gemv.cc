@@ -58,6 +58,15 @@ void AllDots(const Dots& dots) {
   }
 }
 
+void FinishPiece(const Product& p, int64_t row, int64_t left, int64_t count, const float* sums) {
+  const int64_t offset = p.c_rows.Offset(row) + left;
+  ForEachVector(count, [&](int64_t j, auto access) HWY_ATTR {
+    const V sum = access.Load(sums + j);
+    access.Store(Finish(sum, p.epilogue, offset + j, left + j, access), p.c + offset + j);
+  });
+  if (p.epilogue.on_finished) (*p.epilogue.on_finished)(p.c + offset, count);
+}
+
 // Sets columns [begin, end) of C.
 void DotColumns(const Product& p, int64_t begin, int64_t end) {
   constexpr int64_t kPiece = 256;
@@ -69,14 +78,7 @@ void DotColumns(const Product& p, int64_t begin, int64_t end) {
     const int64_t count = std::min(kPiece, end - left);
     AllDots({p.a.data, a_rows, rows, p.b.data + left * step, step, count, p.b.rows.size(), sums,
              kPiece});
-    for (int64_t i = 0; i < rows; ++i) {
-      const int64_t offset = p.c_rows.Offset(i) + left;
-      ForEachVector(count, [&](int64_t j, auto access) HWY_ATTR {
-        const V sum = access.Load(sums + i * kPiece + j);
-        access.Store(Finish(sum, p.epilogue, offset + j, left + j, access), p.c + offset + j);
-      });
-      if (p.epilogue.on_finished) (*p.epilogue.on_finished)(p.c + offset, count);
-    }
+    for (int64_t i = 0; i < rows; ++i) FinishPiece(p, i, left, count, sums + i * kPiece);
   }
 }
 
@@ -101,6 +103,7 @@ namespace {
 
 HWY_EXPORT(AllDots);
 HWY_EXPORT(DotColumns);
+HWY_EXPORT(FinishPiece);
 HWY_EXPORT(FinishRows);
 
 bool HasContiguousDepth(const Matrix& a, const Matrix& b) {
@@ -108,6 +111,10 @@ bool HasContiguousDepth(const Matrix& a, const Matrix& b) {
 }
 
 }  // namespace
+
+void FinishColumns(const Product& p, int64_t row, int64_t left, int64_t count, const float* sums) {
+  HWY_DYNAMIC_DISPATCH(FinishPiece)(p, row, left, count, sums);
+}
 
 void DotRows(const Dots& dots) { HWY_DYNAMIC_DISPATCH(AllDots)(dots); }
 

@@ -20,6 +20,10 @@ bool SuitsDots(const Product& product);
 // As Multiply, for a product that suits and does not accumulate. Its addend may be C.
 void MultiplyByDots(const Workers& workers, const Product& product);
 
+// Sets `count` columns of a row of C, from `left` on, to what the epilogue makes of their sums.
+void FinishColumns(const Product& product, int64_t row, int64_t left, int64_t count,
+                   const float* sums);
+
 // Sets c[i * c_step + j] to the dot product of row i of A and row j of B. Rows are contiguous.
 struct Dots {
   const float* a;

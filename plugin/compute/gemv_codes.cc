@@ -7,6 +7,7 @@
 #include <numeric>
 #include <vector>
 
+#include "plugin/compute/gemv.h"
 #include "plugin/compute/simd.h"
 #include "plugin/compute/tile_functions.h"
 
@@ -263,15 +264,6 @@ void DotColumns(const StoredMatrix& b, const Terms& terms, int64_t begin, int64_
   WithCodes(b, [&](auto codes) HWY_ATTR { DotColumnsOf(codes, b, terms, begin, end, c); });
 }
 
-void FinishRow(const Product& p, int64_t row, const float* sums, int64_t columns) {
-  const int64_t offset = p.c_rows.Offset(row);
-  ForEachVector(columns, [&](int64_t j, auto access) HWY_ATTR {
-    access.Store(Finish(access.Load(sums + j), p.epilogue, offset + j, j, access),
-                 p.c + offset + j);
-  });
-  if (p.epilogue.on_finished) (*p.epilogue.on_finished)(p.c + offset, columns);
-}
-
 }  // namespace
 }  // namespace tenon::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -282,7 +274,6 @@ namespace {
 
 HWY_EXPORT(SumRows);
 HWY_EXPORT(DotColumns);
-HWY_EXPORT(FinishRow);
 
 // With more rows it is cheaper to decode a panel once for all of them.
 constexpr int64_t kMostRows = 8, kMostRowsForFloats = 3;
@@ -367,7 +358,7 @@ bool MultiplyByCodes(const Workers& workers, const Product& p, const StoredMatri
     } else {
       SumAllRows(workers, b, terms, sums);
     }
-    HWY_DYNAMIC_DISPATCH(FinishRow)(p, row, sums, b.columns);
+    FinishColumns(p, row, 0, b.columns, sums);
   }
   return true;
 }

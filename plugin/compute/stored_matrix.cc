@@ -16,7 +16,6 @@ HWY_BEFORE_NAMESPACE();
 namespace tenon::HWY_NAMESPACE {
 namespace {
 
-constexpr int64_t kWidestPanel = kMaxPanelVectors * kMaxLanes;
 constexpr int64_t kLinesAhead = 16;
 
 // Writes up to the end of the last vector.
@@ -118,10 +117,6 @@ PanelWriter StoredMatrix::Writer() const {
 
 void MultiplyStored(const Workers& workers, Product product, const StoredMatrix& b) {
   if (!product.packed_b && MultiplyByCodes(workers, product, b)) return;
-  if (product.epilogue.addend == product.c) {
-    product.accumulate = true;
-    product.epilogue.addend = nullptr;
-  }
   const PanelWriter writer = b.Writer();
   product.b = b.AsOperand(writer);
   product.may_copy_b = IsFloat(b.codes.type);

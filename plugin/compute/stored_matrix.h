@@ -1,5 +1,5 @@
 // Weights as a model stores them, in 4, 8 or 16 bits. They are decoded a panel at a time, or for a
-// few rows of A in registers, and never into a copy of the whole.
+// few rows of A in registers. Only those of 16 bits may be copied whole.
 
 #ifndef TENON_PLUGIN_COMPUTE_STORED_MATRIX_H_
 #define TENON_PLUGIN_COMPUTE_STORED_MATRIX_H_

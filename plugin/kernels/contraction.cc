@@ -12,13 +12,9 @@ namespace {
 using Layout = ContractionLayout;
 
 void Run(const Layout& layout, const Call& call) {
-  Product product = layout.Of(call);
+  const Product product = layout.Of(call);
   if (layout.batches.c.size() == 1 && SuitsDots(product))
     return MultiplyByDots(call.workers, product);
-  if (product.epilogue.addend == product.c) {
-    product.accumulate = true;
-    product.epilogue.addend = nullptr;
-  }
   layout.batches.c.size() == 1 ? Multiply(call.workers, product)
                                : MultiplyBatches(call.workers, product, layout.batches);
 }

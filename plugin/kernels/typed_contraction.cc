@@ -11,19 +11,11 @@ MatrixOf<T> At(const Matrix& matrix, const void* data, int64_t offset) {
   return {static_cast<const T*>(data) + offset, matrix.rows, matrix.columns};
 }
 
-// Calls `multiply(workers, index)` for each product of the batch.
 template <typename Multiply>
 void ForEachProduct(const Workers& workers, const ContractionLayout& layout,
                     const Multiply& multiply) {
-  const int64_t count = layout.batches.c.size();
-  if (count < 2 * workers.threads()) {
-    for (int64_t i = 0; i < count; ++i) multiply(workers, i);
-    return;
-  }
   const int64_t work = layout.a.rows.size() * layout.b.rows.size() * layout.b.columns.size();
-  workers.ParallelRanges(count, work / 8 + 256, [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) multiply(workers.Serial(), i);
-  });
+  tenon::ForEachProduct(workers, layout.batches.c.size(), work, std::cref(multiply));
 }
 
 }  // namespace
