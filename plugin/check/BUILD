@@ -1,10 +1,6 @@
 load("//tools/rules:tensorflow.bzl", "tf_cc_library")
 
-package(default_visibility = [
-    "//plugin:__pkg__",
-    "//plugin/device:__pkg__",
-    "//plugin/tensorflow:__pkg__",
-])
+package(default_visibility = ["//plugin:__subpackages__"])
 
 cc_library(
     name = "heap",
@@ -26,7 +22,10 @@ cc_library(
         "run.cc",
         "signals.cc",
         "signals.h",
+        "source_lines.cc",
+        "source_lines.h",
         "step.cc",
+        "stray_reads.cc",
         "summary.cc",
     ],
     hdrs = [
@@ -34,6 +33,7 @@ cc_library(
         "code.h",
         "run.h",
         "step.h",
+        "stray_reads.h",
         "summary.h",
     ],
     deps = [":heap"],
@@ -41,7 +41,10 @@ cc_library(
 
 tf_cc_library(
     name = "adapter",
-    srcs = ["adapter.cc"],
+    srcs = [
+        "adapter.cc",
+        "guarded_tensors.h",
+    ],
     hdrs = ["adapter.h"],
     deps = [
         ":check",

@@ -5,12 +5,17 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
+#include <set>
 #include <typeinfo>
 #include <utility>
 
 #include "absl/strings/match.h"
 #include "plugin/check/code.h"
+#include "plugin/check/guarded_tensors.h"
 #include "plugin/check/run.h"
+#include "plugin/check/stray_reads.h"
+#include "plugin/check/summary.h"
 #include "plugin/settings/settings.h"
 #include "tensorflow/core/framework/op_kernel.h"
 #include "tensorflow/core/framework/resource_mgr.h"
@@ -43,19 +48,65 @@ const void* CodeOf(tf::OpKernel& kernel) {
                : AddressOf(kernel, &tf::OpKernel::Compute);
 }
 
-bool IsTensorFlows(const void* code) {
+enum class Author { kTensorFlow, kCore, kUser };
+
+Author AuthorOf(const void* code) {
   static std::mutex mutex;
-  static auto& known = *new std::map<const void*, bool>;
+  static auto& known = *new std::map<const void*, Author>;
   std::lock_guard lock(mutex);
-  const auto [entry, is_new] = known.try_emplace(code);
-  if (is_new) {
-    const std::string path = LibraryAt(code), file = path.substr(path.rfind('/') + 1);
-    for (const char* name :
-         {"libtensorflow_cc.", "libtensorflow_framework.", "_pywrap_tensorflow"}) {
-      entry->second |= absl::StrContains(file, name);
-    }
+  const auto [entry, is_new] = known.try_emplace(code, Author::kUser);
+  if (!is_new) return entry->second;
+  const std::string path = LibraryAt(code), file = path.substr(path.rfind('/') + 1);
+  for (const char* name : {"libtensorflow_cc.", "libtensorflow_framework.", "_pywrap_tensorflow"}) {
+    if (absl::StrContains(file, name)) entry->second = Author::kTensorFlow;
   }
+  if (path == LibraryAt(&mutex)) entry->second = Author::kCore;
   return entry->second;
+}
+
+// The ops that only KeepFromFolding has made stateful.
+struct Stateless {
+  std::mutex mutex;
+  std::set<std::string> ops;
+};
+
+Stateless& TheStateless() {
+  static auto* stateless = new Stateless;
+  return *stateless;
+}
+
+// TensorFlow itself may run an op without state any number of times.
+bool MayRunAgain(tf::OpKernel& kernel) {
+  const auto is_object = [](tf::DataType type) {
+    return type != tf::DT_STRING && !tf::DataTypeCanUseMemcpy(type);
+  };
+  if (kernel.AsAsync() || absl::c_any_of(kernel.input_types(), is_object) ||
+      absl::c_any_of(kernel.output_types(), is_object)) {
+    return false;
+  }
+  const tf::OpDef* op = nullptr;
+  if (!tf::OpRegistry::Global()->LookUpOpDef(kernel.type_string(), &op).ok()) return false;
+  std::lock_guard lock(TheStateless().mutex);
+  return !op->is_stateful() || TheStateless().ops.count(op->name());
+}
+
+// Equal results give equal texts.
+std::string ResultOf(tf::OpKernelContext& context) {
+  if (!context.status().ok()) return "an error";
+  std::string text;
+  for (int i = 0; i < context.num_outputs(); ++i) {
+    const tf::Tensor* const output = context.mutable_output(i);
+    if (!output) continue;
+    text += output->shape().DebugString();
+    if (output->dtype() != tf::DT_STRING) {
+      text += output->tensor_data();
+      continue;
+    }
+    const auto strings = output->unaligned_flat<tf::tstring>();
+    for (int64_t j = 0; j < strings.size(); ++j)
+      absl::StrAppend(&text, strings(j).size(), ":", absl::string_view(strings(j)));
+  }
+  return text;
 }
 
 void AddView(std::vector<View>& views, const char* role, int index, const tf::Tensor* tensor) {
@@ -81,6 +132,12 @@ std::string DescribeAllocation() {
                       note.pending_shape_func());
 }
 
+bool IsForeignDataset(tf::OpKernel& kernel) {
+  const void* const vtable = *reinterpret_cast<const void* const*>(&kernel);
+  return kernel.num_outputs() == 1 && kernel.output_type(0) == tf::DT_VARIANT &&
+         absl::StrContains(kernel.type_string(), "Dataset") && AuthorOf(vtable) == Author::kUser;
+}
+
 // Ops that write into a buffer which others may be reading, as TensorFlow allows a few to. While
 // one runs, a changed input proves nothing.
 std::atomic<int64_t> writers_started{0}, writers_ended{0};
@@ -90,16 +147,21 @@ class RunningOp : public Op {
   RunningOp(tf::OpKernel& kernel, tf::OpKernelContext& context, bool on_device)
       : kernel_(kernel),
         context_(context),
-        on_device_(on_device),
         code_(CodeOf(kernel)),
+        author_(AuthorOf(code_)),
+        checked_(on_device || author_ == Author::kUser),
         writes_in_place_(absl::StartsWith(type(), "Inplace") ||
                          absl::c_any_of(kernel.input_types(), tf::IsRefType)),
         // Some of TensorFlow's kernels leave an output unset or unwritten by design.
-        strict_(on_device && !IsTensorFlows(code_) && !absl::StartsWith(type(), "Inplace")),
+        strict_(checked_ && author_ != Author::kTensorFlow && !absl::StartsWith(type(), "Inplace")),
+        guarded_(strict_ && author_ == Author::kUser ? new GuardedTensors(context) : nullptr),
         inputs_(TakeInputs()),
-        run_(*this, on_device, kernel.AsAsync()) {
+        run_(*this, checked_, kernel.AsAsync()) {
     writers_started += writes_in_place_;
     if (strict_) run_.RememberInputs();
+    if (guarded_) SurroundWithNaNs(inputs_);
+    // Its kernel only makes an object, whose code runs later inside TensorFlow's ops.
+    if (IsForeignDataset(kernel)) NoteUnchecked(type(), "in its iterator");
   }
 
   const std::string& type() const override { return kernel_.type_string(); }
@@ -110,7 +172,7 @@ class RunningOp : public Op {
 
   std::vector<View> Outputs() const override {
     std::vector<View> views;
-    for (int i = 0; on_device_ && i < context_.num_outputs(); ++i) {
+    for (int i = 0; checked_ && i < context_.num_outputs(); ++i) {
       if (!tf::IsRefType(kernel_.output_type(i)))
         AddView(views, "output", i, context_.mutable_output(i));
     }
@@ -121,7 +183,7 @@ class RunningOp : public Op {
 
   void Finish() {
     writers_ended += writes_in_place_;
-    if (on_device_) Check();
+    if (checked_) Check();
     if (const std::string report = run_.Finish(); !report.empty()) {
       // It replaces any error that followed from it, where SetStatus would keep the first.
       const_cast<absl::Status&>(context_.status()) = absl::InternalError(report);
@@ -132,7 +194,7 @@ class RunningOp : public Op {
   // Holding an input keeps it from being reused as an output, so nothing may change it.
   std::vector<View> TakeInputs() {
     std::vector<View> views;
-    for (int i = 0; on_device_ && i < context_.num_inputs(); ++i) {
+    for (int i = 0; checked_ && i < context_.num_inputs(); ++i) {
       if (!context_.has_input(i) || context_.input_is_ref(i)) continue;
       AddView(views, "input", i, &context_.input(i));
       if (strict_) held_.push_back(context_.input(i));
@@ -142,7 +204,8 @@ class RunningOp : public Op {
 
   void Check() {
     run_.CheckMarks(strict_ ? Variables() : std::vector<View>());
-    if (strict_ && writers_started == writers_ended_before_) run_.CheckInputsUnchanged();
+    if (guarded_ || (strict_ && writers_started == writers_ended_before_))
+      run_.CheckInputsUnchanged();
     if (!context_.status().ok()) return;
     run_.CheckOutputsWritten(/*allowed=*/!strict_);
     for (int i = 0; strict_ && i < context_.num_outputs(); ++i) {
@@ -150,6 +213,20 @@ class RunningOp : public Op {
       run_.Report(absl::StrCat("left output ", i, ", ", tf::DataTypeString(kernel_.output_type(i)),
                                ", unset"));
     }
+    if (guarded_ && !run_.has_faults()) CheckReads();
+  }
+
+  void CheckReads() {
+    std::string problem;
+    if (!inputs_.empty() && MayRunAgain(kernel_)) {
+      problem = FindReadThatChangesResult(inputs_, ResultOf(context_), [&] {
+        tf::OpKernelContext again(context_.params(), context_.num_outputs());
+        kernel_.Compute(&again);
+        return ResultOf(again);
+      });
+    }
+    if (problem.empty()) problem = FindSurroundingNaN(Outputs());
+    if (!problem.empty()) run_.Report(problem);
   }
 
   std::vector<View> Variables() {
@@ -168,9 +245,10 @@ class RunningOp : public Op {
 
   tf::OpKernel& kernel_;
   tf::OpKernelContext& context_;
-  const bool on_device_;
   const void* const code_;
-  const bool writes_in_place_, strict_;
+  const Author author_;
+  const bool checked_, writes_in_place_, strict_;
+  const std::unique_ptr<GuardedTensors> guarded_;  // For a user's kernel.
   const int64_t writers_ended_before_ = writers_ended;
   std::vector<tf::Tensor> held_;
   const std::vector<View> inputs_;
@@ -182,6 +260,17 @@ class RunningOp : public Op {
 void StartIfAsked() {
   if (ChoiceSetting("TENON_CHECK", {"0", "1"}) == "1") Start(DescribeAllocation);
 }
+
+void KeepFromFolding(const std::string& name) {
+  const tf::OpDef* op = nullptr;
+  if (!enabled || !tf::OpRegistry::Global()->LookUpOpDef(name, &op).ok() || op->is_stateful())
+    return;
+  std::lock_guard lock(TheStateless().mutex);
+  TheStateless().ops.insert(name);
+  const_cast<tf::OpDef*>(op)->set_is_stateful(true);
+}
+
+tsl::Allocator* HostAllocator(tsl::Allocator* usual) { return GuardedTensors::InPlaceOf(usual); }
 
 void Compute(tf::OpKernel* kernel, tf::OpKernelContext* context, bool on_device) {
   if (!enabled) return kernel->Compute(context);

@@ -4,8 +4,13 @@
 #define TENON_PLUGIN_CHECK_ADAPTER_H_
 
 #include <functional>
+#include <string>
 
 #include "plugin/check/check.h"
+
+namespace tsl {
+class Allocator;
+}
 
 namespace tensorflow {
 class AsyncOpKernel;
@@ -27,8 +32,15 @@ class Wrapper {
 // Turns checked mode on if TENON_CHECK asks for it. Call it once, before any device is made.
 void StartIfAsked();
 
-// Run the kernel. In checked mode, they fail an op on the device that did something wrong; of an
-// op on the CPU, only the name and a fatal signal are seen.
+// In checked mode, declares another library's op stateful. TensorFlow would otherwise fold it with
+// constant inputs, and run its kernel on no device, where nothing sees it.
+void KeepFromFolding(const std::string& op);
+
+// Returns what the host's tensors come from just now: `usual`, unless a user's kernel is running.
+tsl::Allocator* HostAllocator(tsl::Allocator* usual);
+
+// Run the kernel. In checked mode, they fail an op that did something wrong. Of TensorFlow's own
+// kernels on the CPU, only the name and a fatal signal are seen.
 void Compute(tensorflow::OpKernel* kernel, tensorflow::OpKernelContext* context, bool on_device);
 void ComputeAsync(tensorflow::AsyncOpKernel* kernel, tensorflow::OpKernelContext* context,
                   bool on_device, std::function<void()> done);

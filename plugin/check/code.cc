@@ -11,6 +11,8 @@
 #include <memory>
 #include <vector>
 
+#include "plugin/check/source_lines.h"
+
 namespace tenon::check {
 namespace {
 
@@ -51,26 +53,45 @@ std::vector<T> Read(FILE* file, uint64_t offset, uint64_t count) {
   return items;
 }
 
-std::string SymbolAt(const Place& place) {
-  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(place.library.c_str(), "rbe"),
-                                                   std::fclose);
-  const auto header = file ? Read<Elf64_Ehdr>(file.get(), 0, 1) : std::vector<Elf64_Ehdr>();
-  if (header.empty()) return "";
-  const auto sections = Read<Elf64_Shdr>(file.get(), header[0].e_shoff, header[0].e_shnum);
-  for (const Elf64_Shdr& table : sections) {
-    const bool has_symbols = table.sh_type == SHT_SYMTAB || table.sh_type == SHT_DYNSYM;
-    if (!has_symbols || table.sh_link >= sections.size()) continue;
-    const uint64_t count = table.sh_size / sizeof(Elf64_Sym);
-    for (const Elf64_Sym& symbol : Read<Elf64_Sym>(file.get(), table.sh_offset, count)) {
-      if (ELF64_ST_TYPE(symbol.st_info) != STT_FUNC) continue;
-      if (place.offset - symbol.st_value >= symbol.st_size) continue;
-      const auto name =
-          Read<char>(file.get(), sections[table.sh_link].sh_offset + symbol.st_name, 1000);
-      return {name.begin(), std::find(name.begin(), name.end(), '\0')};
-    }
+// The sections of a library's file. One that cannot be read has none.
+class Sections {
+ public:
+  explicit Sections(const std::string& path) : file_(std::fopen(path.c_str(), "rbe"), std::fclose) {
+    const auto header = file_ ? Read<Elf64_Ehdr>(file_.get(), 0, 1) : std::vector<Elf64_Ehdr>();
+    if (header.empty()) return;
+    sections_ = Read<Elf64_Shdr>(file_.get(), header[0].e_shoff, header[0].e_shnum);
+    names_ = header[0].e_shstrndx;
   }
-  return "";
-}
+
+  bool Has(const std::string& name) const {
+    return std::any_of(sections_.begin(), sections_.end(), [&](const Elf64_Shdr& section) {
+      return String(names_, section.sh_name) == name;
+    });
+  }
+
+  std::string FunctionAt(uintptr_t offset) const {
+    for (const Elf64_Shdr& table : sections_) {
+      if (table.sh_type != SHT_SYMTAB && table.sh_type != SHT_DYNSYM) continue;
+      const uint64_t count = table.sh_size / sizeof(Elf64_Sym);
+      for (const Elf64_Sym& symbol : Read<Elf64_Sym>(file_.get(), table.sh_offset, count)) {
+        if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC && offset - symbol.st_value < symbol.st_size)
+          return String(table.sh_link, symbol.st_name);
+      }
+    }
+    return "";
+  }
+
+ private:
+  std::string String(size_t table, uint64_t offset) const {
+    if (table >= sections_.size()) return "";
+    const auto text = Read<char>(file_.get(), sections_[table].sh_offset + offset, 1000);
+    return {text.begin(), std::find(text.begin(), text.end(), '\0')};
+  }
+
+  const std::unique_ptr<FILE, int (*)(FILE*)> file_;
+  std::vector<Elf64_Shdr> sections_;
+  size_t names_ = 0;  // The section that holds the sections' names.
+};
 
 }  // namespace
 
@@ -82,15 +103,18 @@ std::string DescribeCode(const void* address) {
   std::snprintf(offset, sizeof offset, "%#zx",
                 place.library.empty() ? place.address : place.offset);
   if (place.library.empty()) return std::string(offset) + ", outside any library";
-  std::string name = SymbolAt(place);
+  const Sections sections(place.library);
+  std::string name = sections.FunctionAt(place.offset);
   if (name.rfind("_Z", 0) == 0) {
     char* plain = abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr);
     if (plain) name = plain;
     std::free(plain);
   }
   if (name.size() > kLongestName) name = name.substr(0, kLongestName) + "...";
+  const std::string line = sections.Has(".debug_line") ? SourceLine(place.library, offset) : "";
   return (name.empty() ? "an unnamed function" : name) + " in " +
-         place.library.substr(place.library.rfind('/') + 1) + "+" + offset;
+         place.library.substr(place.library.rfind('/') + 1) + "+" + offset +
+         (line.empty() ? "" : " at " + line);
 }
 
 }  // namespace tenon::check

@@ -10,8 +10,8 @@ namespace tenon::check {
 // Returns the path of the library that holds `address`, or "" if none does.
 std::string LibraryAt(const void* address);
 
-// Returns "FUNCTION in LIBRARY+OFFSET". It reads the library's file, since a kernel's functions
-// are seldom exported, and so is for reports alone.
+// Returns "FUNCTION in LIBRARY+OFFSET", and " at FILE:LINE" if the library has lines. It reads the
+// library's file, since a kernel's functions are seldom exported, and so is for reports alone.
 std::string DescribeCode(const void* address);
 
 }  // namespace tenon::check

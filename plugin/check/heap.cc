@@ -25,7 +25,27 @@ const size_t kGuard = 2 * kPage;
 
 size_t RoundUp(size_t bytes, size_t unit) { return (bytes + unit - 1) / unit * unit; }
 
+char ByteOf(uint16_t mark, const char* address) {
+  return static_cast<char>(mark >> reinterpret_cast<uintptr_t>(address) % 2 * 8);
+}
+
+void Fill(char* from, const char* to, uint16_t mark) {
+  for (; from < to; ++from) *from = ByteOf(mark, from);
+}
+
+bool IsFilled(const char* from, const char* to, uint16_t mark) {
+  const ptrdiff_t bytes = to - from;
+  return (bytes < 1 || from[0] == ByteOf(mark, from)) &&
+         (bytes < 2 ||
+          (from[1] == ByteOf(mark, from + 1) && !std::memcmp(from, from + 2, bytes - 2)));
+}
+
 }  // namespace
+
+void Heap::Entry::WriteMarks() const {
+  Fill(first_mark, block.data, marks.before);
+  Fill(block.data + block.bytes, marks_end, marks.after);
+}
 
 Heap::~Heap() {
   for (auto& [start, entry] : entries_) {
@@ -56,10 +76,10 @@ char* Heap::Allocate(size_t bytes, size_t alignment, std::string label, uint64_t
   }
   // It varies, or a loop that copies one element too many would write the very mark. As a float
   // it is tiny, so that adding to it changes it.
-  entry.mark = static_cast<char>(0x81 + allocations_++ % 37);
+  const auto mark = static_cast<uint16_t>(0x101 * (0x81 + allocations_++ % 37));
+  entry.marks = {mark, mark};
+  entry.WriteMarks();
   char* const data = entry.block.data;
-  std::fill(entry.first_mark, data, entry.mark);
-  std::fill(data + bytes, entry.marks_end, entry.mark);
   entries_.insert_or_assign(start, std::move(entry));
   lock.unlock();
   Poison(data, bytes);
@@ -146,18 +166,24 @@ std::optional<ptrdiff_t> Heap::TakeDamage(const void* data) {
   const Entry& entry = found->second;
   char* const begin = entry.block.data;
   char* const end = begin + entry.block.bytes;
-  const auto intact = [&](const char* from, const char* to) {
-    return from == to || (*from == entry.mark && !std::memcmp(from, from + 1, to - from - 1));
-  };
-  if (intact(entry.first_mark, begin) && intact(end, entry.marks_end)) return std::nullopt;
-  const auto changed = [&](char mark) { return mark != entry.mark; };
-  char* at = std::find_if(end, entry.marks_end, changed);
+  const auto [before, after] = entry.marks;
+  if (IsFilled(entry.first_mark, begin, before) && IsFilled(end, entry.marks_end, after))
+    return std::nullopt;
+  const char* at = end;
+  while (at < entry.marks_end && *at == ByteOf(after, at)) ++at;
   if (at == entry.marks_end) {
-    for (at = begin - 1; at > entry.first_mark && !changed(*at);) --at;
+    for (at = begin - 1; at > entry.first_mark && *at == ByteOf(before, at);) --at;
   }
-  std::fill(entry.first_mark, begin, entry.mark);
-  std::fill(end, entry.marks_end, entry.mark);
+  entry.WriteMarks();
   return at - begin;
+}
+
+void Heap::SetMarks(const void* data, Marks marks) {
+  std::lock_guard lock(mutex_);
+  const auto found = Lookup(data);
+  if (found == entries_.end() || found->second.block.freed) return;
+  found->second.marks = marks;
+  found->second.WriteMarks();
 }
 
 bool Heap::Open(const void* address) {

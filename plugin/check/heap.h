@@ -26,6 +26,11 @@ struct Block {
   bool freed = false;
 };
 
+// What fills the memory on each side of a block's data, over and over.
+struct Marks {
+  uint16_t before, after;
+};
+
 // Thread-safe.
 class Heap {
  public:
@@ -41,6 +46,7 @@ class Heap {
   std::optional<Block> Find(const void* address);
   // Returns the offset, from the data, of the changed mark nearest to it, and restores the marks.
   std::optional<ptrdiff_t> TakeDamage(const void* data);
+  void SetMarks(const void* data, Marks marks);
 
   // Lets a faulting access go on, if it is to a freed block or within a page of a live one. The
   // outer guard stays shut, so that a runaway loop cannot reach other memory.
@@ -52,11 +58,13 @@ class Heap {
 
  private:
   struct Entry {
+    void WriteMarks() const;
+
     Block block;
     char* end;
     size_t inner;  // The bytes between the guards, or 0 if it has none.
     char *first_mark, *marks_end;
-    char mark;
+    Marks marks;
     uint64_t freed_as = 0, freed_bytes_before = 0;
   };
   using Entries = std::map<char*, Entry>;  // By the start of the mapping.

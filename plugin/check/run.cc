@@ -15,7 +15,7 @@
 namespace tenon::check {
 namespace {
 
-constexpr size_t kFramesShown = 8;
+constexpr size_t kFramesShown = 12;
 
 // The mutex guards each run's allocations and reports too. It is recursive, because a signal may
 // arrive while this thread holds it.
@@ -63,10 +63,10 @@ std::string Frames(const std::vector<const void*>& stack) {
 
 }  // namespace
 
-Run::Run(const Op& op, bool on_device, bool is_async)
-    : op_(op), on_device_(on_device), is_async_(is_async), id_(++last_id) {
+Run::Run(const Op& op, bool checked, bool is_async)
+    : op_(op), checked_(checked), is_async_(is_async), id_(++last_id) {
   CatchSignals();
-  CountOp(op.type(), on_device);
+  CountOp(op.type(), checked);
   std::lock_guard lock(TheRunning().mutex);
   TheRunning().runs[id_] = this;
 }
@@ -112,6 +112,7 @@ Run* Run::Suspect(const Access& access, std::string& note) {
     const bool holds = access.block && (access.block->owner == id || run->ViewOf(*access.block));
     // Every worker's stack ends in TensorFlow, so the innermost frames count for most.
     const auto frame = std::find(libraries.begin(), libraries.end(), LibraryAt(run->op_.code()));
+    if (!holds && frame == libraries.end()) continue;  // The thread is not one of this op's.
     ranked.emplace(1000 * holds + 2 * (libraries.end() - frame) + !run->is_async_, run);
   }
   if (ranked.empty()) return nullptr;
@@ -123,18 +124,15 @@ Run* Run::Suspect(const Access& access, std::string& note) {
   return first->second;
 }
 
-bool Run::ReportAccess(const Access& access) {
+void Run::ReportAccess(const Access& access) {
   std::lock_guard lock(TheRunning().mutex);
   std::string note;
   if (Run* run = Suspect(access, note)) {
     const auto view = access.block ? run->ViewOf(*access.block) : std::nullopt;
     run->Record(Describe(access, view), access.stack, note);
-  } else if (access.block) {
-    PrintFault("tenon check: outside any op: " + Describe(access, {}) + Frames(access.stack));
   } else {
-    return false;
+    PrintFault("tenon check: outside any op: " + Describe(access, {}) + Frames(access.stack));
   }
-  return true;
 }
 
 void Run::Record(const std::string& problem, const std::vector<const void*>& stack,
@@ -143,13 +141,18 @@ void Run::Record(const std::string& problem, const std::vector<const void*>& sta
   if (std::count(problems_.begin(), problems_.end(), problem)) return;
   problems_.push_back(problem);
   const std::string report = "tenon check: " + op_.type() + " (node " + op_.node() + ")" +
-                             (on_device_ ? ": " : ", on the CPU: ") + problem + note +
+                             (checked_ ? ": " : ", on the CPU: ") + problem + note +
                              "\n    kernel: " + DescribeCode(op_.code()) + Frames(stack);
   PrintFault(report);
   if (first_report_.empty()) first_report_ = report;
 }
 
 void Run::Report(const std::string& problem) { Record(problem, {}, ""); }
+
+bool Run::has_faults() const {
+  std::lock_guard lock(TheRunning().mutex);
+  return !problems_.empty();
+}
 
 void Run::RememberInputs() {
   for (const View& input : op_.Inputs()) copies_.emplace_back(input.data, input.data + input.bytes);

@@ -42,8 +42,8 @@ class Op {
 
 class Run {
  public:
-  // `op` outlives the run. An op that is not `on_device` has only its fatal signals traced.
-  Run(const Op& op, bool on_device, bool is_async);
+  // `op` outlives the run. An op that is not `checked` has only its fatal signals traced.
+  Run(const Op& op, bool checked, bool is_async);
   ~Run();
   Run(const Run&) = delete;
   Run& operator=(const Run&) = delete;
@@ -62,9 +62,9 @@ class Run {
   static uint64_t CurrentId();
   static void NoteAllocation(const char* data);
 
-  // Reports it against this thread's run. On a worker thread, that is the likeliest of all runs.
-  // Returns false, having done nothing, if it concerns no block and no op is running.
-  static bool ReportAccess(const Access& access);
+  // Reports it against this thread's run. On a worker thread, that is the likeliest of all runs,
+  // and it may be none.
+  static void ReportAccess(const Access& access);
 
   // Before the kernel. The caller keeps the inputs alive, and from being reused as outputs.
   void RememberInputs();
@@ -75,6 +75,7 @@ class Run {
   // Unwritten elements become 0, and are a fault unless `allowed`.
   void CheckOutputsWritten(bool allowed);
   void Report(const std::string& problem);
+  bool has_faults() const;
   // Returns the first report, or "".
   std::string Finish();
 
@@ -85,7 +86,7 @@ class Run {
   static Run* Suspect(const Access& access, std::string& note);
 
   const Op& op_;
-  const bool on_device_, is_async_;
+  const bool checked_, is_async_;
   const uint64_t id_;
   std::vector<const char*> allocated_;
   std::vector<std::vector<char>> copies_;

@@ -27,7 +27,7 @@ std::string RunStep(const std::string& type, const std::string& node,
     return "";
   }
   const StepOp op(type, node);
-  Run run(op, /*on_device=*/true, /*is_async=*/false);
+  Run run(op, /*checked=*/true, /*is_async=*/false);
   Run::Scope scope(run);
   step();
   run.CheckMarks({});

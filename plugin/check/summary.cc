@@ -38,7 +38,7 @@ struct Totals {
   const std::string log = std::getenv("TENON_CHECK_LOG") ? std::getenv("TENON_CHECK_LOG") : "";
   std::atomic<int64_t> runs{0}, faults{0};
   std::mutex mutex;
-  std::set<std::string> checked, unchecked;
+  std::set<std::string> checked, unchecked, users_unchecked;
 };
 
 Totals& TheTotals() {
@@ -64,16 +64,21 @@ std::string Counted(int64_t count, const char* noun) {
   return std::to_string(count) + " " + noun + (count == 1 ? "" : "s");
 }
 
+std::string Listed(const char* heading, const std::set<std::string>& items) {
+  std::string text;
+  for (const std::string& item : items) text += (text.empty() ? heading : ", ") + item;
+  return text.empty() ? text : text + "\n";
+}
+
 void Summarize(int status, void*) {
   Totals& totals = TheTotals();
   if (getpid() != totals.process) return;
   std::string text;
+  bool passed;
   {
     std::lock_guard lock(totals.mutex);
-    for (const std::string& op : totals.unchecked) {
-      text += (text.empty() ? "tenon check: not checked, as they ran on the CPU: " : ", ") + op;
-    }
-    if (!text.empty()) text += "\n";
+    text =
+        Listed("tenon check: TensorFlow's ops that ran on the CPU, unchecked: ", totals.unchecked);
     if (const size_t blocks = TheHeap().unguarded_blocks()) {
       text += "tenon check: " + Counted(blocks, "tensor") +
               " had marks but no guard pages; raise vm.max_map_count to guard them all\n";
@@ -84,10 +89,13 @@ void Summarize(int status, void*) {
     } else if (totals.log.empty()) {
       text += "tenon check: failed: no op ran on the device, so none was checked\n";
     }
+    text += Listed("tenon check: failed: these kernels are not TensorFlow's, and ran unchecked: ",
+                   totals.users_unchecked);
+    passed = totals.runs && !totals.faults && totals.users_unchecked.empty();
   }
   std::fflush(nullptr);
   Write(STDERR_FILENO, text);
-  if (status == 0 && totals.log.empty() && (totals.faults || !totals.runs)) _exit(1);
+  if (status == 0 && totals.log.empty() && !passed) _exit(1);
 }
 
 }  // namespace
@@ -98,6 +106,13 @@ void CountOp(const std::string& op, bool checked) {
   if (checked && totals.runs++ == 0) Log("checked\n");
   std::lock_guard lock(totals.mutex);
   (checked ? totals.checked : totals.unchecked).insert(op);
+}
+
+void NoteUnchecked(const std::string& op, const std::string& where) {
+  Totals& totals = TheTotals();
+  std::lock_guard lock(totals.mutex);
+  if (totals.users_unchecked.empty()) Log("unchecked\n");
+  totals.users_unchecked.insert(op + " " + where);
 }
 
 void PrintFault(const std::string& report) {

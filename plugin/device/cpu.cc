@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "plugin/check/adapter.h"
 #include "plugin/device/watch.h"
 #include "tensorflow/core/common_runtime/threadpool_device.h"
 #include "tensorflow/core/public/session_options.h"
@@ -47,6 +48,9 @@ class WatchedCpu : public CpuTwin {
     RunAsyncKernel(kCpuNumber, kernel, context, std::move(done));
   }
   tf::ResourceMgr* resource_manager() override { return Device::resource_manager(); }
+  tf::Allocator* GetAllocator(tf::AllocatorAttributes attributes) override {
+    return check::HostAllocator(original_->GetAllocator(attributes));
+  }
 
  private:
   const std::unique_ptr<tf::Device> original_;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/strings/match.h"
+#include "plugin/check/adapter.h"
 #include "plugin/device/copies.h"
 #include "plugin/device/cpu.h"
 #include "plugin/device/memory.h"
@@ -94,7 +95,7 @@ class Device : public tf::PluggableDevice, public CpuDevices {
 
   // Nothing needs pinned staging memory, which TensorFlow would pool and never give back.
   tf::Allocator* GetAllocator(tf::AllocatorAttributes attributes) override {
-    return attributes.on_host() ? tf::cpu_allocator() : &allocator_;
+    return attributes.on_host() ? check::HostAllocator(tf::cpu_allocator()) : &allocator_;
   }
 
   // For Grappler's option that lays the inputs of several collectives side by side.

@@ -18,6 +18,7 @@ tf_cc_library(
         "kernels.h",
     ],
     tf_deps = [
+        "//plugin/check:adapter",
         "//plugin/device",
         "//tools/rules:cc",
     ],

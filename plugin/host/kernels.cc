@@ -8,6 +8,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/match.h"
+#include "plugin/check/adapter.h"
 #include "plugin/device/cpu.h"
 #include "plugin/device/delegate.h"
 #include "plugin/device/foreign_ops.h"
@@ -179,6 +180,7 @@ void AdoptCpuKernels(KernelWrapper wrap) {
     if (known.insert(op).second && !is_first_call && !is_ours) foreign.push_back(op);
   }
   AddForeignOps(foreign);
+  absl::c_for_each(foreign, check::KeepFromFolding);
 
   for (tf::KernelDef& kernel : *kernels.mutable_kernel()) {
     const Registered& registered = registry[kernel.op()];

@@ -21,7 +21,9 @@ tf_cc_library(
     ],
     visibility = ["//plugin:__pkg__"],
     deps = [
+        "//plugin/check",
         "//plugin/compute:isa",
+        "//plugin/device:foreign_ops",
         "//plugin/device:names",
         "//plugin/device:stream_executor",
         "//plugin/plan",

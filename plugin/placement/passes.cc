@@ -3,9 +3,13 @@
 #include <memory>
 
 #include "absl/strings/match.h"
+#include "plugin/check/check.h"
+#include "plugin/check/summary.h"
+#include "plugin/device/foreign_ops.h"
 #include "plugin/device/stream_executor.h"
 #include "plugin/host/kernels.h"
 #include "plugin/placement/steps.h"
+#include "tensorflow/core/framework/device_factory.h"
 #include "tensorflow/core/framework/op_kernel.h"
 
 namespace tenon::placement {
@@ -30,6 +34,24 @@ class Pass : public tf::GraphOptimizationPass {
   Step* const step_;
 };
 
+// Checked mode sees no kernel run on a GPU or on a plugin's device, so it learns of them here.
+void NoteUncheckedKernels(tf::Graph& graph, const Options&) {
+  if (!check::enabled) return;
+  for (const tf::Node* node : graph.op_nodes()) {
+    tf::DeviceNameUtils::ParsedName device;
+    const tf::KernelDef* kernel = nullptr;
+    if (!tf::DeviceNameUtils::ParseFullName(node->assigned_device_name(), &device) ||
+        device.type == tf::DEVICE_CPU || device.type == kDeviceType ||
+        !tf::FindKernelDef(tf::DeviceType(device.type), node->def(), &kernel, nullptr).ok()) {
+      continue;
+    }
+    const bool is_plugins =
+        kernel->device_type() == device.type && tf::DeviceFactory::IsPluggableDevice(device.type);
+    if (is_plugins || IsForeignOp(node->type_string()))
+      check::NoteUnchecked(node->type_string(), "on " + device.type);
+  }
+}
+
 // Beyond the phases of TensorFlow's own passes.
 constexpr int kFirst = -1, kLast = 100000;
 
@@ -52,6 +74,7 @@ constexpr struct {
     {Registry::POST_REWRITE_FOR_EXEC, kLast - 1, RestoreSums, "TenonRestoreSums"},
     {Registry::POST_REWRITE_FOR_EXEC, kLast, JoinPartitions, "TenonJoinPartitions"},
     {Registry::POST_REWRITE_FOR_EXEC, kLast + 1, ReturnShapesAsTensors, "TenonShapeTypes"},
+    {Registry::POST_REWRITE_FOR_EXEC, kLast + 2, NoteUncheckedKernels, "TenonNoteUnchecked"},
     // The graph is cut into one partition for each device.
     {Registry::POST_PARTITIONING, kFirst, ShowGuestsAsCpu, "TenonShowGuestsAsCpu"},
     // TensorFlow's oneDNN pass.

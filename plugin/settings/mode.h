@@ -9,11 +9,11 @@
 typedef enum { kTenonAuto, kTenonOn, kTenonOff, kTenonInvalid } TenonModeValue;
 
 static inline TenonModeValue TenonMode(void) {
-  const char* check = getenv("TENON_CHECK");
-  if (check && !strcasecmp(check, "1")) return kTenonOn;  // Without the device, nothing is checked.
-  const char* value = getenv("TENON");
-  if (!value || !*value || !strcasecmp(value, "auto")) return kTenonAuto;
-  if (!strcasecmp(value, "on")) return kTenonOn;
+  const char *value = getenv("TENON"), *check = getenv("TENON_CHECK");
+  if (value && !strcasecmp(value, "on")) return kTenonOn;
+  // Checked mode needs the core, but must not take the work away from another device.
+  if (!value || !*value || !strcasecmp(value, "auto") || (check && !strcasecmp(check, "1")))
+    return kTenonAuto;
   return strcasecmp(value, "off") ? kTenonInvalid : kTenonOff;
 }
 

@@ -6,6 +6,8 @@ package(default_testonly = True)
 shared_library(
     name = "libplanted_ops.so",
     srcs = ["planted_ops.cc"],
+    copts = ["-g1"],
+    keep_lines = True,
     deps = [
         # The oldest release's symbols have no version, so this loads in every release.
         "//tools/rules:framework_2.21",
@@ -18,7 +20,10 @@ pytest_test(
     size = "medium",
     timeout = "long",
     srcs = ["check_test.py"],
-    data = ["libplanted_ops.so"],
+    data = [
+        "libplanted_ops.so",
+        "planted_ops.cc",
+    ],
     deps = ["planted_runs.py"],
 )
 

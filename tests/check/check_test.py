@@ -28,6 +28,12 @@ MISTAKES = {
     "before_start:5": r"write before the start of output 0, float\[5\], at element -1",
     "before_start:65536": rf"{WRITE} before the start of output 0, float\[65536\], at element -1",
     "read_past_end:16": rf"{READ} past the end of input 0, float\[16\], at element 16",
+    "read_past_end:10": r"read past the end of input 0, float\[10\]: its result depends on",
+    "read_past_end:10:slice": r"read past the end of input 0, float\[10\]",
+    "read_past_end:10:stateful": r"read outside its inputs: .* output 0, float\[10\], at element 0",
+    "read_before_start:10": r"read before the start of input 0, float\[10\]",
+    "read_before_start:10:stateful": "read outside its inputs",
+    "compare_past_end:10": r"read past the end of input 0, float\[10\]",
     "on_a_worker:16": rf"{WRITE} past the end of output 0, float\[16\].*\n.*{STORE}",
     "scratch_past_end:5": r"write past the end of a scratch tensor, float\[2,3\], at byte 24 of 24",
     "scratch_released:5": rf"{WRITE} {RELEASED}, float\[2,3\], at byte 8",
@@ -36,6 +42,13 @@ MISTAKES = {
     "one_too_few:1000": r"left output 0, float\[1000\], unwritten at element 999",
     "changed_input:5": r"changed its input 0, float\[5\], in place, first at element 3",
 }
+# The ways in which an op can run off the device.
+MISTAKES |= {
+    f"{case}:{way}": MISTAKES[case]
+    for case in ("past_end:5", "read_past_end:10")
+    for way in ("cpu", "dataset", "folded", "strings")
+}
+SOUND = ["none:5", "none:5:cpu", "none:5:dataset", "none:5:folded", "never_repeats:5"]
 
 
 def python(*arguments, **variables):
@@ -48,17 +61,17 @@ def python(*arguments, **variables):
     )
 
 
-def planted(*cases, device=""):
+def planted(*cases):
     library = HERE / "libplanted_ops.so"
     if not library.exists():
         assert "TEST_SRCDIR" not in os.environ, f"{library} is missing from the test's data"
         raise unittest.SkipTest(f"needs {library.name}: run this test with tools/bazel")
-    return [HERE / "planted_runs.py", library, device, *cases]
+    return [HERE / "planted_runs.py", library, *cases]
 
 
 @functools.cache
 def all_mistakes():
-    return python(*CHECK, *planted(*MISTAKES, "none:5"), TENON="off")
+    return python(*CHECK, *planted(*MISTAKES, *SOUND), TENON="off")
 
 
 class MistakesTest(parameterized.TestCase):
@@ -66,14 +79,21 @@ class MistakesTest(parameterized.TestCase):
     def test_is_an_error_of_its_op(self, case, pattern):
         self.assertTrue(all_mistakes().stdout, all_mistakes().stderr)
         error = json.loads(all_mistakes().stdout)[case]
-        self.assertRegex(error or "", rf"tenon check: Planted \(node culprit\): {pattern}")
+        self.assertRegex(error or "", rf"tenon check: Planted\w* \(node culprit\): {pattern}")
         self.assertRegex(error, KERNEL)
 
     def test_the_program_goes_on_and_fails_in_the_end(self):
         result = all_mistakes()
-        self.assertIsNone(json.loads(result.stdout)["none:5"])
+        errors = json.loads(result.stdout)
+        self.assertEqual([errors[case] for case in SOUND], [None] * len(SOUND))
         self.assertEqual(result.returncode, 1)
         self.assertIn(f"tenon check: {len(MISTAKES)} faults in", result.stderr)
+
+    def test_a_report_gives_file_and_line(self):
+        lines = (HERE / "planted_ops.cc").read_text().splitlines()
+        number = next(i for i, line in enumerate(lines, 1) if "void Store(" in line)
+        error = json.loads(all_mistakes().stdout)["past_end:16"]
+        self.assertRegex(error, rf"{STORE}\+0x\w+ at \S*planted_ops.cc:{number}\n")
 
     def test_the_variable_alone_fails_the_program_too(self):
         result = python(*planted("past_end:5"), TENON_CHECK="1")
@@ -81,26 +101,44 @@ class MistakesTest(parameterized.TestCase):
         self.assertIn("past the end", json.loads(result.stdout)["past_end:5"])
 
     @parameterized.parameters(
-        (
-            "wild_context:5",
-            "",
-            signal.SIGSEGV,
-            r": SIGSEGV at address 0x[\s\S]*from: .*planted_ops",
-        ),
-        ("runaway:16", "", signal.SIGSEGV, f": {WRITE} past the end of output 0"),
-        ("recursion:5", "", signal.SIGSEGV, r": SIGSEGV .*\n.*\n +at: .*Recurse"),
-        ("bus:5", "", signal.SIGBUS, ": SIGBUS"),
-        ("illegal:5", "CPU:0", signal.SIGILL, f", on the CPU: SIGILL{KERNEL}"),
+        ("wild_context:5", signal.SIGSEGV, r"SIGSEGV at address 0x[\s\S]*from: .*planted_ops"),
+        ("runaway:16", signal.SIGSEGV, f"{WRITE} past the end of output 0"),
+        ("recursion:5", signal.SIGSEGV, r"SIGSEGV .*\n.*\n +at: .*Recurse"),
+        ("bus:5", signal.SIGBUS, "SIGBUS"),
+        ("illegal:5:cpu", signal.SIGILL, f"SIGILL{KERNEL}"),
     )
-    def test_fatal_signal(self, case, device, number, pattern):
-        result = python(*CHECK, *planted(case, device=device))
-        self.assertRegex(result.stderr, rf"tenon check: Planted \(node culprit\){pattern}")
+    def test_fatal_signal(self, case, number, pattern):
+        result = python(*CHECK, *planted(case))
+        self.assertRegex(result.stderr, rf"tenon check: Planted \(node culprit\): {pattern}")
         self.assertEqual(result.returncode, 128 + number)
 
+    def test_a_signal_outside_any_op_has_both_stacks(self):
+        code = """
+            import mmap, resource, tempfile
+            import tensorflow as tf
+
+            def read_what_is_gone(file):
+                file.truncate(8192)
+                mapped = mmap.mmap(file.fileno(), 8192)
+                file.truncate(0)
+                return mapped[5000]
+
+            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+            tf.constant([1.0]) + 1
+            read_what_is_gone(tempfile.TemporaryFile())
+        """
+        result = python("-c", textwrap.dedent(code), TENON_CHECK="1")
+        self.assertRegex(
+            result.stderr, r"outside any op: SIGBUS at address 0x\w+\n +at: .* in mmap"
+        )
+        self.assertRegex(result.stderr, r"line \d+ in read_what_is_gone")
+        self.assertEqual(result.returncode, -signal.SIGBUS)
+
     def test_checking_nothing_is_a_failure(self):
-        result = python(*CHECK, *planted("none:1", device="CPU:0"))
-        self.assertEqual((result.returncode, json.loads(result.stdout)), (1, {"none:1": None}))
-        self.assertRegex(result.stderr, "not checked, as they ran on the CPU: Planted\n")
+        code = "import tensorflow as tf; tf.strings.length('text')"
+        result = python("-c", code, TENON_CHECK="1")
+        self.assertEqual(result.returncode, 1)
+        self.assertRegex(result.stderr, "ran on the CPU, unchecked: StringLength\n")
         self.assertIn("no op ran on the device", result.stderr)
 
 

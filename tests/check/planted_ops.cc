@@ -1,8 +1,9 @@
 // Someone's CPU op library. Planted copies a float vector, and makes the mistake that its
-// attribute names.
+// attribute names. PlantedWithState and PlantedWithText do the same.
 
 #include <signal.h>
 
+#include <cmath>
 #include <cstdint>
 #include <string>
 #include <thread>
@@ -17,6 +18,7 @@ using Floats = volatile float*;
 struct Kernel {
   std::string mistake;
   Floats kept = nullptr;
+  int runs = 0;
 };
 
 Floats Data(TF_Tensor* tensor) { return static_cast<float*>(TF_TensorData(tensor)); }
@@ -69,6 +71,9 @@ void PlantedCompute(void* state, TF_OpKernelContext* context) {
   if (mistake == "past_end") Store(y + n);
   if (mistake == "before_start") Store(y - 1);
   if (mistake == "read_past_end") y[0] = x[n];
+  if (mistake == "read_before_start") y[0] = 2 * x[-1];
+  if (mistake == "compare_past_end") y[0] = x[n] > x[0] ? -1 : x[0];
+  if (mistake == "never_repeats") y[0] = std::fmod(++kernel.runs * 0.618f, 1.f);
   if (mistake == "changed_input") x[3] = -1;
   if (mistake == "on_a_worker") std::thread(Store, y + n).join();
   for (Floats at = y; mistake == "runaway"; ++at) Store(at);
@@ -89,17 +94,25 @@ void* Create(TF_OpKernelConstruction* construction) {
   return new Kernel{mistake};
 }
 
-[[gnu::constructor]] void Register() {
+void Register(const char* name, bool is_stateful, bool takes_text) {
   TF_Status* status = TF_NewStatus();
-  TF_OpDefinitionBuilder* op = TF_NewOpDefinitionBuilder("Planted");
+  TF_OpDefinitionBuilder* op = TF_NewOpDefinitionBuilder(name);
   TF_OpDefinitionBuilderAddInput(op, "x: float");
+  if (takes_text) TF_OpDefinitionBuilderAddInput(op, "text: string");
   TF_OpDefinitionBuilderAddOutput(op, "y: float");
   TF_OpDefinitionBuilderAddAttr(op, "mistake: string");
+  TF_OpDefinitionBuilderSetIsStateful(op, is_stateful);
   TF_RegisterOpDefinition(op, status);
   const auto destroy = [](void* kernel) { delete static_cast<Kernel*>(kernel); };
-  TF_RegisterKernelBuilder(
-      "Planted", TF_NewKernelBuilder("Planted", "CPU", Create, PlantedCompute, destroy), status);
+  TF_RegisterKernelBuilder(name, TF_NewKernelBuilder(name, "CPU", Create, PlantedCompute, destroy),
+                           status);
   TF_DeleteStatus(status);
+}
+
+[[gnu::constructor]] void RegisterAll() {
+  Register("Planted", /*is_stateful=*/false, /*takes_text=*/false);
+  Register("PlantedWithState", /*is_stateful=*/true, /*takes_text=*/false);
+  Register("PlantedWithText", /*is_stateful=*/false, /*takes_text=*/true);
 }
 
 }  // namespace

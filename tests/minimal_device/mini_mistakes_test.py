@@ -68,6 +68,22 @@ class MistakesTest(parameterized.TestCase):
         result = run("overwritten_handle", LIFE_OF_A_VARIABLE, check=False)
         self.assertEqual((result.stdout, result.returncode), ("assigned\n", -signal.SIGSEGV))
 
+    def test_checked_mode_leaves_the_work_to_the_plugin_and_shows_its_crash(self):
+        result = run("overwritten_handle", LIFE_OF_A_VARIABLE, check=False, TENON_CHECK="1")
+        self.assertEqual(result.returncode, -signal.SIGSEGV)
+        self.assertRegex(result.stderr, r"tenon check: outside any op: SIGSEGV[\s\S]*Destroy")
+
+    def test_checked_mode_does_not_pass_kernels_that_it_cannot_see(self):
+        code = """
+            import tensorflow as tf
+
+            print(tf.nn.conv2d(tf.ones((1, 5, 5, 2)), tf.ones((3, 3, 2, 1)), 1, "VALID").device)
+        """
+        result = run("no_host_memory", code, check=False, TENON_CHECK="1")
+        self.assertEndsWith(result.stdout, "MINI:0\n")
+        self.assertRegex(result.stderr, "not TensorFlow's, and ran unchecked: .*Conv2D on MINI")
+        self.assertEqual(result.returncode, 1)
+
     def test_freeing_the_handle_crashes(self):
         result = run("freed_handle", LIFE_OF_A_VARIABLE, check=False)
         self.assertIn(result.returncode, (-signal.SIGSEGV, -signal.SIGABRT))

@@ -71,7 +71,7 @@ def tf_cc_library(name, deps = [], tf_deps = [], **kwargs):
         visibility = kwargs.get("visibility"),
     )
 
-def shared_library(name, exports = [], linkopts = [], allow_undefined = False, **kwargs):
+def shared_library(name, exports = [], linkopts = [], allow_undefined = False, keep_lines = False, **kwargs):
     """A shared library that exports only the symbols matching `exports`.
 
     The rest must be hidden: TensorFlow crashes if it binds to our static libstdc++, and it has
@@ -82,6 +82,7 @@ def shared_library(name, exports = [], linkopts = [], allow_undefined = False, *
       exports: patterns of C symbols.
       linkopts: further linker flags.
       allow_undefined: whether symbols may be left for the loading process to supply.
+      keep_lines: whether an optimized build keeps its debugging information.
       **kwargs: as for cc_binary.
     """
     script = name + ".lds"
@@ -94,7 +95,7 @@ def shared_library(name, exports = [], linkopts = [], allow_undefined = False, *
         name = name,
         additional_linker_inputs = [script],
         linkopts = linkopts + ["-Wl,--version-script=$(location %s)" % script] +
-                   ([] if allow_undefined else ["-Wl,-z,defs"]) + strip,
+                   ([] if allow_undefined else ["-Wl,-z,defs"]) + ([] if keep_lines else strip),
         linkshared = True,
         **kwargs
     )

@@ -21,6 +21,7 @@ _FOR_THE_DEVICE = (
     "op_libraries",
     "pluggable_list",
     "private_arrays",
+    "python_stacks",
     "saved_devices",
 )
 
