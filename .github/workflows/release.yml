@@ -13,14 +13,14 @@ jobs:
     outputs:
       tensorflow: ${{ steps.manifest.outputs.tensorflow }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
       - run: bash .ci/run
       - run: tools/bazel run //tools/release -- --out dist
       - name: Check that the tag is the wheels' version
         run: ls "dist/tensorflow_tenon-${GITHUB_REF_NAME#v}-"*.whl
       - id: manifest
         run: echo "tensorflow=$(jq -c .tensorflow dist/manifest.json)" >>"$GITHUB_OUTPUT"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: dist
           path: dist
@@ -35,11 +35,11 @@ jobs:
         python: ["3.10", "3.13"]
     runs-on: ${{ matrix.runner }}
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: ${{ matrix.python }}
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with:
           name: dist
           path: dist
@@ -51,7 +51,7 @@ jobs:
     permissions:
       contents: write
     steps:
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with:
           name: dist
           path: dist
