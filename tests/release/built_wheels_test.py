@@ -6,6 +6,7 @@ import zipfile
 from pathlib import Path
 
 from absl.testing import absltest, parameterized
+from packaging.licenses import canonicalize_license_expression
 from packaging.requirements import Requirement
 
 from tests.release import runfiles
@@ -40,12 +41,9 @@ class WheelsTest(parameterized.TestCase):
         with zipfile.ZipFile(_wheel(architecture)) as archive:
             (info,) = [p for p in zipfile.Path(archive).iterdir() if p.name.endswith(".dist-info")]
             metadata = email.message_from_bytes((info / "METADATA").read_bytes())
-            licenses = [
-                (info / "licenses" / n).read_text() for n in metadata.get_all("License-File")
-            ]
             self.assertEqual({entry.date_time[0] for entry in archive.infolist()}, {1980})
-        for title in ["Apache License", "GCC RUNTIME LIBRARY EXCEPTION", "Highway", "Mozilla"]:
-            self.assertIn(title, "".join(licenses))
+        expression = metadata["License-Expression"]
+        self.assertEqual(canonicalize_license_expression(expression), expression)
 
         requirements = map(Requirement, metadata.get_all("Requires-Dist"))
         (tensorflow,) = [r for r in requirements if r.name.startswith("tensorflow")]

@@ -3,6 +3,8 @@
 import subprocess
 import zipfile
 
+import tomllib
+
 from tests.release import runfiles
 from tools.bootstrap import pins
 
@@ -28,12 +30,23 @@ def versioned_stub(path, architecture, version):
     return library(path, architecture, "void call(void) {}", *flags)
 
 
-def wheel(path, members):
-    """Writes a wheel of these files, by their names in it."""
+def licenses():
+    """Returns the project's licence expression, and the text of each licence file by its name."""
+    root = runfiles.path(".")
+    project = tomllib.loads((root / "pyproject.toml").read_text())["project"]
+    files = [file for pattern in project["license-files"] for file in root.glob(pattern)]
+    return project["license"], {file.name: file.read_text() for file in files}
+
+
+def wheel(path, members, expression, licenses):
+    """Writes a wheel of these files, by their names in it, and with these licences."""
     info = "-".join(path.name.split("-")[:2]) + ".dist-info"
     tag = path.stem.split("-", 2)[2]
+    fields = ["Metadata-Version: 2.4", "Name: planted", "Version: 1"]
+    fields += [f"License-Expression: {expression}", *(f"License-File: {n}" for n in licenses)]
     texts = {
-        f"{info}/METADATA": "Metadata-Version: 2.4\nName: planted\nVersion: 1\n",
+        **{f"{info}/licenses/{name}": text for name, text in licenses.items()},
+        f"{info}/METADATA": "\n".join(fields) + "\n",
         f"{info}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: {tag}\n",
     }
     with zipfile.ZipFile(path, "w") as archive:

@@ -23,7 +23,8 @@ class ReleaseTest(absltest.TestCase):
         self.out = self.folder / "out"
         self.enter_context(mock.patch.object(release, "_source", return_value={"commit": "abc"}))
         self.name = "planted-1-py3-none-manylinux2014_aarch64.whl"
-        simd = "int _ZN5N_SVE1aE, _ZN18N_NEON_WITHOUT_AES1aE;"
+        simd = "int _ZN5tenon5N_SVE1aE, _ZN5tenon18N_NEON_WITHOUT_AES1aE;"
+        self.expression, self.licenses = planted.licenses()
         self.members = {
             LOADER: self.library("loader.so"),
             f"{LIBRARIES}/libtenon_core.so": self.library("core.so", simd),
@@ -34,7 +35,7 @@ class ReleaseTest(absltest.TestCase):
         return planted.library(self.folder / name, "aarch64", *arguments)
 
     def write(self):
-        wheel = planted.wheel(self.folder / self.name, self.members)
+        wheel = planted.wheel(self.folder / self.name, self.members, self.expression, self.licenses)
         tests = {"aarch64_a_test": self.members[LOADER]}
         release.write(self.out, {"aarch64": wheel}, tests, [planted.RELEASE], self.folder)
 
@@ -67,7 +68,7 @@ class ReleaseTest(absltest.TestCase):
         self.assert_refused("libtenon_core.so is missing")
 
     def test_refuses_a_core_without_sve(self):
-        self.library("core.so", "int _ZN18N_NEON_WITHOUT_AES1aE;")
+        self.library("core.so", "int _ZN5tenon18N_NEON_WITHOUT_AES1aE;")
         self.assert_refused("libtenon_core.so has no code for sve")
 
     def test_refuses_another_tag(self):
@@ -78,6 +79,21 @@ class ReleaseTest(absltest.TestCase):
         self.members["padding"] = self.folder / "padding"
         self.members["padding"].write_bytes(bytes(15_000_000))
         self.assert_refused("must stay under 15,000,000")
+
+    def test_refuses_an_expression_that_omits_what_is_linked_in(self):
+        self.expression = "Apache-2.0"
+        self.assert_refused(
+            "(?s)lacks BSD-3-Clause, for Protocol.*lacks MPL-2.0.*GCC-exception-3.1"
+        )
+
+    def test_refuses_a_missing_licence_or_notice(self):
+        del self.licenses["eigen.txt"]
+        self.licenses["NOTICE.txt"] = self.licenses["NOTICE.txt"].replace("Highway", "")
+        self.assert_refused("(?s)does not name Highway.*lacks the text of MPL-2.0")
+
+    def test_refuses_code_of_an_unlisted_project(self):
+        self.library("loader.so", "int _ZN4dnnl4impl1aE;")
+        self.assert_refused(f"{LOADER} has code in namespace dnnl")
 
     def test_auditwheel_refuses_a_newer_libstdcxx(self):
         stub = planted.versioned_stub(self.folder / "libstdc++.so.6", "aarch64", "GLIBCXX_3.4.21")

@@ -42,6 +42,7 @@ filegroup(
         "binutils.py",
         "instructions.py",
         "library_checks.py",
+        "licenses.py",
         "release.py",
         "wheel_checks.py",
         "//tools/bootstrap",

@@ -8,7 +8,7 @@ import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from tools.release import instructions, library_checks
+from tools.release import instructions, library_checks, licenses
 
 _MAX_BYTES = 15_000_000
 
@@ -58,5 +58,6 @@ def faults(wheel: Path, architecture: str, releases: list[str]) -> list[str]:
     with tempfile.TemporaryDirectory() as folder, zipfile.ZipFile(wheel) as archive:
         archive.extractall(Path(folder, "files"))
         found += _libraries(Path(folder, "files"), architecture, releases)
+        found += licenses.faults(Path(folder, "files"))
         found += _auditwheel(wheel, architecture, Path(folder, "repaired"))
     return found
