@@ -27,7 +27,19 @@ SUPPORT = [
 pytest_test(
     name = "doctor_files_test",
     size = "medium",
-    srcs = ["doctor_files_test.py"],
+    srcs = [
+        "doctor_files_test.py",
+        "doctor_progress_test.py",
+        "doctor_verdict_test.py",
+    ],
+    data = ["@toolchain//:prefix"],
+    deps = SUPPORT,
+)
+
+pytest_test(
+    name = "doctor_models_test",
+    size = "medium",
+    srcs = ["doctor_models_test.py"],
     data = ["@toolchain//:prefix"],
     deps = SUPPORT,
 )

@@ -1,20 +1,18 @@
 """What the doctor finds by reading files, on libraries that are built here with each fault."""
 
-import dataclasses
 import importlib.util
 import platform
 import random
 import struct
-import zipfile
 from pathlib import Path
 from unittest import mock
 
 from absl.testing import parameterized
 from elftools.elf.elffile import ELFFile
 
-from tensorflow_tenon._doctor import files, wheel
+from tensorflow_tenon._doctor import installed, wheel
 from tests.doctor import doctor_runs
-from tests.doctor.doctor_runs import FRAMEWORK
+from tests.doctor.doctor_runs import FRAMEWORK, examine
 
 STATUS = 'extern "C" void* TF_NewStatus(); void* F() { return TF_NewStatus(); }'
 STRING = """
@@ -42,15 +40,19 @@ PROTOBUF = """
     void* DescriptorPool::generated_pool() { return nullptr; }
     __attribute__((visibility("default"))) void ShutdownProtobufLibrary();
     }
-    extern "C" void TF_InitKernel() { google::protobuf::ShutdownProtobufLibrary(); }
+    extern "C" __attribute__((visibility("default"))) void TF_InitKernel();
+    void TF_InitKernel() { google::protobuf::ShutdownProtobufLibrary(); }
 """
-NATIVE_TAG = f"manylinux2014_{platform.machine()}"
+PROTOBUF_ALONE = """
+    namespace google::protobuf {
+    struct DescriptorPool { static void* generated_pool(); };
+    void* DescriptorPool::generated_pool() { return nullptr; }
+    }
+    void Helper() {}
+"""
+ORIGIN = "-Wl,-rpath,$ORIGIN"
+PLUGIN = 'extern "C" void TF_InitKernel() {}'
 OTHER = "aarch64" if platform.machine() == "x86_64" else "x86_64"
-
-
-def examine(path):
-    """In this process, which reads TensorFlow's symbols once for all the tests."""
-    return dataclasses.asdict(files.examine(str(path), static=True, seconds=60))
 
 
 class LibraryTest(doctor_runs.DoctorTest):
@@ -183,14 +185,71 @@ class LibraryTest(doctor_runs.DoctorTest):
         self.assertIn("unreadable", codes)
 
 
-class WheelTest(doctor_runs.DoctorTest):
-    def wheel(self, members, tag=NATIVE_TAG):
-        path = self.folder / f"x-1-py3-none-{tag}.whl"
-        with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
-            for name, data in members.items():
-                archive.writestr(name, data.read_bytes() if isinstance(data, Path) else data)
-        return path
+class SecondProtobufTest(doctor_runs.DoctorTest):
+    def severities(self, report):
+        return [finding["severity"] for finding in report["findings"]]
 
+    def test_library_that_does_not_link_the_framework(self):
+        for more, severity in [(PLUGIN, "fault"), ("", "warning")]:
+            report = examine(self.compile(f"{severity}.so", PROTOBUF_ALONE + more))
+            self.assert_finds(report, ("second-protobuf", "it exports .*generated_pool"))
+            self.assertEqual(self.severities(report), [severity])
+
+    @parameterized.parameters(
+        ("libhelper.so", "its dependency libhelper.so exports"),
+        ("libprotobuf.so.32", r"\nit needs libprotobuf.so.32\Z"),
+    )
+    def test_copy_in_a_dependency(self, name, evidence):
+        self.compile(name, PROTOBUF_ALONE)
+        source = STATUS + "void Helper(); void G() { Helper(); }"
+        report = examine(self.compile("a.so", source, f"-l:{name}", *FRAMEWORK, ORIGIN))
+        self.assert_finds(report, ("second-protobuf", evidence))
+        self.assertEqual(self.severities(report), ["fault"])
+
+    def test_hidden_copy_in_a_plugin_is_no_fault(self):
+        source = f"#pragma GCC visibility push(hidden)\n{PROTOBUF_ALONE}\n"
+        source += f"#pragma GCC visibility pop\n{PLUGIN}"
+        self.assert_finds(examine(self.compile("a.so", source, *FRAMEWORK)))
+
+    @parameterized.named_parameters(
+        ("as_in_zentf", 0, "", False),
+        ("of_another_release", 200, "", True),
+        ("with_cxx_kernels", 0, "_ZN10tensorflow8OpKernelD2Ev", True),
+    )
+    def test_whole_copy(self, strangers, imported, is_fault):
+        framework = installed.tensorflow().libraries[installed.FRAMEWORK]
+        names = [name for name in framework.exported if name.startswith("_ZN6google8protobuf")]
+        names += [f"_ZN6google8protobuf7Gone{number:03}Ev" for number in range(strangers)]
+        source = "".join(f'extern "C" {{ int {name}; }}' for name in names) + PLUGIN
+        source += f'extern "C" void {imported}(); void G() {{ {imported}(); }}' * bool(imported)
+        report = examine(self.compile("a.so", source, *FRAMEWORK))
+        self.assert_finds(report, *[("second-protobuf",)] * is_fault)
+
+
+class EntryPointTest(doctor_runs.DoctorTest):
+    @parameterized.parameters(
+        (PLUGIN, ["-fvisibility=hidden"], "hidden-entry-point", "TF_InitKernel is hidden"),
+        (
+            PLUGIN + 'extern "C" __attribute__((visibility("hidden"))) void SE_InitPlugin() {}',
+            [],
+            "hidden-entry-point",
+            r"it\nSE_InitPlugin is hidden\Z",
+        ),
+        ("void TF_InitGraph(int) {}", ["-s"], "hidden-entry-point", r"\(int\) has C\+\+ linkage"),
+        ("namespace n { void TF_InitKernel() {} }", [], "hidden-entry-point", "n::TF_InitKernel"),
+        (PLUGIN, ["-fvisibility=hidden", "-s"], "no-entry-point", "exports no symbol"),
+    )
+    def test_dead_plugin(self, source, flags, code, pattern):
+        library = self.compile("a.so", source, *flags)
+        self.assert_finds(examine(library), (code, pattern))
+        self.assert_finds(examine(self.wheel({"tensorflow-plugins/a.so": library})), (code,))
+
+    def test_entry_point_may_call_its_namesake(self):
+        source = "namespace n { void TF_InitKernel() {} }" + PLUGIN
+        self.assert_finds(examine(self.compile("a.so", source)))
+
+
+class WheelTest(doctor_runs.DoctorTest):
     @parameterized.parameters((65536, []), (4096, [("page-size", "alignment 0x1000")]))
     def test_pages_of_an_arm_wheel(self, size, expected):
         flag = f"-Wl,-z,max-page-size={size}"
@@ -209,6 +268,44 @@ class WheelTest(doctor_runs.DoctorTest):
         )
         self.assert_finds(examine(path), ("glibc", "GLIBC_2.17.*promises glibc 2.5"))
 
+    @parameterized.parameters(
+        ("GLIBCXX_3.4.19", "manylinux2014", False),
+        ("GLIBCXX_3.4.21", "manylinux2014", True),
+        ("CXXABI_1.3.9", "manylinux_2_17", True),
+        ("GLIBCXX_3.4.21", "manylinux_2_28", False),
+        ("GLIBCXX_3.4.26", "manylinux_2_27", True),
+        ("GLIBCXX_3.4.26", "linux", False),
+    )
+    def test_cxx_runtime_newer_than_the_tag_allows(self, version, tag, is_false):
+        (self.folder / "versions").write_text(f"{version} {{ global: __cxa_rethrow; }};")
+        flags = ["-nostdlib", "-Wl,-soname,libstdc++.so.6,--version-script=versions"]
+        self.compile("libnewer.so", 'extern "C" void __cxa_rethrow() {}', *flags)
+        source = 'extern "C" void __cxa_rethrow(); void F() { __cxa_rethrow(); }'
+        members = {"a.so": self.compile("a.so", source, "-lnewer")}
+        report = examine(self.wheel(members, f"{tag}_{platform.machine()}"))
+        self.assert_finds(report, *[("wheel-tag", f"{version} of libstdc")] * is_false)
+
+    @parameterized.parameters("A.WHL", "download", "X-1-PY3-NONE-MANYLINUX2014_AARCH64.WHL")
+    def test_renamed_wheel_keeps_its_tags(self, name):
+        library = self.compile("a.so", "int x;", architecture="x86_64")
+        path = self.wheel({"x/a.so": library}, "manylinux2014_aarch64")
+        report = examine(path.rename(self.folder / name))
+        self.assert_finds(report, ("architecture", "it is for x86_64, not aarch64"))
+
+    def test_optional_back_end(self):
+        self.compile("libvendor.so", "void G() {}")
+        back_end = self.compile("b.so", "void G(); void F() { G(); }", "-lvendor")
+        module = 'extern "C" void PyInit_x() {}'
+        for members, severity in [
+            ({"x.so": self.compile("apart.so", module), "b.so": back_end}, "warning"),
+            ({"x.so": self.compile("x.so", module, "-l:b.so", ORIGIN), "b.so": back_end}, "fault"),
+            ({"x.so": self.compile("op.so", PLUGIN, "-lvendor")}, "fault"),
+            ({"b.so": back_end}, "fault"),
+        ]:
+            report = examine(self.wheel(members))
+            self.assert_finds(report, ("missing-dependency", r"libvendor.so \(not found"))
+            self.assertEqual(report["findings"][0]["severity"], severity, members)
+
     def test_framework_bundled_by_auditwheel(self):
         name = "libtensorflow_framework-1a2b3c4d.so.2"
         copy = self.compile(name, 'extern "C" void TF_NewStatus() {}', f"-Wl,-soname,{name}")
@@ -218,9 +315,9 @@ class WheelTest(doctor_runs.DoctorTest):
 
     def test_limits(self):
         with mock.patch.object(wheel, "MOST_MEMBERS", 2):
-            report = examine(self.wheel(dict.fromkeys("abc", "")))
+            report = examine(self.wheel(dict.fromkeys("ab", "")))
         self.assert_finds(report, ("unreadable", "has 3 members; the limit is 2"))
-        path = self.wheel({"a": "a", "b": "b"})
+        path = self.wheel({"a": "a"})
         data = bytearray(path.read_bytes())
         for at in (data.index(b"PK\1\2"), data.rindex(b"PK\1\2")):
             struct.pack_into("<I", data, at + 24, 3 << 30)  # The size that the member declares.
@@ -235,9 +332,11 @@ class CommandTest(doctor_runs.DoctorTest):
     def test_each_unreadable_file_gets_one_line(self):
         cases = {
             "empty.so": (b"", "is empty"),
-            "text.so": (b"hello", "is not a shared library, a wheel or a SavedModel"),
+            "text.so": (b"hello", "is not a shared library, a wheel or a model"),
             "mac.so": (b"\xcf\xfa\xed\xfe" + bytes(99), "is a macOS library"),
             "cut.so": (self.compile("a.so", "int x;").read_bytes()[:2000], "is truncated"),
+            "lfs.h5": (b"version https://git-lfs.github.com/spec/v1", "is a Git LFS pointer"),
+            "a.tflite": (b"\x1c\0\0\0TFL3", "is a LiteRT model"),
             "cut.whl": (b"PK\3\4", "is a damaged or truncated wheel"),
         }
         for name, (data, _) in cases.items():

@@ -1,6 +1,7 @@
 """What the doctor finds by running things: plugins, op libraries, models and the environment."""
 
 import importlib.metadata
+import json
 import platform
 import unittest
 import zipfile
@@ -100,9 +101,29 @@ class OpsTest(doctor_runs.DoctorTest):
         report = doctor(self.compile("a.so", source, *FRAMEWORK))
         self.assert_finds(report, ("duplicate-registration", "load a.so", "Relu"))
 
-    def test_unknown_op_in_a_nested_function(self):
-        (self.folder / "saved_model.pbtxt").write_text(MODEL)
-        self.assert_finds(doctor(self.folder), ("unknown-op", "NobodysOp\nnode deep in inner"))
+    def test_stripped_plugin_that_registers_nothing(self):
+        source = """
+            extern "C" void TF_RegisterKernelBuilder();
+            extern "C" void TF_InitKernel() { TF_RegisterKernelBuilder(); }
+        """
+        report = doctor(self.compile("a.so", source, "-fvisibility=hidden", "-s", *FRAMEWORK))
+        self.assert_finds(report, ("no-entry-point", "it loaded, and added nothing"))
+
+    def test_versions_of_a_model_with_an_op_library(self):
+        source = """
+            #include "tensorflow/c/ops.h"
+            auto* builder = TF_NewOpDefinitionBuilder("OurOp");
+            int done = (TF_RegisterOpDefinition(builder, TF_NewStatus()), 0);
+        """
+        library = self.compile("a.so", source, "-fvisibility=hidden", *FRAMEWORK)
+        ours = MODEL.replace("NobodysOp", "OurOp")
+        self.write({"1/saved_model.pbtxt": ours, "2/saved_model.pbtxt": MODEL}, "model")
+        result = doctor_runs.command("--json", self.folder / "model", library)
+        model, ops = json.loads(result.stdout)["reports"]
+        self.assert_finds(ops)
+        self.assert_finds(model, ("unknown-op", r"\A2: .*NobodysOp\nnode deep in inner"))
+        self.assertEqual(model["facts"]["loaded first"], "a.so")
+        self.assertEqual(model["facts"]["1: kinds of op"], "2")
 
     def test_truncated_model(self):
         (self.folder / "saved_model.pb").write_bytes(b"\x08\x01\x12\x7f\x0a")
@@ -124,9 +145,16 @@ class EnvironmentTest(doctor_runs.DoctorTest):
 
     def test_the_plugin_that_breaks_the_import(self):
         self.compile("plugins/a_sound.so", 'extern "C" void TF_InitKernel() {}')
-        self.compile("plugins/b_broken.so", "void Gone(); int x = (Gone(), 0);")
+        self.compile("plugins/b_broken.so", doctor_runs.OLD_ABSL, "-Wl,-z,now", *FRAMEWORK)
+        self.write(doctor_runs.metadata("zen", ["plugins/b_broken.so"]))
+        report = doctor(TF_PLUGGABLE_DEVICE_LIBRARY_PATH=str(self.folder / "plugins"))
         self.assert_finds(
-            doctor(TF_PLUGGABLE_DEVICE_LIBRARY_PATH=str(self.folder / "plugins")),
-            ("undefined-symbol", r"b_broken.so .*\nneeds +Gone\(\)"),
+            report,
+            ("absl-release", r"b_broken.so .*\nneeds +absl::lts_20230802::Mutex::Lock"),
             ("breaks-import", "b_broken.so breaks `import tensorflow`", "undefined symbol"),
         )
+        self.assertStartsWith(
+            report["verdict"]["cause"],
+            "zen 1.0 breaks `import tensorflow`: it was built for TensorFlow 2.16 to 2.19, and",
+        )
+        self.assertEndsWith(report["verdict"]["command"], " -m pip uninstall zen")

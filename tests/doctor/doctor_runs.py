@@ -8,13 +8,22 @@ import subprocess
 import sys
 import tempfile
 import unittest
+import zipfile
 from pathlib import Path
 
 from absl.testing import parameterized
 
+from tensorflow_tenon._doctor import files
+
 ROOT = Path(__file__).absolute().parents[2]
 TENSORFLOW = Path(importlib.util.find_spec("tensorflow").origin).parent
 FRAMEWORK = [f"-L{TENSORFLOW}", "-l:libtensorflow_framework.so.2"]
+NATIVE_TAG = f"manylinux2014_{platform.machine()}"
+# A library with this source was built against TensorFlow 2.16 to 2.19.
+OLD_ABSL = """
+    namespace absl { inline namespace lts_20230802 { struct Mutex { void Lock(); }; } }
+    void Lock(absl::Mutex& mutex) { mutex.Lock(); }
+"""
 
 
 def built(path):
@@ -43,7 +52,22 @@ def doctor(*arguments, **variables):
     (report,) = answer["reports"]
     faulty = any(finding["severity"] == "fault" for finding in report["findings"])
     assert (result.returncode, answer["healthy"]) == (faulty, not faulty), result
+    assert bool(report["verdict"]) == faulty, result
     return report
+
+
+def examine(path):
+    """In this process, which reads TensorFlow's symbols once for all the tests."""
+    return files.examine([str(path)], static=True, seconds=60)[0].as_json()
+
+
+def metadata(name, paths, *requirements):
+    """Returns the .dist-info files of release 1.0 of a package that holds `paths`."""
+    lines = [f"Name: {name}", "Version: 1.0", *(f"Requires-Dist: {r}" for r in requirements)]
+    return {
+        f"{name}-1.0.dist-info/METADATA": "\n".join(lines),
+        f"{name}-1.0.dist-info/RECORD": "".join(f"{path},,\n" for path in paths),
+    }
 
 
 class DoctorTest(parameterized.TestCase):
@@ -68,6 +92,19 @@ class DoctorTest(parameterized.TestCase):
             check=True,
         )
         return self.folder / name
+
+    def write(self, texts, folder=""):
+        for name, text in texts.items():
+            (self.folder / folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.folder / folder / name).write_text(text)
+
+    def wheel(self, members, tag=NATIVE_TAG):
+        path = self.folder / f"x-1.0-py3-none-{tag}.whl"
+        with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+            for name, data in members.items():
+                archive.writestr(name, data.read_bytes() if isinstance(data, Path) else data)
+            archive.writestr("x-1.0.dist-info/WHEEL", f"Tag: py3-none-{tag}\n")
+        return path
 
     def assert_finds(self, report, *expected):
         """Each of `expected` is a finding's code, then patterns for its cause and evidence."""

@@ -9,9 +9,9 @@ import signal
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
+from tensorflow_tenon._doctor import progress
 from tensorflow_tenon._doctor.report import Finding, Report
 
 # With -m, a folder named `tensorflow` in the working directory would be imported.
@@ -20,6 +20,7 @@ _START = (
     f"from {__package__}.probes import channel; channel.main()"
 )
 _DUPLICATE = re.compile(r"already registered|already exists in database|Op with name \w+", re.I)
+_CHATTER = re.compile(r"I\d{4} |WARNING|To enable the following instructions")
 _LAST_LINES = 6
 
 
@@ -30,20 +31,20 @@ class Outcome(Report):
     failure: Finding | None = None
     output: str = ""
 
-    def add_to(self, report: Report) -> None:
+    def add_to(self, report: Report, file: Path | None = None) -> None:
+        """`file` is the one to blame for the findings."""
         report.facts.update(self.facts)
-        report.findings += self.findings + ([self.failure] if self.failure else [])
+        findings = self.findings + ([self.failure] if self.failure else [])
+        report.findings += [dataclasses.replace(finding, file=file) for finding in findings]
 
 
 def _wait(child: subprocess.Popen, log: Path, seconds: float) -> int | None:
-    """Returns the exit status, or None once the log has stood still for `seconds`."""
-    size, since = 0, time.monotonic()
+    """Returns the exit status, or None once the child has made no progress for `seconds`."""
+    clock = progress.Clock(child.pid, log)
     try:
-        while time.monotonic() - since < seconds:
+        while clock.seconds_stalled() < seconds:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 return child.wait(0.1)
-            if size != (size := log.stat().st_size):
-                since = time.monotonic()
         return None
     finally:
         if child.poll() is None:
@@ -60,9 +61,7 @@ def _tail(path: Path) -> str:
 def _failure(step: dict[str, str], status: int | None, seconds: float, output: str) -> Finding:
     # What absl prints after a failed CHECK is addresses, and the reason comes before it.
     lines = output.partition("*** Check failure stack trace")[0].splitlines()
-    lines = [
-        line[:300] for line in lines if line.strip() and not re.match(r"I\d{4} |WARNING", line)
-    ]
+    lines = [line[:300] for line in lines if line.strip() and not _CHATTER.match(line)]
     if status is None:
         code, what = "hang", f"hung for {seconds:g} s"
     elif status < 0:
@@ -75,11 +74,17 @@ def _failure(step: dict[str, str], status: int | None, seconds: float, output: s
         cause = f"the step `{step['step']}` registered a name that is taken"
         return Finding("duplicate-registration", cause, lines, fix)
     evidence = lines or ["the process printed nothing"]
+    if status is None:
+        where = f" after it began to import {step['module']}" if "module" in step else ""
+        evidence = [f"it made no progress{where}; if it is only slow, raise --timeout", *lines]
     return Finding(code, f"the step `{step['step']}` {what}", evidence, step["fix"])
 
 
 def run(probe: str, *arguments: object, seconds: float) -> Outcome:
-    """Calls `main(*arguments)`, as strings, of a module in probes/. Each step gets `seconds`."""
+    """Calls `main(*arguments)`, as strings, of a module in probes/.
+
+    It counts as hung after `seconds` without progress.
+    """
     with tempfile.TemporaryDirectory(prefix="tenon-doctor-") as folder:
         log, printed = Path(folder, "log"), Path(folder, "printed")
         log.touch()
@@ -99,6 +104,8 @@ def run(probe: str, *arguments: object, seconds: float) -> Outcome:
     for record in records:
         if "step" in record:
             step = record
+        elif "module" in record:
+            step = step | record
         elif "fact" in record:
             outcome.facts[record["fact"]] = record["value"]
         else:

@@ -11,15 +11,16 @@ from elftools.elf.elffile import ELFFile
 from tensorflow_tenon._doctor.report import Unreadable
 
 MAGIC = b"\x7fELF"
+LFS_POINTER = b"version https://git-lfs"
 _FOREIGN = {
     b"MZ": "a Windows library",
     b"\xcf\xfa\xed\xfe": "a macOS library",
     b"\xca\xfe\xba\xbe": "a macOS library",
     b"!<arch>": "a static archive",
-    b"version https://git-lfs": "a Git LFS pointer",
 }
 _ARCHITECTURES = {"EM_X86_64": "x86_64", "EM_AARCH64": "aarch64"}
 _THREAD_POINTER_RELOCATION = {"x86_64": 18, "aarch64": 1030}
+_GLOBAL = 1
 _WEAK = 2
 
 
@@ -97,16 +98,19 @@ class Library:
         return data[: len(data) - len(data) % entry_size]
 
     @functools.cached_property
-    def _symbols(self) -> tuple[set[str], set[str]]:
+    def _symbols(self) -> tuple[set[str], set[str], set[str]]:
         # pyelftools needs half a minute for TensorFlow's half a million symbols.
         names = self.section(".dynstr").decode("latin-1")
-        defined, undefined = set(), set()
+        defined, undefined, exported = set(), set(), set()
         for start, info, section in struct.iter_unpack("<IBxH16x", self.section(".dynsym", 24)):
             if section:
-                defined.add(names[start : names.find("\0", start)])
+                name = names[start : names.find("\0", start)]
+                defined.add(name)
+                if info >> 4 == _GLOBAL:
+                    exported.add(name)
             elif start and info >> 4 != _WEAK:
                 undefined.add(names[start : names.find("\0", start)])
-        return defined, undefined
+        return defined, undefined, exported
 
     @property
     def defined(self) -> set[str]:
@@ -116,6 +120,15 @@ class Library:
     def undefined(self) -> set[str]:
         """The symbols without which it does not load, so not the weak ones."""
         return self._symbols[1]
+
+    @property
+    def exported(self) -> set[str]:
+        """Those of `defined` that are its own, so not inline functions and templates."""
+        return self._symbols[2]
+
+    @property
+    def links_tensorflow(self) -> bool:
+        return any(name.startswith("libtensorflow_") for name in self.needed)
 
     def hides(self, symbol: str) -> bool:
         """Whether it has a private definition. A stripped library does not tell."""
@@ -141,11 +154,15 @@ class Library:
 def _check_start(start: bytes) -> None:
     if not start:
         raise Unreadable("is empty")
+    if start.startswith(LFS_POINTER):
+        raise Unreadable("is a Git LFS pointer; `git lfs pull` fetches the file itself")
+    if start[4:8] == b"TFL3":
+        raise Unreadable("is a LiteRT model; give the model that it was converted from")
     for magic, kind in _FOREIGN.items():
         if start.startswith(magic):
             raise Unreadable(f"is {kind}, not a Linux shared library")
     if not start.startswith(MAGIC):
-        raise Unreadable("is not a shared library, a wheel or a SavedModel")
+        raise Unreadable("is not a shared library, a wheel or a model")
     if len(start) < 64:
         raise Unreadable(f"is truncated: it has only {len(start)} bytes")
     if start[4:6] != b"\2\1":

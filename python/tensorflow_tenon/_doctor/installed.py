@@ -11,12 +11,18 @@ import sysconfig
 from pathlib import Path
 
 from tensorflow_tenon._doctor import elf
-from tensorflow_tenon._doctor.report import Unreadable
+from tensorflow_tenon._doctor.report import Finding, Unreadable
 
 FRAMEWORK = "libtensorflow_framework.so.2"
 CC = "libtensorflow_cc.so.2"
 PLUGIN_FOLDER = "tensorflow-plugins"
 PLUGIN_VARIABLE = "TF_PLUGGABLE_DEVICE_LIBRARY_PATH"
+NO_TENSORFLOW = Finding(
+    "no-tensorflow",
+    "TensorFlow is not installed for this Python",
+    ["there is no package `tensorflow` on sys.path"],
+    "pip install 'tensorflow-tenon[tensorflow]'",
+)
 
 
 class TensorFlow:

@@ -5,64 +5,14 @@ import dataclasses
 import platform
 import re
 from collections.abc import Iterator
-from pathlib import Path
 
-from tensorflow_tenon._doctor import dependencies, elf, installed, symbols
+from tensorflow_tenon._doctor import copies, entry_points, installed, manylinux, symbols
 from tensorflow_tenon._doctor.report import Finding
+from tensorflow_tenon._doctor.subject import Subject
 
 # What glibc sets aside for the static TLS of all the libraries that a process loads later.
 _STATIC_TLS_SURPLUS = 1664
 _LARGEST_PAGE = 64 << 10
-# Defined once in each copy of these libraries, and never inline.
-_PROTOBUF_MARKS = [
-    "_ZN6google8protobuf14DescriptorPool14generated_poolEv",
-    "_ZN6google8protobuf8internal13OnShutdownRunEPFvPKvES3_",
-]
-_FRAMEWORK_MARK = "_ZN10tensorflow10OpRegistry6GlobalEv"
-_REGISTRARS = re.compile(r"TF_Register(OpDefinition|KernelBuilder)|OpKernelRegistrar|OpDefBuilder")
-ENTRY_POINTS = {"SE_InitPlugin", "TF_InitKernel", "TF_InitGraph", "TF_InitProfiler"}
-
-
-@dataclasses.dataclass
-class Subject:
-    """A library, with what its wheel promises if it came in one."""
-
-    library: elf.Library
-    root: Path | None = None
-    architecture: str = platform.machine()
-    glibc: tuple[int, ...] | None = None
-
-    def __post_init__(self) -> None:
-        self.name = str(self.library.path.relative_to(self.root or self.library.path.parent))
-        self.closure = dependencies.resolve(self.library, self.root)
-        self.is_native = self.library.architecture == platform.machine()
-        self.tensorflow = installed.tensorflow()
-        # A wheel may hold a build for each release, in folders such as 2.21/.
-        releases = [part for part in Path(self.name).parts if re.fullmatch(r"2\.\d\d", part)]
-        self.is_for_this_release = bool(self.tensorflow) and (
-            not releases or (self.tensorflow is not None and self.tensorflow.release in releases)
-        )
-
-    @property
-    def uses_tensorflow(self) -> bool:
-        return any(name.startswith("libtensorflow_") for name in self.library.needed)
-
-    @property
-    def registers(self) -> bool:
-        """Whether it adds ops, kernels or a device to TensorFlow."""
-        is_plugin = bool(ENTRY_POINTS & self.library.defined)
-        return is_plugin or any(map(_REGISTRARS.search, self.library.undefined))
-
-    @property
-    def companions(self) -> list[elf.Library]:
-        """The library, and those of its dependencies that were shipped with it."""
-        folder = self.root or self.library.path.parent
-        found = self.closure.found.values()
-        shipped = [d for d in found if d.path.is_relative_to(folder) and not self.provides(d)]
-        return [self.library, *shipped]
-
-    def provides(self, library: elf.Library) -> bool:
-        return self.tensorflow is not None and library in self.tensorflow.libraries.values()
 
 
 def _architecture(subject: Subject) -> Iterator[Finding]:
@@ -80,11 +30,20 @@ def _dependencies(subject: Subject) -> Iterator[Finding]:
     chains = subject.closure.missing if subject.is_native else []
     if not subject.is_for_this_release:
         chains = [chain for chain in chains if not chain[-1].startswith("libtensorflow_")]
-    if chains:
+    evidence = [" -> ".join(chain) + " (not found)" for chain in chains]
+    if chains and subject.is_optional:
+        yield Finding(
+            "missing-dependency",
+            f"{subject.library.name} is optional, and would need {chains[0][-1]}",
+            evidence,
+            "Nothing in the package is linked to it. To use it, install what it needs.",
+            "warning",
+        )
+    elif chains:
         yield Finding(
             "missing-dependency",
             f"{subject.name} needs a library that the loader will not find",
-            [" -> ".join(chain) + " (not found)" for chain in chains],
+            evidence,
             "Install it, add its folder to LD_LIBRARY_PATH, or link with -Wl,-rpath,'$ORIGIN'.",
         )
 
@@ -145,46 +104,6 @@ def _static_tls(subject: Subject) -> Iterator[Finding]:
             )
 
 
-def _second_protobuf(subject: Subject) -> Iterator[Finding]:
-    if not subject.uses_tensorflow:
-        return
-    library = subject.library
-    shared = [f"it needs {name}" for name in library.needed if name.startswith("libprotobuf")]
-    marks = {mark: symbols.demangle(mark) for mark in _PROTOBUF_MARKS}
-    if subject.registers:
-        shared += [f"it exports {name}" for mark, name in marks.items() if mark in library.defined]
-    # A hidden copy does no harm in a library that never touches TensorFlow's.
-    mixes = any("6google8protobuf" in symbol for symbol in library.undefined)
-    private = [f"it holds {name}" for mark, name in marks.items() if mixes and library.hides(mark)]
-    if shared or private:
-        yield Finding(
-            "second-protobuf",
-            f"{subject.name} brings a second protobuf; a message that crosses to TensorFlow's "
-            "corrupts memory",
-            shared + private,
-            f"Link no protobuf: {installed.FRAMEWORK} exports TensorFlow's.",
-            "fault" if shared else "warning",
-        )
-
-
-def _second_framework(subject: Subject) -> Iterator[Finding]:
-    library = subject.library
-    if subject.provides(library):
-        return
-    evidence = [f"it needs {n}" for n in library.needed if n.startswith("libtensorflow_framework-")]
-    if library.soname.startswith("libtensorflow_framework"):
-        evidence.append(f"its name for the loader is {library.soname}")
-    elif _FRAMEWORK_MARK in library.defined or library.hides(_FRAMEWORK_MARK):
-        evidence.append(f"it defines {symbols.demangle(_FRAMEWORK_MARK)}")
-    if evidence:
-        yield Finding(
-            "bundled-framework",
-            f"{subject.name} brings a second libtensorflow_framework, with registries of its own",
-            evidence,
-            f"Link the installed one, and give auditwheel `--exclude {installed.FRAMEWORK}`.",
-        )
-
-
 def _unresolved(subject: Subject) -> set[str]:
     wanted = {symbol for library in subject.companions for symbol in library.undefined}
     wanted = {symbol for symbol in wanted if not re.match(r"_?Py", symbol)}
@@ -235,10 +154,19 @@ def _undefined_symbols(subject: Subject) -> Iterator[Finding]:
 
 # These hold for any library. The rest are judged from the library that TensorFlow opens, since
 # its dependencies may rely on its search path and its symbols.
-_CHECKS_OF_ANY = [_architecture, _pages, _second_protobuf, _second_framework]
-_CHECKS = [*_CHECKS_OF_ANY, _dependencies, _versions, _static_tls, _undefined_symbols]
+_CHECKS_OF_ANY = [_architecture, _pages, copies.second_framework, manylinux.check]
+_CHECKS = [
+    *_CHECKS_OF_ANY,
+    _dependencies,
+    _versions,
+    _static_tls,
+    _undefined_symbols,
+    copies.second_protobuf,
+    entry_points.check,
+]
 
 
 def check(subject: Subject, is_dependency: bool = False) -> list[Finding]:
     checks = _CHECKS_OF_ANY if is_dependency else _CHECKS
-    return [finding for function in checks for finding in function(subject)]
+    findings = (finding for function in checks for finding in function(subject))
+    return [dataclasses.replace(finding, file=subject.library.path) for finding in findings]

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from tensorflow_tenon._doctor.installed import TensorFlow
 
-_ABSL_RELEASE = re.compile(r"4absl12(lts_\d{8})")
+_ABSL_RELEASE = re.compile(r"(?:4absl12|^Absl\w+_)(lts_\d{8})")
 _OF_TENSORFLOW = re.compile(
     r"^(TF|TFE|SE|TSL)_|^_Z[A-Z]*(10tensorflow|3tsl|3xla|4absl|6google8protobuf|15stream_executor)"
 )
@@ -108,7 +108,7 @@ def explain(symbol: str, match: str | None, tensorflow: TensorFlow) -> Reason:
             "was built with libc++, and TensorFlow with libstdc++",
             "Compile with -stdlib=libstdc++.",
         )
-    if "4absl" in symbol and tensorflow.absl and tensorflow.absl not in symbol:
+    if (absl or "4absl" in symbol) and tensorflow.absl and tensorflow.absl not in symbol:
         return Reason(
             "absl-release",
             f"was built with absl {absl[1] if absl else 'of no numbered release'}, "

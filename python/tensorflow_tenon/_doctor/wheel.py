@@ -1,4 +1,4 @@
-"""Unpacks a wheel, within limits, and reads what its name promises."""
+"""Unpacks a wheel, within limits, and reads what its tags promise."""
 
 import lzma
 import re
@@ -14,22 +14,32 @@ MOST_BYTES = 4 << 30
 _OLD_TAGS = {"manylinux1": (2, 5), "manylinux2010": (2, 12), "manylinux2014": (2, 17)}
 
 
-def architecture(name: str) -> str | None:
-    found = re.search(r"linux\w*_(x86_64|aarch64)\.whl$", name)
+def tags(wheel: Path, folder: Path) -> str:
+    """Returns the text that has its platform tags: its name or, if it was renamed, its own list."""
+    if re.search(r"linux|-(macosx_|win32|win_)", name := wheel.name.lower()):
+        text = name
+    else:
+        text = " ".join(path.read_text("latin-1") for path in folder.glob("*.dist-info/WHEEL"))
+    if other := re.search(r"-(macosx_|win32|win_)", text):
+        system = "macOS" if other[1] == "macosx_" else "Windows"
+        raise Unreadable(f"is a wheel for {system}, not Linux")
+    return text
+
+
+def architecture(tags: str) -> str | None:
+    found = re.search(r"linux\w*_(x86_64|aarch64)", tags)
     return found[1] if found else None
 
 
-def glibc(name: str) -> tuple[int, ...] | None:
+def glibc(tags: str) -> tuple[int, ...] | None:
     """Returns the oldest glibc that the wheel claims to run on."""
-    versions = [tuple(map(int, pair)) for pair in re.findall(r"manylinux_(\d+)_(\d+)", name)]
-    versions += [version for tag, version in _OLD_TAGS.items() if f"{tag}_" in name]
+    versions = [tuple(map(int, pair)) for pair in re.findall(r"manylinux_(\d+)_(\d+)", tags)]
+    versions += [version for tag, version in _OLD_TAGS.items() if f"{tag}_" in tags]
     return min(versions, default=None)
 
 
 def unpack(wheel: Path, folder: Path) -> None:
     """Lays the members out as an installer would in site-packages."""
-    if other := re.search(r"-(macosx|win)[\w.]*\.whl$", wheel.name):
-        raise Unreadable(f"is a wheel for {'Windows' if other[1] == 'win' else 'macOS'}, not Linux")
     try:
         with zipfile.ZipFile(wheel) as archive:
             members = [member for member in archive.infolist() if not member.is_dir()]

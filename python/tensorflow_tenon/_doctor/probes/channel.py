@@ -13,9 +13,10 @@ from unittest import mock
 import _tensorflow_tenon_imports
 from tensorflow_tenon._doctor.report import Finding
 
-REINSTALL = "Reinstall TensorFlow in a fresh environment. If it is only slow, raise --timeout."
+REINSTALL = "Reinstall TensorFlow in a fresh environment."
 
 _log = _step = ""
+_modules: set[str] = set()
 
 
 def _send(record: dict[str, Any]) -> None:
@@ -32,12 +33,23 @@ def step(name: str, fix: str) -> None:
     _step = name
 
 
+def _note_import(event: str, arguments: tuple[Any, ...]) -> None:
+    """Each new module is progress, so that a slow import is not taken for a hang."""
+    if event == "import" and arguments[0] not in _modules:
+        _modules.add(arguments[0])
+        _send({"module": arguments[0]})
+
+
 def fact(name: str, value: str) -> None:
     _send({"fact": name, "value": value})
 
 
 def fault(code: str, cause: str, evidence: list[str], fix: str) -> None:
     _send(dataclasses.asdict(Finding(code, cause, evidence, fix)))
+
+
+def warning(code: str, cause: str, evidence: list[str], fix: str) -> None:
+    _send(dataclasses.asdict(Finding(code, cause, evidence, fix, "warning")))
 
 
 def import_bare_tensorflow() -> Any:
@@ -72,6 +84,7 @@ def main() -> None:
     global _log
     _log, probe, *arguments = sys.argv[1:]
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    sys.addaudithook(_note_import)
     try:
         importlib.import_module(f"{__package__}.{probe}").main(*arguments)
     except Exception as error:

@@ -21,6 +21,13 @@ def _kernels() -> collections.Counter[bytes]:
     return collections.Counter(kernel.SerializeToString() for kernel in found)
 
 
+def _count_ops() -> int:
+    from tensorflow.core.framework import op_def_pb2
+    from tensorflow.python.client import pywrap_tf_session as session
+
+    return len(op_def_pb2.OpList.FromString(session.TF_GetBuffer(session.TF_GetAllOpList())).op)
+
+
 def _parse(kernels: collections.Counter[bytes]) -> list[Any]:
     from tensorflow.core.framework import kernel_def_pb2
 
@@ -140,12 +147,13 @@ def _compare(tf: Any, device: str, kernels: list[Any]) -> None:
 
 def main(*libraries: str) -> None:
     tf = channel.import_bare_tensorflow()
-    before, devices = _kernels(), tf.config.list_physical_devices()
+    ops, before, devices = _count_ops(), _kernels(), tf.config.list_physical_devices()
     for kind, _, path in (library.partition("=") for library in libraries):
         fix = "Look at what it does in its static initializers and entry points."
         channel.step(f"load {os.path.basename(path)} into TensorFlow", fix)
         channel.load_plugin(path) if kind == "plugin" else tf.load_library(path)
     new = _parse(_kernels() - before)
+    channel.fact("ops registered", str(_count_ops() - ops))
     channel.fact("kernels registered", str(len(new)))
     _check_duplicates(_parse(before), new)
 
