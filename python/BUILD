@@ -4,6 +4,7 @@ load("//tools/rules:wheel.bzl", "wheel")
 filegroup(
     name = "sources",
     srcs = glob([
+        "**/*.h",
         "**/*.py",
         "**/py.typed",
         "**/rthooks.dat",

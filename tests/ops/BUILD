@@ -35,9 +35,28 @@ pytest_test(
     deps = ["//tests/support"],
 )
 
-pytest_test(
-    name = "tenon_build_test",
-    size = "medium",
-    srcs = ["tenon_build_test.py"],
-    data = ["//docs:writing-an-op.md"],
-)
+[
+    pytest_test(
+        name = name,
+        size = "medium",
+        srcs = ["tenon_build_test.py"],
+        arguments = [
+            "-k",
+            selection,
+        ],
+        data = [
+            "//docs:writing-an-op.md",
+            "@toolchain//:prefix",
+        ],
+        tags = tags,
+    )
+    for name, selection, tags in [
+        ("tenon_build_test", "not old_spellings", []),
+        # Each of two compilers reads TensorFlow's C++ headers.
+        (
+            "tenon_build_porting_test",
+            "old_spellings",
+            ["release"],
+        ),
+    ]
+]

@@ -1,7 +1,9 @@
 """The `tenon` command, `tenon build`, and the page that teaches it."""
 
 import os
+import platform
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -10,11 +12,51 @@ from pathlib import Path
 
 from absl.testing import parameterized
 
-PAGE = Path(__file__).parents[2] / "docs/writing-an-op.md"
+from tensorflow_tenon._cli import build_hints
+from tensorflow_tenon._doctor import elf
+
+ROOT = Path(__file__).absolute().parents[2]
+PAGE = ROOT / "docs/writing-an-op.md"
 SCRIPTS = Path(sys.executable).parent
 
+KERNEL = """
+#include "tensorflow/core/framework/op_kernel.h"
+#include "tensorflow/core/framework/resource_base.h"
+using namespace tensorflow;
+"""
+# Each row of the porting table as code, before and after. The last ends the compilation.
+PORTED = [
+    ("Status A() { return %s; }", "Status::OK()", "absl::OkStatus()"),
+    ("auto B(Status s) { return s.%s(); }", "error_message", "message"),
+    (
+        'Status C() { return %s"x"); }',
+        "Status(error::INVALID_ARGUMENT, ",
+        "absl::InvalidArgumentError(",
+    ),
+    ("bool D(Status s) { return %s::IsNotFound(s); }", "errors", "absl"),
+    ("struct E { mutex m; void F() %sEXCLUSIVE_LOCKS_REQUIRED(m); };", "", "TF_"),
+    ("struct G : ResourceBase { string DebugString() %s override; };", "", "const"),
+    ("void H(Tensor t) { t.flat<%s>(); }", "string", "tstring"),
+    ("auto I(StringPiece piece) { return %s; }", "piece.ToString()", "std::string(piece)"),
+    ("void J() { %s t; }", "PersistentTensor", "Tensor"),
+    ('#include "%sEigen/Core"', "third_party/eigen3/", ""),
+]
+ENTRY_POINTS = """
+#include "tensorflow/c/experimental/grappler/grappler.h"
+#include "tensorflow/c/experimental/pluggable_profiler/pluggable_profiler.h"
+#include "tensorflow/c/experimental/stream_executor/stream_executor.h"
+#include "tensorflow/core/common_runtime/next_pluggable_device/c/plugin_c_api.h"
+void SE_InitPlugin(SE_PlatformRegistrationParams* const, TF_Status* const) {}
+void TF_InitGraph(TP_OptimizerRegistrationParams*, TF_Status*) {}
+void TF_InitProfiler(TF_ProfilerRegistrationParams*, TF_Status*) {}
+void TF_InitKernel() {}  // No header here declares it.
+const TFNPD_Api* TFNPD_InitPlugin(TFNPD_PluginParams*, TF_Status*) { return nullptr; }
+const PJRT_Api* GetPjrtApi() { return nullptr; }
+extern "C" void Helper() {}
+"""
 
-class CommandTest(parameterized.TestCase):
+
+class BuildTest(parameterized.TestCase):
     def setUp(self):
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
 
@@ -33,6 +75,96 @@ class CommandTest(parameterized.TestCase):
         if not any(map(shutil.which, ["clang++", "c++", "g++"])):
             self.skipTest("there is no C++ compiler on the PATH")
 
+    def compiler(self, name):
+        """Returns a value for CXX: the machine's g++, or the pinned clang."""
+        if name == "g++":
+            if not shutil.which(name):
+                self.skipTest("there is no g++ on the PATH")
+            return name
+        if "TEST_SRCDIR" not in os.environ and not (ROOT / "../toolchain/prefix").exists():
+            self.skipTest("needs the pinned clang: run this test with tools/bazel")
+        prefix = (ROOT / "../toolchain/prefix").read_text().strip()
+        triple = f"{platform.machine()}-conda-linux-gnu"
+        return shlex.join(
+            [
+                *(f"{prefix}/bin/clang++-22", "--no-default-config", f"--target={triple}"),
+                f"--gcc-install-dir={prefix}/lib/gcc/{triple}/14.3.0",
+                *(f"--sysroot={prefix}/{triple}/sysroot", "-fuse-ld=lld"),
+            ]
+        )
+
+    def build(self, source, compiler, flags=""):
+        (self.folder / "a.cc").write_text(source)
+        return self.shell(f"tenon build a.cc -o a.so -- {flags}", CXX=self.compiler(compiler))
+
+
+class PluginTest(BuildTest):
+    @parameterized.parameters("g++", "clang++")
+    def test_entry_points_alone_are_exported(self, compiler):
+        result = self.build(ENTRY_POINTS, compiler)
+        self.assertEqual((result.returncode, result.stdout), (0, ""))
+        self.assertCountEqual(
+            [name for name in elf.read(self.folder / "a.so").exported if name[0] != "_"],
+            re.findall(r"^(?:void|const \w+\*) (\w+)", ENTRY_POINTS, re.M),
+        )
+
+    @parameterized.parameters(
+        ("namespace n { void TF_InitKernel() {} }", "never call a.so: n::TF_InitKernel"),
+        ('extern "C" void TF_InitKernel(int) {}', "hint: An entry point must have the parameters"),
+    )
+    def test_an_entry_point_out_of_reach_fails_the_build(self, source, message):
+        result = self.build(source, "clang++")
+        self.assertIn(message, result.stdout)
+        self.assertEqual(result.returncode, 1)
+
+
+class HintTest(BuildTest):
+    @parameterized.parameters("g++", "clang++")
+    def test_old_spellings(self, compiler):
+        *lines, fatal = [code % old for code, old, _ in PORTED]
+        lines += ["void K(OpKernelContext* c, Tensor* t) { c->allocate_temp(DT_FLOAT, {}, &t); }"]
+        # Colour, as on a terminal, must not hide an error from the hints.
+        results = [
+            self.build(source, compiler, "-fdiagnostics-color=always")
+            for source in (KERNEL + "\n".join(lines), fatal)
+        ]
+        self.assertEqual([result.returncode for result in results], [1, 1])
+        first, second = (re.findall("hint: (.*)", result.stdout) for result in results)
+        *expected, last = [f"For {port.old}, write {port.new}." for port in build_hints.PORTS]
+        self.assertEqual((first[:-1], second), (expected, [last]))
+        self.assertStartsWith(first[-1], "allocate_temp writes through its pointer")
+
+    def test_ported_code_builds_with_one_warning_for_the_wild_pointer(self):
+        lines = [code % new for code, _, new in PORTED]
+        lines += [
+            "void K(OpKernelContext* c) {",
+            "  Tensor* scratch;",
+            "  OP_REQUIRES_OK(c, c->allocate_temp(DT_FLOAT, {}, scratch));",
+            '  OP_REQUIRES(c, c->num_inputs() < string("a").size(), errors::InvalidArgument("a"));',
+            "}",
+        ]
+        result = self.build(KERNEL + "\n".join(lines), "g++")
+        self.assertEqual(result.returncode, 0, result.stdout)
+        self.assertEqual(re.findall(r"\[-W(.*)\]", result.stdout), ["uninitialized"])
+        self.assertRegex(result.stdout, r"\ntenon build: hint: allocate_temp writes .*\n\Z")
+
+    def test_the_page_has_every_port(self):
+        rows = [f"| {port.old} | {port.new} |" for port in build_hints.PORTS]
+        self.assertIn("\n".join(rows), PAGE.read_text())
+
+    @parameterized.parameters(
+        ("k.cu", "__global__ void K() {}", 1),
+        ("k.cu.cc", "#if GOOGLE_CUDA\n__global__ void K() {}\n#endif", 0),
+        ("k.cc", '#include "third_party/gpus/cuda/include/cuda.h"', 1),
+    )
+    def test_cuda_source(self, name, source, status):
+        (self.folder / name).write_text(source)
+        result = self.shell(f"tenon build {name} -o a.so", CXX=self.compiler("g++"))
+        self.assertRegex(result.stdout, r"hint: CUDA sources need nvcc(.*\n)+ +nvcc .*-DNDEBUG")
+        self.assertEqual(result.returncode, status)
+
+
+class CommandTest(BuildTest):
     def test_the_page_gives_a_tested_op(self):
         self.require_compiler()
         page = PAGE.read_text()

@@ -1,11 +1,15 @@
-"""Compiles a custom op against the installed TensorFlow.
+"""Compiles a custom op or a device plugin against the installed TensorFlow.
 
   tenon build SOURCE... -o LIBRARY [-- COMPILER_FLAG...]
 
 The compiler is $CXX, or else the first of clang++, c++ and g++ on the PATH. Build again for each
-minor release of TensorFlow. Load the result with tf.load_op_library.
+minor release of TensorFlow. Load an op with tf.load_op_library.
+
+Warnings are those of -Wall, less sign-compare, nonnull and deprecations. To see the last, add
+`-- -Wdeprecated-declarations`.
 """
 
+import contextlib
 import importlib.util
 import os
 import shlex
@@ -16,20 +20,29 @@ from pathlib import Path
 
 from absl import app, flags
 
+from tensorflow_tenon._cli import build_hints
+from tensorflow_tenon._doctor import elf, entry_points
+from tensorflow_tenon._doctor.report import Unreadable
+
 _OUTPUT = flags.DEFINE_string("output", None, "The library to write.", short_name="o")
 _DRY_RUN = flags.DEFINE_bool("dry_run", False, "Print the compiler's command and do not run it.")
 
+# TensorFlow's classes have another layout under any other value of these.
+_ABI_FLAGS = ["-std=c++17", "-DNDEBUG", "-D_GLIBCXX_USE_CXX11_ABI=1", "-DEIGEN_MAX_ALIGN_BYTES=64"]
 _COMPILE_FLAGS = [
-    # TensorFlow's classes have another layout under any other value of these four.
-    "-std=c++17",
-    "-DNDEBUG",
-    "-D_GLIBCXX_USE_CXX11_ABI=1",
-    "-DEIGEN_MAX_ALIGN_BYTES=64",
     "-O2",
     "-fPIC",
     "-shared",
     # Kernel classes of the same name in two libraries must not be merged.
     "-fvisibility=hidden",
+    *("-include", str(Path(__file__).with_name("entry_points.h"))),
+    "-Wall",
+    # TensorFlow's API mixes signed sizes with unsigned ones, and deprecates names that nearly
+    # every op uses, such as Status. Either warning would bury the rest.
+    "-Wno-sign-compare",
+    "-Wno-deprecated-declarations",
+    # gcc raises it falsely inside TensorFlow's tstring.
+    "-Wno-nonnull",
 ]
 
 
@@ -59,12 +72,16 @@ def _tensorflow() -> Path:
     return folder
 
 
+def _tensorflow_flags() -> list[str]:
+    return [*_ABI_FLAGS, "-isystem", str(_tensorflow() / "include")]
+
+
 def _command(arguments: list[str], output: str) -> list[str]:
     tensorflow = _tensorflow()
     return [
         *_compiler(),
+        *_tensorflow_flags(),
         *_COMPILE_FLAGS,
-        *("-isystem", str(tensorflow / "include")),
         # TensorFlow comes before the user's libraries, so that its protobuf and absl are the ones
         # that get used. Neither library leaves a path behind: both are loaded before the op is.
         f"-L{tensorflow}",
@@ -79,6 +96,38 @@ def _command(arguments: list[str], output: str) -> list[str]:
     ]
 
 
+def _compile(command: list[str]) -> tuple[int, str]:
+    """Returns the exit status and the compiler's messages, which it also passes on."""
+    colour = ["-fdiagnostics-color=always"] if sys.stderr.isatty() else []
+    lines = []
+    with subprocess.Popen(
+        [*command, *colour],
+        stderr=subprocess.PIPE,
+        env=os.environ | {"LANGUAGE": "C"},  # The hints know gcc's messages in English only.
+        errors="replace",
+    ) as compiler:
+        for line in compiler.stderr or []:
+            sys.stderr.write(line)
+            lines.append(line)
+    return compiler.returncode, "".join(lines)
+
+
+def _has_cuda_flags(arguments: list[str]) -> bool:
+    """Whether the user has set clang up to compile CUDA itself."""
+    return any(argument.startswith(("--cuda-", "--offload-arch")) for argument in arguments)
+
+
+def _unreachable_entry_points(output: str) -> list[str]:
+    # With a flag such as -c or -E, the output is no library.
+    with contextlib.suppress(Unreadable):
+        return entry_points.unreachable(elf.read(Path(output)))
+    return []
+
+
+def _say(message: str) -> None:
+    print(f"tenon build: {message}", file=sys.stderr)
+
+
 def main(argv: list[str]) -> int:
     arguments, output = argv[1:], _OUTPUT.value
     if not arguments or not output:
@@ -91,12 +140,21 @@ def main(argv: list[str]) -> int:
                 raise _BuildError(f"the library would overwrite {argument}")
         command = _command(arguments, output)
     except _BuildError as error:
-        print(f"tenon build: {error}", file=sys.stderr)
+        _say(str(error))
         return 1
     if _DRY_RUN.value:
         print(shlex.join(command))
         return 0
-    if subprocess.call(command):
-        print(f"tenon build: this command failed: {shlex.join(command)}", file=sys.stderr)
-        return 1
-    return 0
+    status, printed = _compile(command)
+    hints = build_hints.for_output(printed)
+    if status or not _has_cuda_flags(arguments):
+        hints += build_hints.for_cuda(arguments, printed, _tensorflow_flags())
+    if status:
+        _say(f"this command failed: {shlex.join(command)}")
+    elif unreachable := _unreachable_entry_points(output):
+        _say(f"TensorFlow would never call {output}: {', '.join(unreachable)}")
+        hints.append("Define entry points outside any namespace, and let no flag hide them.")
+        status = 1
+    for hint in hints:
+        _say(f"hint: {hint}")
+    return 1 if status else 0
