@@ -2,5 +2,10 @@ load("//tools/rules:python.bzl", "pytest_test")
 
 pytest_test(
     name = "bench_command_test",
-    srcs = ["bench_command_test.py"],
+    srcs = [
+        "bench_command_test.py",
+        "model_files_test.py",
+        "scripts_test.py",
+        "turns_test.py",
+    ],
 )

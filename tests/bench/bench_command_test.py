@@ -13,7 +13,7 @@ import keras
 import numpy as np
 from absl.testing import absltest
 
-from tensorflow_tenon._bench import compare, programs, report, subjects
+from tensorflow_tenon._bench import compare, programs, report, sides, subjects
 
 
 def _bench(*arguments):
@@ -30,7 +30,7 @@ class BenchTest(absltest.TestCase):
         self.assertEqual(result.returncode, 0, result.stdout + result.stderr)
         (mlp,) = json.loads(result.stdout)
         self.assertCountEqual(mlp["sides"], ["tenon", "onednn_off", "onednn_on"])
-        stock = [mlp["sides"][side]["ms"] for side in compare.STOCK]
+        stock = [mlp["sides"][side]["ms"] for side in sides.STOCK]
         self.assertEqual(mlp["sides"][mlp["stock"]]["ms"], min(stock))
         operations = mlp["share_of_peak"] * mlp["peak_flops"] * mlp["sides"]["tenon"]["ms"] / 1e3
         self.assertAlmostEqual(operations, 3 * 2 * 32 * (32 * 64 + 64 * 64 + 64 * 10), delta=1)
@@ -91,7 +91,7 @@ class BenchTest(absltest.TestCase):
 
     def test_an_inherited_onednn_setting_reaches_no_side(self):
         seen = {}
-        for name, side in compare.SIDES.items():
+        for name, side in sides.SIDES.items():
             with mock.patch.dict(os.environ, TF_ENABLE_ONEDNN_OPTS="inherited"):
                 side.set_environment()
                 seen[name] = os.environ.get("TF_ENABLE_ONEDNN_OPTS")
@@ -135,8 +135,9 @@ class BenchTest(absltest.TestCase):
             self.assertFalse(compare.agree([wrong], [right]))
 
     def test_a_side_over_its_limit_is_stopped(self):
-        result = _bench("train-mlp", "--limit=0")
+        result = _bench("train-mlp", "train-lstm", "--limit=0")
         self.assertEqual(result.returncode, 1)
+        self.assertEqual(result.stderr, "[1/2] train-mlp: failed\n[2/2] train-lstm: failed\n")
         self.assertIn("train-mlp, onednn_on: over the limit of 0 s", result.stdout)
 
     def test_an_unknown_name_is_wrong_usage(self):
@@ -144,9 +145,28 @@ class BenchTest(absltest.TestCase):
         self.assertEqual(result.returncode, 2)
         self.assertIn("'resnet' is not a .keras file", result.stderr)
 
-    def test_an_input_of_unknown_size_is_named(self):
-        keras.Sequential([keras.Input([None, 2], name="text"), keras.layers.Dense(2)]).save(
-            self.folder / "m.keras"
+    def test_flags_that_do_not_apply_are_wrong_usage(self):
+        model, script = self.folder / "m.keras", self.folder / "train.py"
+        model.touch(), script.touch()
+        for arguments, cause in (
+            (["train-mlp", "--shape=1,2"], "--shape is for your own model"),
+            ([model, "--shape=1,-1"], "is not [NAME=]SIZES"),
+            ([model, "--shape=1,2", "--batch_factor=2"], "--batch_factor does not go with"),
+            ([model, "--inputs=absent.npz"], "there is no file absent.npz"),
+            ([model, script], "a script comes first"),
+            ([script], "--seconds is not for a script"),
+            (["absent.h5"], "there is no file absent.h5"),
+        ):
+            result = _bench(*arguments)
+            self.assertEqual(result.returncode, 2, arguments)
+            self.assertIn(cause, result.stderr)
+
+    def test_a_file_that_cannot_be_loaded_gets_one_line(self):
+        (self.folder / "m.keras").write_text("version 1")
+        result = _bench(self.folder / "m.keras")
+        self.assertEqual((result.returncode, result.stderr), (1, ""))
+        self.assertEqual(
+            result.stdout,
+            f"{self.folder}/m.keras: cannot be loaded: "
+            "its 9 bytes are neither a Keras archive nor HDF5\n",
         )
-        with self.assertRaisesRegex(ValueError, r"input 'text' has shape \(None, None, 2\)"):
-            subjects.load(str(self.folder / "m.keras"), 1, "tensorflow")

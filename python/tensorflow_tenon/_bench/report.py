@@ -3,9 +3,11 @@
 import statistics
 from typing import Any
 
+from tensorflow_tenon import _columns
 from tensorflow_tenon._bench import suites
+from tensorflow_tenon._bench.sides import SIDES, STOCK
 
-_TITLES = {"xla": "XLA", "openvino": "OpenVINO"}
+_EXTRAS = ("xla", "openvino")
 
 
 def is_sound(result: dict[str, Any]) -> bool:
@@ -54,34 +56,56 @@ def _means(results: list[dict[str, Any]]) -> list[str]:
     return lines
 
 
+def _notes(result: dict[str, Any]) -> list[str]:
+    name, sides = result["name"], result["sides"]
+    inputs = ", ".join(
+        f"{key} {each['dtype']}{each['shape']}" for key, each in result.get("inputs", {}).items()
+    )
+    if "error" in result:
+        on_inputs = f"fails on {inputs}, on stock too (try --inputs or --shape): " * bool(inputs)
+        return [f"{name}: {on_inputs}{result['error']}"]
+    lines = [f"{name} ran on {inputs}"] * bool(inputs)
+    if not all(sides.get(side, {}).get("agrees", True) for side in STOCK):
+        lines.append(f"{name}: stock's two runs differ from each other, as if the model is random")
+    for side, figures in sides.items():
+        if "error" in figures or not figures.get("agrees", True):
+            problem = figures.get("error", "its outputs differ from those of stock")
+            lines.append(f"{name}, {side}: {problem}")
+        elif figures.get("lost") and side in _EXTRAS:
+            lines.append(f"{name}, {side}: far slower, so stopped after round {figures['rounds']}")
+    return lines
+
+
+def progress(result: dict[str, Any]) -> str:
+    """One line, for when a model is done and others are to come."""
+    if "peak_flops" not in result:
+        return f"{result['name']}: failed"
+    ratio = result["sides"][result["stock"]]["tenon_speedup"]["median"]
+    return f"{result['name']}: {ratio:.2f} times as fast as stock"
+
+
 def table(results: list[dict[str, Any]]) -> str:
-    extras = [side for side in _TITLES if any(side in result["sides"] for result in results)]
+    notes = [line for result in results for line in _notes(result)]
+    if not any("peak_flops" in result for result in results):
+        return "\n".join(notes)
+    extras = [side for side in _EXTRAS if any(side in result["sides"] for result in results)]
     rows = [
         [
             "",
             "stock ms",
             "Tenon ms",
             "vs stock",
-            *(f"vs {_TITLES[s]}" for s in extras),
+            *(f"vs {SIDES[s].title}" for s in extras),
             "of peak",
             "first step s",
             "peak MiB",
         ]
     ]
     rows += [_row(result, extras) for result in results]
-    widths = [max(len(row[i]) for row in rows if i < len(row)) for i in range(len(rows[0]))]
     lines = [
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
-    ]
-    lines += [
+        *_columns.aligned(rows),
         "",
         "vs: how many times as fast Tenon is, as the median and range of the rounds.",
         "a / b: Tenon / stock.",
     ]
-    lines += _means(results)
-    for result in results:
-        for side, figures in result["sides"].items():
-            if "error" in figures or not figures.get("agrees", True):
-                problem = figures.get("error", "its outputs differ from those of stock")
-                lines.append(f"{result['name']}, {side}: {problem}")
-    return "\n".join(lines)
+    return "\n".join([*lines, *_means(results), *notes])

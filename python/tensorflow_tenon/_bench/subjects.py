@@ -11,22 +11,14 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tensorflow_tenon._bench import arithmetic, programs, workloads
+from tensorflow_tenon._bench import arithmetic, files, loading, model_inputs, programs, workloads
 
 # Says, given the times of the steps so far, whether there are enough.
 Enough = Callable[[list[float]], bool]
 
 
-def _example(name: str, shape: Any, dtype: Any, batch: int, limit: int) -> np.ndarray:
-    if shape is None or None in shape[1:]:
-        raise ValueError(f"input '{name}' has shape {shape}; only its first size may be unknown")
-    dtype, rng = tf.as_dtype(dtype), np.random.default_rng(0)
-    sizes = [size or batch for size in shape]
-    if dtype.is_floating:
-        return rng.random(sizes, "float32").astype(dtype.as_numpy_dtype)
-    if not dtype.is_integer and not dtype.is_bool:
-        raise ValueError(f"input '{name}' is of type {dtype.name}, and only numbers can be made up")
-    return rng.integers(0, limit, sizes, "int32").astype(dtype.as_numpy_dtype)
+def _flatten(result: Any) -> list[Any]:
+    return tf.nest.flatten(result, expand_composites=True)
 
 
 class Function:
@@ -37,6 +29,7 @@ class Function:
         self.owner: object = None  # Keeps the variables of a SavedModel alive.
         self.outputs: list[np.ndarray] = []
         self.types: set[str] = set()  # That a user's model stores or computes in.
+        self.inputs: dict[str, Any] | None = None  # Those that a user's model was given.
 
     def run(self, enough: Enough) -> list[float]:
         times: list[float] = []
@@ -44,7 +37,7 @@ class Function:
             start = time.perf_counter()
             result = self._step()
             times.append(time.perf_counter() - start)
-        self.outputs = [np.array(value) for value in tf.nest.flatten(result)]
+        self.outputs = [np.array(y) for y in _flatten(result) if y is not None]
         return times
 
 
@@ -61,6 +54,7 @@ class Training(keras.callbacks.Callback):
         # The two gradients of a product each cost what the product does.
         self.operations = lambda: 3 * arithmetic.count(lambda: model(inputs))
         self.types: set[str] = set()
+        self.inputs = None
         self.outputs: list[np.ndarray] = []
 
     def run(self, enough: Enough) -> list[float]:
@@ -105,57 +99,22 @@ def _types_of_graph(graph: Any) -> set[str]:
     return {tf.as_dtype(number).name for number in numbers}
 
 
-def _saved_model(path: str, batch: int, engine: str) -> Function:
-    loaded = tf.saved_model.load(path)
-    if not loaded.signatures:
-        raise ValueError("the SavedModel has no signature to call")
-    signature = loaded.signatures.get("serving_default") or next(iter(loaded.signatures.values()))
-    specs = signature.structured_input_signature[1]
-    shapes = {name: None if s.shape.rank is None else tuple(s.shape) for name, s in specs.items()}
-    inputs = [_example(name, shapes[name], spec.dtype, batch, 2) for name, spec in specs.items()]
-
+def _of_graph(loaded: loading.GraphModel, inputs: list[Any], engine: str) -> Function:
     def call(*xs: Any) -> Any:
-        return signature(**dict(zip(specs, map(tf.convert_to_tensor, xs), strict=True)))
+        return loaded.call(*map(tf.convert_to_tensor, xs))
 
     if engine == "openvino":
-        return Function(_on_openvino(call, inputs, loaded), lambda: None)
+        return Function(_on_openvino(call, inputs, loaded.owner), lambda: None)
     step = tf.function(call, jit_compile=True) if engine == "xla" else call
-    subject = Function(lambda: [y.numpy() for y in tf.nest.flatten(step(*inputs))], lambda: None)
+    subject = Function(lambda: [y.numpy() for y in _flatten(step(*inputs))], lambda: None)
     subject.owner = loaded
-    subject.types = _types_of_graph(signature.graph.as_graph_def())
+    subject.types = _types_of_graph(loaded.graph.as_graph_def())
     return subject
 
 
-def load(name: str, batch_factor: int, engine: str) -> Function | Training:
-    """Builds a workload or loads a file, for the engine "tensorflow", "xla" or "openvino".
-
-    A program is built as it is written, whatever the batch factor and the engine.
-    """
-    if name in programs.PROGRAMS:
-        return Function(programs.build(name), lambda: None)
-    keras.utils.set_random_seed(0)
-    workload = workloads.WORKLOADS.get(name)
-    if not workload and Path(name).is_dir():
-        return _saved_model(name, batch_factor, engine)
-    model = workload.build(keras) if workload else keras.saving.load_model(name, compile=False)
-    if not getattr(model, "inputs", None):
-        raise ValueError("the model does not say what its inputs are; export it as a SavedModel")
-    batch, limit = (workload.batch, workloads.VOCABULARY) if workload else (1, 2)
-    inputs = [_example(x.name, x.shape, x.dtype, batch * batch_factor, limit) for x in model.inputs]
-
-    def pack(xs: Any) -> Any:
-        return keras.tree.pack_sequence_as(_structure(model), list(xs))
-
-    jit = True if engine == "xla" else "auto"
-    if workload and name.startswith("train"):
-        return Training(model, inputs[0], jit)
-    if workload:
-        # Untrained batch norms would shrink the outputs to nothing, which any engine gets right.
-        for layer in model.layers:
-            if isinstance(layer, keras.layers.BatchNormalization):
-                layer.momentum = 0.0
-        model(inputs[0][: workload.batch], training=True)
-    model.compile(jit_compile=jit)
+def _of_keras(loaded: loading.KerasModel, inputs: list[Any], engine: str) -> Function:
+    _, model, pack = loaded
+    model.compile(jit_compile=True if engine == "xla" else "auto")
     step = functools.partial(model.predict_on_batch, pack(inputs))
     if engine == "openvino":
         return Function(
@@ -168,5 +127,41 @@ def load(name: str, batch_factor: int, engine: str) -> Function | Training:
     return subject
 
 
-def _structure(model: Any) -> Any:
-    return model.inputs[0] if isinstance(model, keras.Sequential) else model.input
+def _of_file(path: Path, batch_factor: int, engine: str, options: files.Options) -> Function:
+    loaded = loading.load(path, options)
+    arrays = model_inputs.choose(loaded.specs, options, batch_factor)
+    # Keras takes strings only as tensors.
+    inputs = [tf.constant(x, tf.string) if x.dtype == object else x for x in arrays]
+    if isinstance(loaded, loading.KerasModel):
+        subject = _of_keras(loaded, inputs, engine)
+    else:
+        subject = _of_graph(loaded, inputs, engine)
+    subject.inputs = model_inputs.describe(loaded.specs, arrays)
+    return subject
+
+
+def load(
+    name: str, batch_factor: int, engine: str, options: files.Options = files.DEFAULTS
+) -> Function | Training:
+    """Builds a workload or loads a file, for the engine "tensorflow", "xla" or "openvino".
+
+    A program is built as it is written, whatever the batch factor and the engine.
+    """
+    if name in programs.PROGRAMS:
+        return Function(programs.build(name), lambda: None)
+    keras.utils.set_random_seed(0)
+    workload = workloads.WORKLOADS.get(name)
+    if not workload:
+        return _of_file(Path(name), batch_factor, engine, options)
+    model = workload.build(keras)
+    (given,) = model.inputs
+    shape = (workload.batch * batch_factor, *given.shape[1:])
+    x = model_inputs.made_up(shape, given.dtype, workloads.VOCABULARY)
+    if name.startswith("train"):
+        return Training(model, x, True if engine == "xla" else "auto")
+    # Untrained batch norms would shrink the outputs to nothing, which any engine gets right.
+    for layer in model.layers:
+        if isinstance(layer, keras.layers.BatchNormalization):
+            layer.momentum = 0.0
+    model(x[: workload.batch], training=True)
+    return _of_keras(loading.wrap_keras(model), [x], engine)

@@ -1,27 +1,17 @@
 """One side of a comparison, in a process of its own that can be given a time limit."""
 
+import math
 import multiprocessing
 import os
 import re
-import statistics
+import signal
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from tensorflow_tenon import _core
-
-
-class Side(NamedTuple):
-    engine: str
-    variables: dict[str, str]
-
-    def set_environment(self) -> None:
-        """Prepares this process, which must not have imported TensorFlow yet."""
-        # A side that does not choose is timed as installed, whatever the user's shell says.
-        os.environ.pop("TF_ENABLE_ONEDNN_OPTS", None)
-        os.environ.update(
-            self.variables, TENON_CHECK="0", TF_CPP_MIN_LOG_LEVEL="3", KERAS_BACKEND="tensorflow"
-        )
+from tensorflow_tenon._bench import files
+from tensorflow_tenon._bench.sides import Side
 
 
 class WorkerError(Exception):
@@ -31,24 +21,29 @@ class WorkerError(Exception):
 class _Requests:
     """What a worker can be asked."""
 
-    def start(self, name: str, batch_factor: int, engine: str) -> tuple[float, list[Any]]:
-        """Returns the first step's time and outputs."""
+    def load(self, name: str, batch_factor: int, engine: str, options: files.Options) -> Any:
+        """Returns the inputs that a user's model gets."""
         import tensorflow as tf
 
         from tensorflow_tenon._bench import subjects
 
         if os.environ["TENON"] == "on" and not tf.config.list_physical_devices(_core.DEVICE_TYPE):
             raise RuntimeError("TensorFlow has no TENON device")
-        self._subject = subjects.load(name, batch_factor, engine)
+        self._subject = subjects.load(name, batch_factor, engine, options)
+        return self._subject.inputs
+
+    def first_step(self) -> tuple[float, list[Any]]:
+        """Returns its time and outputs."""
         seconds = self._subject.run(lambda times: True)[0]
         # NumPy does not take a bfloat16 for a float.
         outputs = self._subject.outputs
         return seconds, [y.astype("float32") if y.dtype.name == "bfloat16" else y for y in outputs]
 
-    def burst(self, seconds: float) -> float:
-        """Returns the median step. The first is left out, since another side has had the caches."""
-        times = self._subject.run(lambda times: len(times) > 2 and sum(times[1:]) >= seconds)
-        return statistics.median(times[1:])
+    def burst(self, seconds: float, hopeless: float) -> list[float]:
+        """Returns the times of a turn's steps. It ends at once if its first is over `hopeless`."""
+        return self._subject.run(
+            lambda times: times[0] > hopeless or (len(times) > 2 and sum(times[1:]) >= seconds)
+        )
 
     def peak_bytes(self) -> int:
         # Unlike getrusage, this does not start from the parent's figure.
@@ -68,6 +63,7 @@ class _Requests:
 
 def _serve(connection: Connection, side: Side) -> None:
     side.set_environment()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The command stops its workers itself.
     # What TensorFlow and the model print would break up the progress bar and the JSON.
     for descriptor in 1, 2:
         os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
@@ -77,7 +73,7 @@ def _serve(connection: Connection, side: Side) -> None:
         try:
             connection.send((getattr(requests, method)(*arguments), None))
         except Exception as error:  # Whatever a user's model raises.
-            connection.send((None, f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"))
+            connection.send((None, files.one_line(error)))
 
 
 class Worker:
@@ -88,17 +84,21 @@ class Worker:
         self._process.start()
         theirs.close()
         self._limit = limit
+        self.is_over_limit = False
 
-    def ask(self, method: str, *arguments: Any) -> Any:
-        """Returns the result of a method of _Requests, or raises WorkerError."""
+    def ask(self, method: str, *arguments: Any, limit: float = math.inf) -> Any:
+        """Returns the result of a method of _Requests, or raises WorkerError.
+
+        It waits no longer than `limit`, or the worker's own.
+        """
+        limit = min(limit, self._limit)
         try:
             self._connection.send((method, arguments))
-            in_time = self._connection.poll(self._limit)
-            result, problem = (
-                self._connection.recv()
-                if in_time
-                else (None, f"over the limit of {self._limit:g} s")
-            )
+            if not self._connection.poll(limit):
+                self.is_over_limit = True
+                self.stop()
+                raise WorkerError(f"over the limit of {limit:g} s")
+            result, problem = self._connection.recv()
         except (EOFError, OSError):
             self._process.join()
             result, problem = None, f"its process ended with status {self._process.exitcode}"

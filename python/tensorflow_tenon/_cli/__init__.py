@@ -3,7 +3,8 @@
 A subcommand is a line in _COMMANDS and a module of that name here, which is imported only to run
 it. The module's docstring is its help, and it defines its absl flags and `main(argv)`, which
 returns the exit status. One that runs a script sets `FLAGS_COME_FIRST = True`, which leaves
-whatever follows the script's name to the script.
+whatever follows the script's name to the script. One that does so only sometimes sets it to a
+function, which is given the leading flags and the arguments after them.
 
 Nothing in this file imports TensorFlow, so the command starts at once and runs where
 TensorFlow is missing, broken or unsupported.
@@ -17,11 +18,11 @@ from typing import NoReturn
 from absl import app, flags
 
 _COMMANDS = {
-    "bench": "Time models on stock TensorFlow and on Tenon.",
+    "bench": "Time models or a script on stock TensorFlow and on Tenon.",
     "build": "Compile a custom op against the installed TensorFlow.",
     "check": "Run a script with every op checked for memory errors.",
     "doctor": "Find why TensorFlow, a plugin, an op library or a model does not work.",
-    "profile": "Run a script, and list what ran where and for how long.",
+    "profile": "Run a script, and show where its time goes and why.",
 }
 
 
@@ -37,20 +38,29 @@ def _refuse(message: str) -> NoReturn:
     sys.exit(2)
 
 
+def _count_leading_flags(arguments: list[str]) -> int:
+    """Counts their values too, as in `--rounds 3`."""
+    count = 0
+    while count < len(arguments) and arguments[count].startswith("-") and arguments[count] != "--":
+        name = arguments[count].lstrip("-")
+        count += 2 if name in flags.FLAGS and not flags.FLAGS[name].boolean else 1
+    return count
+
+
 def _run(name: str, arguments: list[str]) -> NoReturn:
     module = importlib.import_module(f"{__name__}.{name}")
     command = f"tenon {name}"
     flags_come_first = getattr(module, "FLAGS_COME_FIRST", False)
-
-    def is_own(argument: str) -> bool:
-        return argument != "--" and (argument.startswith("-") or not flags_come_first)
+    leading = _count_leading_flags(arguments)
+    if callable(flags_come_first):
+        flags_come_first = flags_come_first(arguments[:leading], arguments[leading:])
 
     def refuse(error: Exception) -> NoReturn:
         _refuse(f"{command}: {error}\n`{command} --help` says more.")
 
     def parse(argv: list[str]) -> list[str]:
         # absl's own --help describes __main__, which here is a script that pip wrote.
-        own = itertools.takewhile(is_own, argv[1:])
+        own = itertools.takewhile("--".__ne__, arguments[: leading if flags_come_first else None])
         if {"-h", "--help"}.intersection(own):
             print(f"{module.__doc__}{flags.FLAGS.module_help(module).partition(':')[2]}".rstrip())
             sys.exit(0)

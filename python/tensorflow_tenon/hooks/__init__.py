@@ -4,6 +4,7 @@ They are installed after `import tensorflow`, each only if the library that it s
 """
 
 import importlib
+import os
 import sys
 
 from tensorflow_tenon import _core, _ops
@@ -25,6 +26,9 @@ _FOR_THE_DEVICE = (
     "saved_devices",
 )
 
+# A command that watches a script names a log in one of these variables.
+_RECORDERS = {"TENON_BENCH_LOG": "_bench.recorder"}
+
 
 def install() -> None:
     """Registers Tenon's ops, and installs the hooks."""
@@ -33,6 +37,12 @@ def install() -> None:
         _install(_FOR_THE_OPS)
     if _core.library() is not None:
         _install(_FOR_THE_DEVICE)
+    for variable, recorder in _RECORDERS.items():
+        if log := os.environ.get(variable):
+            try:
+                importlib.import_module(f"tensorflow_tenon.{recorder}").install(log)
+            except (AttributeError, ImportError, OSError) as error:
+                print(f"tenon: cannot record the steps for {variable}: {error}", file=sys.stderr)
 
 
 def _install(names: tuple[str, ...]) -> None:
