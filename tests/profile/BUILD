@@ -6,6 +6,7 @@ pytest_test(
     timeout = "long",
     srcs = [
         "profile_command_test.py",
+        "summary_test.py",
         "timeline_test.py",
     ],
     data = ["@xprof//:prefix"],

@@ -1,21 +1,30 @@
-"""Runs a Python script, and lists what ran on the device and on the CPU, and what was copied.
+"""Runs a Python script, and shows where its time goes and why.
 
-  tenon profile SCRIPT [ARGUMENT...]
-  tenon profile -m MODULE [ARGUMENT...]
+  tenon profile [FLAG...] SCRIPT [ARGUMENT...]
+  tenon profile [FLAG...] -m MODULE [ARGUMENT...]
 
-The tables go to standard error when the script ends, slowest op first, summed over the processes
-that it started. Ops run side by side, and one that calls a function or waits for data includes
-that time, so the times may add up to more than the script's.
+When the script ends, a summary goes to standard error. It sets the steady state apart from set-up,
+and has its time by route and by Keras layer, the reason for each large op that is not tuned, and
+how close the slowest tuned steps come to the machine's limits. Tables of all ops follow. Both are
+summed over the processes that the script started.
 
 The exit status is the script's if that failed, and otherwise 1 if nothing was recorded.
 """
 
+import json
 import sys
 
-from tensorflow_tenon import _trace
+from absl import flags
+
 from tensorflow_tenon._cli import script
+from tensorflow_tenon._profile import report, summary
 
 FLAGS_COME_FIRST = True
+
+_JSON = flags.DEFINE_bool(
+    "json", False, "Print JSON to standard output. The script's own goes to standard error."
+)
+_TABLES = flags.DEFINE_bool("tables", True, "Follow the summary with tables of all ops.")
 
 _NOTHING = (
     "tenon profile: nothing was recorded: the script ran no op, Tenon is off (`tenon doctor` says "
@@ -24,14 +33,14 @@ _NOTHING = (
 
 
 def main(argv: list[str]) -> int:
-    status, log = script.run(argv, "TENON_PROFILE_LOG")
-    totals = _trace.parse_totals(log)
-    on_device, on_cpu = (_trace.records(totals, on_cpu=on_cpu) for on_cpu in (False, True))
-    if not on_device and not on_cpu:
+    status, log = script.run(argv, "TENON_PROFILE_LOG", stdout=sys.stderr if _JSON.value else None)
+    profile = summary.summarize(log)
+    if profile is None:
         print(_NOTHING, file=sys.stderr)
         return status or 1
-    lines = []
-    for place, ops in {"the device": on_device, "the CPU": on_cpu}.items():
-        lines += ["", f"on {place}:", *_trace.table(ops)] if ops else ["", f"on {place}: nothing"]
-    print(*lines, "", _trace.copies(_trace.bytes_copied(totals)), sep="\n", file=sys.stderr)
+    if _JSON.value:
+        print(json.dumps(profile, indent=1))
+    else:
+        tables = report.tables(profile) if _TABLES.value else []
+        print("", *report.summary(profile), *tables, sep="\n", file=sys.stderr)
     return status

@@ -27,7 +27,7 @@ _FOR_THE_DEVICE = (
 )
 
 # A command that watches a script names a log in one of these variables.
-_RECORDERS = {"TENON_BENCH_LOG": "_bench.recorder"}
+_RECORDERS = {"TENON_BENCH_LOG": "_bench.recorder", "TENON_PROFILE_LOG": "_profile.recorder"}
 
 
 def install() -> None:

@@ -1,0 +1,1 @@
+"""What `tenon profile` records and reports. Internal."""
