@@ -125,7 +125,8 @@ class ScriptsTest(absltest.TestCase):
         with mock.patch.object(scripts, "_run", run):
             result = scripts.compare("script.py", [], 2, math.inf, lambda line: None)
         self.assertEqual(
-            result["sides"]["onednn_off"], {"error": "stopped after 210 s", "lost": True}
+            result["sides"]["onednn_off"],
+            {"error": "stopped after 210 s, far behind the other stock run", "lost": True},
         )
         self.assertEqual(result["sides"]["onednn_on"]["tenon_speedup"]["median"], 100 / 900)
         self.assertTrue(script_report.is_sound(result))

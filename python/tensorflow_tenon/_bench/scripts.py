@@ -70,7 +70,10 @@ def _run(command: list[str], side: str, limit: float) -> _Run:
 def _problem(run: _Run, side: str, limit: float) -> dict[str, Any] | None:
     if run.status is None:
         if run.seconds < limit:
-            return {"error": f"stopped after {run.seconds:.0f} s", "lost": True}
+            return {
+                "error": f"stopped after {run.seconds:.0f} s, far behind the other stock run",
+                "lost": True,
+            }
         return {"error": f"over the limit of {limit:g} s"}
     if run.status:
         return {"error": f"it ended with status {run.status}", "output": run.output}
