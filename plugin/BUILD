@@ -27,5 +27,6 @@ tf_shared_library(
         "//plugin/runtime:weight_cache",
         "//plugin/settings",
         "//plugin/trace",
+        "//plugin/trace:timeline",
     ],
 )

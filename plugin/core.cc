@@ -18,6 +18,7 @@
 #include "plugin/tensorflow/kernels.h"
 #include "plugin/tensorflow/optimizer.h"
 #include "plugin/trace/profiler.h"
+#include "plugin/trace/timeline.h"
 #include "plugin/trace/trace.h"
 
 namespace {
@@ -60,6 +61,7 @@ void tenon_watch_export(tenon::ManagedTensor* tensor) { tenon::WatchExport(tenso
 
 void tenon_trace_open() { ++tenon::trace::open_traces; }
 void tenon_trace_close() { --tenon::trace::open_traces; }
+void tenon_timeline_include_cpu(bool value) { tenon::trace::timeline_includes_cpu = value; }
 size_t tenon_trace_totals(char* buffer, size_t size) {
   return Return(tenon::trace::Totals(), buffer, size);
 }
@@ -71,6 +73,8 @@ size_t tenon_tuned_ops(char* buffer, size_t size) {
   for (const std::string& op : tenon::plan::SingleOps()) lines += op + "\n";
   return Return(lines, buffer, size);
 }
+
+int tenon_has_rule(const char* op) { return tenon::plan::HasRule(op); }
 
 double tenon_peak_flops(int threads, double seconds) {
   return tenon::MeasurePeak(threads, seconds);

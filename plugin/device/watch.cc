@@ -31,7 +31,9 @@ class TracedRun {
       : kernel_(kernel),
         context_(context),
         device_(device),
-        profile_(device == kCpuNumber ? 0 : trace::Timeline::OfProcess().profile()),
+        profile_(device == kCpuNumber && !trace::timeline_includes_cpu
+                     ? 0
+                     : trace::Timeline::OfProcess().profile()),
         inputs_(profile_ ? Inputs() : ""),  // Now, since a kernel may take them over.
         start_(tf::EnvTime::NowNanos()),
         span_(kernel.type_string_view(),
@@ -107,10 +109,11 @@ std::string RunStep(int device, const StepLabel& label, const std::function<void
   trace::Span::Scope scope(&span);
   std::string report = check::RunStep(label.op, label.node, step);
   if (profile) {
-    timeline.Add(
-        profile,
-        {device, label.node, label.op, span.route(), label.inputs, label.outputs, label.parts},
-        syscall(SYS_gettid), start, std::max<int64_t>(tf::EnvTime::NowNanos(), start));
+    timeline.Add(profile,
+                 {device, label.node, label.op, span.route(), label.inputs, label.outputs,
+                  label.parts, label.multiply_adds ? std::to_string(label.multiply_adds) : "",
+                  std::to_string(label.threads)},
+                 syscall(SYS_gettid), start, std::max<int64_t>(tf::EnvTime::NowNanos(), start));
   }
   return report;
 }

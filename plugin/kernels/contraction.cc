@@ -92,6 +92,7 @@ Step Contract(const Contraction& contraction, DType type) {
   if (type == DType::kInt8) return ContractIntegers(contraction, DType::kInt32);
   const Layout layout(contraction);
   Step step{DType::kFloat32, contraction.shape};
+  step.multiply_adds = contraction.MultiplyAdds();
   step.contraction = std::make_shared<const Contraction>(contraction);
   step.epilogue_columns = layout.b.columns.size();
   if (step.epilogue_columns == 1 && SuitsColumn(layout.a, layout.b, layout.c_rows)) {

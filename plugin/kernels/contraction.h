@@ -22,6 +22,12 @@ struct Contraction {
     int64_t size, a, b, c;
   };
 
+  int64_t MultiplyAdds() const {
+    int64_t count = 1;
+    for (const Dimension& dimension : dimensions) count *= dimension.size;
+    return count;
+  }
+
   // Outermost first, with fewer than Axis::kMaxLevels of each role. C's columns are contiguous.
   std::vector<Dimension> dimensions = {};
   Shape shape = {};  // Of the result.

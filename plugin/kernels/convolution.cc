@@ -76,7 +76,8 @@ std::optional<Step> Forward(const Request& request) {
     }
     return step;
   };
-  return WithSlices(*window, SlicesOf(*window, weights.shape, {InputFloats(*window), 0}), make);
+  return WithSlices(*window, SlicesOf(*window, weights.shape, {InputFloats(*window), 0}), make,
+                    weights.size());
 }
 
 std::optional<Step> OfInput(const Request& request) {
@@ -103,7 +104,7 @@ std::optional<Step> OfInput(const Request& request) {
     return step;
   };
   const int64_t floats = window->output_pixels() * filter.back();
-  return WithSlices(*window, SlicesOf(*window, filter, {0, 0, floats}), make);
+  return WithSlices(*window, SlicesOf(*window, filter, {0, 0, floats}), make, ElementCount(filter));
 }
 
 std::optional<Step> OfFilter(const Request& request) {
@@ -124,8 +125,9 @@ std::optional<Step> OfFilter(const Request& request) {
     });
   };
   const int64_t floats = window->output_pixels() * shape.back();
-  return WithSlices(
-      *window, SlicesOf(*window, shape, {InputFloats(*window), 0, floats}, /*sums=*/true), make);
+  return WithSlices(*window,
+                    SlicesOf(*window, shape, {InputFloats(*window), 0, floats}, /*sums=*/true),
+                    make, ElementCount(shape));
 }
 
 TENON_KERNEL("Conv2D", Forward);

@@ -113,19 +113,24 @@ Step FilterGradientStep(const Window& w, const Shape& filter, bool may_decline) 
 }  // namespace
 
 Step DepthwiseStep(Window window, int64_t features) {
-  return WithSlices(window, {{InputFloats(window), 0}},
-                    [=](const Window& w) { return ForwardStep(w, features); });
+  return WithSlices(
+      window, {{InputFloats(window), 0}}, [=](const Window& w) { return ForwardStep(w, features); },
+      window.taps() * features);
 }
 
 Step DepthwiseInputGradientStep(const Window& window, int64_t features, bool may_decline) {
-  return WithSlices(window, {{0, 0, window.output_pixels() * features}},
-                    [=](const Window& w) { return InputGradientStep(w, features, may_decline); });
+  return WithSlices(
+      window, {{0, 0, window.output_pixels() * features}},
+      [=](const Window& w) { return InputGradientStep(w, features, may_decline); },
+      window.taps() * features);
 }
 
 Step DepthwiseFilterGradientStep(const Window& window, const Shape& filter, bool may_decline) {
   const int64_t floats = window.output_pixels() * filter[2] * filter[3];
-  return WithSlices(window, {{InputFloats(window), 0, floats}, ElementCount(filter), /*sums=*/true},
-                    [=](const Window& w) { return FilterGradientStep(w, filter, may_decline); });
+  return WithSlices(
+      window, {{InputFloats(window), 0, floats}, ElementCount(filter), /*sums=*/true},
+      [=](const Window& w) { return FilterGradientStep(w, filter, may_decline); },
+      ElementCount(filter));
 }
 
 }  // namespace tenon::kernels

@@ -118,7 +118,8 @@ struct Step {
   std::shared_ptr<const Sliceable> sliceable;
   std::shared_ptr<const ByteTable> byte_table;
   bool is_softmax = false;
-  std::string name;  // In traces, unless it is named after its op.
+  std::string name;           // In traces, unless it is named after its op.
+  int64_t multiply_adds = 0;  // Of a matmul or convolution, done the direct way. For profiles.
 };
 
 inline std::optional<Step> StepOf(Shape shape, std::function<bool(const Call&)> run) {

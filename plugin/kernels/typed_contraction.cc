@@ -23,6 +23,7 @@ void ForEachProduct(const Workers& workers, const ContractionLayout& layout,
 Step ContractDoubles(const Contraction& contraction) {
   const ContractionLayout layout(contraction);
   Step step{DType::kFloat64, contraction.shape};
+  step.multiply_adds = contraction.MultiplyAdds();
   step.run = [layout](const Call& call) {
     ForEachProduct(call.workers, layout, [&](const Workers& workers, int64_t i) {
       MultiplyDoubles(
@@ -51,6 +52,7 @@ Step ContractIntegers(const Contraction& contraction, DType result) {
     return PackIntegers(workers, At<int8_t>(b, data, offset));
   };
   Step step{result, contraction.shape};
+  step.multiply_adds = contraction.MultiplyAdds();
   step.run = [layout, result, pack](const Call& call) {
     ForEachProduct(call.workers, layout, [&](const Workers& workers, int64_t i) {
       const Scratch own =
@@ -78,6 +80,7 @@ Step ContractIntegers(const Contraction& contraction, DType result) {
 Step ContractStored(const Contraction& contraction, const StoredWeights& weights) {
   const ContractionLayout layout(contraction);
   Step step{DType::kFloat32, contraction.shape};
+  step.multiply_adds = contraction.MultiplyAdds();
   step.epilogue_columns = weights.matrix.columns;
   step.takes_addend = true;
   step.reports_finished = true;

@@ -66,8 +66,10 @@ std::optional<Window> FindFilterWindow(const ir::Node& node, const Shape& input,
   return filter.back() % window->groups ? std::nullopt : window;
 }
 
-Step WithSlices(const Window& window, Sliceable slices, std::function<Step(const Window&)> make) {
+Step WithSlices(const Window& window, Sliceable slices, std::function<Step(const Window&)> make,
+                int64_t filter_size) {
   Step step = make(window);
+  step.multiply_adds = window.batch * window.output_pixels() * filter_size;
   slices.count = window.batch;
   slices.prepare = [window, make = std::move(make)](int64_t images) {
     Window part = window;

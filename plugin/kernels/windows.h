@@ -33,8 +33,9 @@ inline Shape OutputShape(const Window& window, int64_t channels, size_t rank = 4
 inline int64_t InputFloats(const Window& w) { return w.input_pixels() * w.channels; }
 
 // Returns `make(window)`, with the means to make it for a slice of the images. `slices` lacks only
-// its count and its function.
-Step WithSlices(const Window& window, Sliceable slices, std::function<Step(const Window&)> make);
+// its count and its function. A convolution has `filter_size` multiply-adds for each output pixel.
+Step WithSlices(const Window& window, Sliceable slices, std::function<Step(const Window&)> make,
+                int64_t filter_size = 0);
 
 }  // namespace tenon::kernels
 

@@ -105,6 +105,7 @@ class Group {
     }
     kernels::Step step{DType::kFloat32, values[results[0]].shape};
     step.name = ir::kAttentionStep;
+    step.multiply_adds = MultiplyAdds();
     step.run = [attention = std::make_shared<const attention::Attention>(std::move(problem_))](
                    const kernels::Call& call) {
       attention->Run(call.workers, call.inputs, call.results);
@@ -115,6 +116,17 @@ class Group {
   }
 
  private:
+  int64_t MultiplyAdds() const {
+    int64_t per_score = 0;
+    for (const ScoreOp& op : problem_.ops) {
+      if (op.kind == ScoreOp::kDot) per_score += op.first.features.size();
+    }
+    for (const Output& output : problem_.outputs) {
+      if (output.kind != Output::kWhole) per_score += output.factor.features.size();
+    }
+    return problem_.batches * problem_.queries * problem_.keys * per_score;
+  }
+
   std::vector<int> NeededTerms() const {
     std::set<int> needed;
     for (const ScoreProgram::Output& output : outputs_) needed.insert(output.source);

@@ -52,6 +52,7 @@ void Join(Values& values, const std::vector<int>& ids) {
   }
   kernels::Step step = kernels::ChainInBands(std::move(stages));
   step.name = ir::kConvolutionsStep;
+  for (const int id : ids) step.multiply_adds += values[id].step->multiply_adds;
   chain.step = std::make_shared<const kernels::Step>(std::move(step));
   values.ReplaceByCall({ids.back()}, std::move(chain));
 }

@@ -78,8 +78,9 @@ void GroupForTraces(std::vector<Step>& steps) {
   }
 }
 
-StepLabel LabelOf(const Plan& plan, const Step* first, const Step* end) {
+StepLabel LabelOf(const Plan& plan, const Step* first, const Step* end, int threads) {
   StepLabel label{first->name};
+  label.threads = threads;
   const auto append = [](std::string& list, const std::string& item) {
     list += (list.empty() ? "" : ", ") + item;
   };
@@ -93,7 +94,10 @@ StepLabel LabelOf(const Plan& plan, const Step* first, const Step* end) {
       if (nodes.insert(node).second) append(label.parts, node->Parts());
     }
     seen.insert(step->writes.begin(), step->writes.end());
-    if (const CallStep* call = std::get_if<CallStep>(&step->work)) seen.insert(call->packed);
+    if (const CallStep* call = std::get_if<CallStep>(&step->work)) {
+      seen.insert(call->packed);
+      label.multiply_adds += call->kernel->multiply_adds;
+    }
     for (const int buffer : step->reads) {
       if (seen.insert(buffer).second) append(label.inputs, describe(buffer));
     }

@@ -18,7 +18,7 @@ std::string FusedName(const ir::Node& node);
 void GroupForTraces(std::vector<Step>& steps);
 
 // For the steps [first, end), which are one group.
-StepLabel LabelOf(const Plan& plan, const Step* first, const Step* end);
+StepLabel LabelOf(const Plan& plan, const Step* first, const Step* end, int threads);
 
 }  // namespace tenon::plan
 

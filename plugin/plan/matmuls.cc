@@ -82,6 +82,7 @@ void Join(Values& values, const std::vector<int>& ids) {
   }
   kernels::Step step = kernels::ContractSiblings(std::move(siblings));
   step.name = FusedName(*joined.node);
+  for (const int id : ids) step.multiply_adds += values[id].step->multiply_adds;
   joined.step = std::make_shared<const kernels::Step>(std::move(step));
   values.ReplaceByCall(ids, std::move(joined));
 }

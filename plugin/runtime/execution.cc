@@ -91,7 +91,7 @@ bool Execution::RunBlock(const plan::Block& block, const Context& context) {
   return true;
 }
 
-bool Execution::RunGroups(const plan::Block& block,
+bool Execution::RunGroups(const plan::Block& block, const Context& context,
                           const std::function<bool(size_t, size_t)>& run) {
   const std::vector<plan::Step>& steps = block.steps;
   bool succeeded = true;
@@ -101,7 +101,9 @@ bool Execution::RunGroups(const plan::Block& block,
     if (steps[first].name.empty() || !backend_.is_watched()) {
       run_group();
     } else {
-      backend_.Watch(plan::LabelOf(plan_, steps.data() + first, steps.data() + end), run_group);
+      backend_.Watch(
+          plan::LabelOf(plan_, steps.data() + first, steps.data() + end, context.workers.threads()),
+          run_group);
     }
   }
   return succeeded && !backend_.failed();
@@ -119,7 +121,7 @@ bool Execution::RunObserved(const plan::Block& block, const Context& context) {
         std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
     return result;
   };
-  return RunGroups(block, [&](size_t first, size_t end) {
+  return RunGroups(block, context, [&](size_t first, size_t end) {
     return std::all_of(block.steps.begin() + first, block.steps.begin() + end, run);
   });
 }

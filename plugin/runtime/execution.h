@@ -44,7 +44,8 @@ class Execution {
   void PlaceBlock(const plan::Block& block, char* workspace, const Context& context) const;
   bool RunBlock(const plan::Block& block, const Context& context);
   // Calls `run(first, end)` for each group of steps that traces show as one, while it succeeds.
-  bool RunGroups(const plan::Block& block, const std::function<bool(size_t, size_t)>& run);
+  bool RunGroups(const plan::Block& block, const Context& context,
+                 const std::function<bool(size_t, size_t)>& run);
   bool RunObserved(const plan::Block& block, const Context& context);
   bool RunStep(const plan::Step& step, const Context& context);
   bool Allocate(const plan::Step::Allocation& allocation, const Context& context);

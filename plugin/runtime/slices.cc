@@ -54,7 +54,7 @@ bool Execution::Do(const plan::SlicesStep& step, const Context& context) {
   for (const plan::SlicesStep::Temporary& temporary : step.temporaries)
     context.addresses[temporary.buffer] = temporaries + temporary.offset * step.slices;
   // A trace times each member by itself, with the same arithmetic.
-  return RunGroups(step.whole, [&](size_t first, size_t end) {
+  return RunGroups(step.whole, context, [&](size_t first, size_t end) {
     if (RunSlices(step, first, end, temporaries, context)) return true;
     return !backend_.failed() &&
            std::all_of(step.whole.steps.begin() + first, step.whole.steps.begin() + end,

@@ -26,6 +26,8 @@ constexpr std::pair<const char*, std::string Description::*> kFields[] = {
     {"inputs", &Description::inputs},
     {"outputs", &Description::outputs},
     {"fused", &Description::fused},
+    {"multiply_adds", &Description::multiply_adds},
+    {"threads", &Description::threads},
 };
 
 // One device's part of a profile.

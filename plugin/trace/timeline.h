@@ -3,6 +3,7 @@
 #ifndef TENON_PLUGIN_TRACE_TIMELINE_H_
 #define TENON_PLUGIN_TRACE_TIMELINE_H_
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -13,13 +14,19 @@
 
 namespace tenon::trace {
 
+// `tenon profile` sets this. TensorFlow's profiler has the CPU's ops already.
+inline std::atomic<bool> timeline_includes_cpu{false};
+
 // What is the same in every step of a model, and so is stored once.
 struct Description {
-  auto Key() const { return std::tie(device, node, op, route, inputs, outputs, fused); }
+  auto Key() const {
+    return std::tie(device, node, op, route, inputs, outputs, fused, multiply_adds, threads);
+  }
   bool operator<(const Description& other) const { return Key() < other.Key(); }
 
   int device = 0;
   std::string node, op, route, inputs, outputs, fused;
+  std::string multiply_adds = {}, threads = {};  // Of a region's step.
 };
 
 struct Recording {

@@ -58,6 +58,7 @@ TRAINING = """
             tf.profiler.experimental.stop()
     for step in range(3):
         model(x)
+        tf.strings.upper("a"), tf.gather(x, [0])
     print("the script's output")
 """
 
@@ -104,7 +105,11 @@ class ProfileCommandTest(absltest.TestCase):
         self.assertEqual(tuned["net/first", "Conv2DBackpropFilter"]["calls"], 4)
         self.assertEqual(tuned["net/first", "Conv2D"]["calls"], 2)  # The eager ones.
         self.assertGreater(tuned["net/first", "Conv2D"]["share_of_limit"], 0)
+        self.assertGreater(tuned["net/first", "Conv2DBackpropFilter"]["share_of_limit"], 0)
+        self.assertGreater(steady["routes"]["cpu"], 0)
         untuned = {(op["op"], *op["layers"]): op["reason"] for op in steady["untuned"]}
+        self.assertEqual(untuned["StringUpper", ""], "dtype")
+        self.assertEqual(untuned["GatherV2", ""], "eager")
         self.assertEqual(untuned["Cumsum", "net/running"], "no kernel")
         self.assertEqual(untuned["Conv2DBackpropFilter", "net/precise"], "dtype")
         self.assertEqual(untuned["Conv2D", "net/precise"], "dtype")

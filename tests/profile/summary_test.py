@@ -73,7 +73,7 @@ class SteadyStateTest(absltest.TestCase):
 
 
 def kernel(op, inputs, outputs="", **fields):
-    usual = dict(route="host", fused="", is_eager=False, calls=2, own_seconds=2)
+    usual = dict(route="host", fused="", is_eager=False, calls=2, own_seconds=2, threads="")
     usual |= dict(is_tuned_eagerly=True, is_tuned_in_graphs=True)
     return usual | dict(op=op, inputs=inputs, outputs=outputs) | fields
 
@@ -135,6 +135,9 @@ class ExplanationsTest(absltest.TestCase):
             ("AddV2", "half[1000], half[1000]", "half[1000]", "memory", 0.06),
             ("GatherV2", "float[9999,25], int32[10]", "float[10,25]", "memory", 0.0204),
         ):
-            found = limits.share_of_limit(kernel(op, inputs, outputs, is_eager=True), machine)
+            found = limits.share_of_limit(kernel(op, inputs, outputs), machine)
             self.assertEqual((found[0], round(found[1], 9)), (limit, share), op)
+        for threads, share in ("1", 0.8), ("2", 0.4), ("64", 0.4):
+            step = kernel("Einsum", "", "float[2]", multiply_adds="2000", threads=threads)
+            self.assertEqual(limits.share_of_limit(step, machine), ("arithmetic", share))
         self.assertIsNone(limits.share_of_limit(kernel("Einsum", "", "float[2]"), machine))

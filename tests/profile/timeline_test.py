@@ -92,6 +92,37 @@ class TimelineTest(absltest.TestCase):
         times += [product["ts"] + product["dur"], whole["ts"] + whole["dur"]]
         self.assertEqual(times, sorted(set(times)))
 
+    def test_each_kind_of_step_counts_its_multiply_adds(self):
+        images, filters = tf.random.normal((2, 6, 6, 4)), tf.random.normal((3, 3, 4, 1))
+        q, k, v = (tf.random.normal((2, 32, 16)) for _ in range(3))
+        convolution = 2 * 4 * 4 * (3 * 3 * 4)
+
+        def with_gradients(convolve):
+            def step(images, filters):
+                y = convolve(images, filters, [1] * 4, "VALID")
+                return tf.gradients(y * y, [images, filters])
+
+            return step
+
+        def attend(q, k, v):
+            return tf.nn.softmax(tf.matmul(q, k, transpose_b=True)) @ v
+
+        cases = (
+            (with_gradients(tf.nn.conv2d), (images, filters), 3 * convolution),
+            (with_gradients(tf.nn.depthwise_conv2d), (images, filters), 3 * convolution),
+            (attend, (q, k, v), 2 * (2 * 32 * 32 * 16)),
+            (lambda a: tf.tanh(a @ a), (tf.ones((8, 8), tf.float64),), 8 * 8 * 8),
+        )
+        with self.profile() as found:
+            for number, (function, arguments, _) in enumerate(cases):
+                with tf.profiler.experimental.Trace(f"case{number}"):
+                    tf.function(function, autograph=False)(*arguments)
+        for number, (_, _, expected) in enumerate(cases):
+            (case,) = named(found["host:CPU"], f"case{number}")
+            steps = [e for e in found["TENON:0"] if 0 <= e["ts"] - case["ts"] <= case["dur"]]
+            counted = sum(int(step["args"].get("multiply_adds", 0)) for step in steps)
+            self.assertEqual(counted, expected, number)
+
     def test_profiles_do_not_mix(self):
         x = tf.ones(5)
         with self.profile() as first:

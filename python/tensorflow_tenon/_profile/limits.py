@@ -56,13 +56,18 @@ def share_of_limit(kernel: dict[str, Any], machine: Machine) -> tuple[str, float
     op = kernel["op"]
     if not outputs or not kernel["own_seconds"]:
         return None
-    multiply_adds = _multiply_adds_of_op(op, inputs, outputs[0]) if kernel["is_eager"] else 0
-    if not multiply_adds and any(word in op for word in ("MatMul", "Conv", "Einsum", "Attention")):
+    if kernel["threads"]:  # In a loop, each thread may run the step for its own rows.
+        multiply_adds, threads = int(kernel["multiply_adds"] or 0), int(kernel["threads"])
+    elif op == "Einsum":
         return None
+    else:
+        multiply_adds, threads = _multiply_adds_of_op(op, inputs, outputs[0]), machine.threads
     written = sum(tensor.bytes for tensor in outputs)
     is_partial = any(word in op or f"({word}" in kernel["fused"] for word in _READ_IN_PART)
     read = sum(min(t.bytes, written) if is_partial else t.bytes for t in inputs)
-    flops = machine.peak_flops / (2 if outputs[0].dtype == "float64" else 1)
+    flops = machine.peak_flops * min(1, threads / machine.threads)
+    if outputs[0].dtype == "float64":
+        flops /= 2
     floors = {
         "arithmetic": 2 * multiply_adds / flops,
         "memory": (read + written) / machine.bytes_per_second,

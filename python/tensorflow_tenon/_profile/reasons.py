@@ -37,7 +37,8 @@ def explain(kernel: dict[str, Any]) -> Reason:
         )
     if kernel["route"] == "cpu":
         return Reason(
-            "placement", 'It is in tf.data, under tf.device("CPU") or channels-first. Move it out.'
+            "placement",
+            'It is in tf.data, under tf.device("CPU") or channels-first, off the device.',
         )
     if dtype not in _TUNED_IN_GRAPHS:
         return Reason("dtype", f"It is not tuned for {dtype} here. Use float32 if you can.")

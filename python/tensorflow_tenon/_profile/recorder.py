@@ -99,7 +99,8 @@ class _Recorder:
         tuned_ops = set(_core.text(self._core, "tenon_tuned_ops").split())
         for kernel in kernels:
             op = reasons.plain_op(kernel["op"])
-            kernel["is_tuned_eagerly"] = kernel["is_tuned_in_graphs"] = op in tuned_ops
+            kernel["is_tuned_eagerly"] = op in tuned_ops
+            kernel["is_tuned_in_graphs"] = bool(self._core["tenon_has_rule"](op.encode()))
         cold = [call for call in calls if not call.is_warm and repeats]
         return {
             "seconds": seconds,

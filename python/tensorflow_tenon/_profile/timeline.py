@@ -23,6 +23,8 @@ class Kernel(NamedTuple):
     inputs: str = ""  # As in "float[2,3], int32[]".
     outputs: str = ""
     fused: str = ""
+    multiply_adds: str = ""
+    threads: str = ""  # Only a step of a region has them.
 
 
 class Events(NamedTuple):
@@ -72,6 +74,7 @@ class Timeline:
             profiler=self._profiler, functions=ctypes.pointer(self._functions)
         )
         core["TF_InitProfiler"](ctypes.byref(registration), None)
+        self._include_cpu = core["tenon_timeline_include_cpu"]
         self._parts: list[bytes] = []
         self._paused_at: int | None = None
         self.pauses: list[tuple[int, int]] = []
@@ -79,6 +82,7 @@ class Timeline:
         self._start()
 
     def _start(self) -> None:
+        self._include_cpu(ctypes.c_bool(True))
         self._functions.start(self._profiler, None)
 
     def _pause(self) -> None:
@@ -86,6 +90,7 @@ class Timeline:
             return
         self._paused_at = time.time_ns()
         self._functions.stop(self._profiler, None)
+        self._include_cpu(ctypes.c_bool(False))
         size = ctypes.c_size_t()
         self._functions.collect(self._profiler, None, ctypes.byref(size), None)
         buffer = ctypes.create_string_buffer(size.value)
