@@ -51,11 +51,11 @@ pytest_test(
         tags = tags,
     )
     for name, selection, tags in [
-        ("tenon_build_test", "not old_spellings", []),
-        # Each of two compilers reads TensorFlow's C++ headers.
+        ("tenon_build_test", "not PortingTest", []),
+        # It compiles TensorFlow's C++ headers three times.
         (
             "tenon_build_porting_test",
-            "old_spellings",
+            "PortingTest",
             ["release"],
         ),
     ]

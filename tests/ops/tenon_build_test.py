@@ -13,7 +13,7 @@ from pathlib import Path
 from absl.testing import parameterized
 
 from tensorflow_tenon._cli import build_hints
-from tensorflow_tenon._doctor import elf
+from tensorflow_tenon._doctor import elf, installed
 
 ROOT = Path(__file__).absolute().parents[2]
 PAGE = ROOT / "docs/writing-an-op.md"
@@ -118,7 +118,7 @@ class PluginTest(BuildTest):
         self.assertEqual(result.returncode, 1)
 
 
-class HintTest(BuildTest):
+class PortingTest(BuildTest):
     @parameterized.parameters("g++", "clang++")
     def test_old_spellings(self, compiler):
         *lines, fatal = [code % old for code, old, _ in PORTED]
@@ -131,6 +131,8 @@ class HintTest(BuildTest):
         self.assertEqual([result.returncode for result in results], [1, 1])
         first, second = (re.findall("hint: (.*)", result.stdout) for result in results)
         *expected, last = [f"For {port.old}, write {port.new}." for port in build_hints.PORTS]
+        if installed.tensorflow().release == "2.21":  # It still has these.
+            expected = [hint for hint in expected if "errors::IsNotFound" not in hint]
         self.assertEqual((first[:-1], second), (expected, [last]))
         self.assertStartsWith(first[-1], "allocate_temp writes through its pointer")
 
@@ -147,6 +149,26 @@ class HintTest(BuildTest):
         self.assertEqual(result.returncode, 0, result.stdout)
         self.assertEqual(re.findall(r"\[-W(.*)\]", result.stdout), ["uninitialized"])
         self.assertRegex(result.stdout, r"\ntenon build: hint: allocate_temp writes .*\n\Z")
+
+
+class HintTest(BuildTest):
+    @parameterized.parameters("g++", "clang++")
+    def test_wild_pointer_is_the_only_warning(self, compiler):
+        source = """
+            struct Tensor;
+            Tensor* last;
+            [[deprecated]] __attribute__((noinline)) void allocate_temp(Tensor* t) { last = t; }
+            void Compute() { Tensor* scratch; allocate_temp(scratch); }
+        """
+        result = self.build(source, compiler)
+        self.assertEqual(result.returncode, 0, result.stdout)
+        self.assertEqual(re.findall(r"\[-W(.*)\]", result.stdout), ["uninitialized"])
+        self.assertIn("hint: allocate_temp writes through its pointer", result.stdout)
+
+    def test_old_spelling_is_hinted_only_in_an_error(self):
+        source = "struct Status {};\n#warning GUARDED_BY\nStatus s = Status::OK();"
+        hints = re.findall("hint: (.*)", self.build(source, "g++").stdout)
+        self.assertEqual(hints, ["For `Status::OK()`, write `absl::OkStatus()`."])
 
     def test_the_page_has_every_port(self):
         rows = [f"| {port.old} | {port.new} |" for port in build_hints.PORTS]
