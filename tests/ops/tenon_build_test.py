@@ -211,6 +211,8 @@ class CommandTest(BuildTest):
         ("tenon bild", 2, "no command 'bild'"),
         ("tenon build --help", 0, "--output"),
         ("tenon build --fast", 2, "Unknown command line flag 'fast'"),
+        ("tenon build -g a.cc -o a.so", 2, "flag 'g'.*\nThe compiler's flags go after `--`"),
+        ("tenon build a.cc -o a.so -DX=1", 2, "The compiler's flags go after `--`"),
         ("tenon build a.cc", 2, "with -o"),
         ("tenon build b.cc -o b.so", 1, "no file b.cc"),
         ("tenon build a.cc -o ./a.cc", 1, "would overwrite a.cc"),

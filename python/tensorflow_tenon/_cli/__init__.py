@@ -67,6 +67,9 @@ def _run(name: str, arguments: list[str]) -> NoReturn:
         try:
             flags.FLAGS.set_gnu_getopt(not flags_come_first)
             return flags.FLAGS(argv)
+        except flags.UnrecognizedFlagError as error:
+            hint = getattr(module, "UNKNOWN_FLAG_HINT", None)
+            refuse(app.UsageError(f"{error}\n{hint}") if hint else error)
         except flags.Error as error:
             refuse(error)
 

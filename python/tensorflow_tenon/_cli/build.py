@@ -24,6 +24,9 @@ from tensorflow_tenon._cli import build_hints
 from tensorflow_tenon._doctor import elf, entry_points
 from tensorflow_tenon._doctor.report import Unreadable
 
+# The `tenon` command prints this after a flag that it does not know.
+UNKNOWN_FLAG_HINT = "The compiler's flags go after `--`: tenon build a.cc -o liba.so -- -g -O0"
+
 _OUTPUT = flags.DEFINE_string("output", None, "The library to write.", short_name="o")
 _DRY_RUN = flags.DEFINE_bool("dry_run", False, "Print the compiler's command and do not run it.")
 
