@@ -1,4 +1,15 @@
+load("//plugin/loader:loader.bzl", "plugin_loader")
+load("//third_party:environments.bzl", "RELEASES")
 load("//tools/rules:tensorflow.bzl", "tf_shared_library")
+
+plugin_loader(
+    name = "tenon",
+    distribution = "tensorflow-tenon",
+    package = "tensorflow_tenon",
+    releases = RELEASES.keys(),
+    visibility = ["//python:__pkg__"],
+    deps = ["//plugin/settings:switch"],
+)
 
 tf_shared_library(
     name = "tenon_core",

@@ -20,15 +20,14 @@ LIBRARIES = [
 [
     wheel(
         name = name,
-        architecture = select({
-            "@platforms//cpu:aarch64": "aarch64",
-            "@platforms//cpu:x86_64": "x86_64",
-        }),
         contents = {
-            "//plugin/loader:libtenon_loader.so": "tensorflow-plugins",
+            "//plugin:libtenon_loader.so": "tensorflow-plugins",
+            # The suffix keeps pip from compiling them.
+            "//tools/new:kit": "tensorflow_tenon/_new/kit/{path}.in",
             ":sources": ".",
         },
         libraries = libraries,
+        package = "tensorflow_tenon",
         tags = ["manual"],
         visibility = ["//visibility:public"],
     )

@@ -41,7 +41,7 @@ cc_test(
     name = "platform_test",
     size = "small",
     srcs = ["platform_test.cc"],
-    visibility = ["//tools/release:__pkg__"],
+    visibility = ["//:__pkg__"],
     deps = [
         ":device_headers",
         ":driver",
@@ -49,4 +49,14 @@ cc_test(
         "//plugin/device/conformance",
         "@toolchain//:doctest",
     ],
+)
+
+# What `tenon new` copies into a project.
+filegroup(
+    name = "kit",
+    srcs = glob([
+        "*.cc",
+        "*.h",
+    ]),
+    visibility = ["//visibility:public"],
 )

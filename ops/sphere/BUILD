@@ -28,7 +28,7 @@ cc_test(
     name = "transform_test",
     size = "small",
     srcs = ["transform_test.cc"],
-    visibility = ["//tools/release:__pkg__"],
+    visibility = ["//:__pkg__"],
     deps = [
         ":transform",
         "//plugin/compute:isa",

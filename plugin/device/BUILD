@@ -123,3 +123,15 @@ cc_test(
         "@toolchain//:doctest",
     ],
 )
+
+cc_test(
+    name = "tenon_test",
+    size = "small",
+    srcs = ["tenon_test.cc"],
+    visibility = ["//:__pkg__"],
+    deps = [
+        ":stream_executor",
+        "//plugin/device/conformance",
+        "@toolchain//:doctest",
+    ],
+)

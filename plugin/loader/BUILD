@@ -1,26 +1,17 @@
-load("//third_party:environments.bzl", "RELEASES")
-load("//tools/rules:tensorflow.bzl", "shared_library")
+package(default_visibility = ["//visibility:public"])
+
+exports_files(["loader.c"])
 
 cc_library(
     name = "stand_down",
     srcs = ["stand_down.c"],
     hdrs = ["stand_down.h"],
-    visibility = ["//examples:__subpackages__"],
     deps = ["//tools/rules:c_headers"],
 )
 
-shared_library(
-    name = "libtenon_loader.so",
-    srcs = ["loader.c"],
-    linkopts = ["-Wl,-soname,libtenon_loader.so"],
-    local_defines = ["TENON_RELEASES='\"%s\"'" % " ".join(RELEASES)],
-    visibility = ["//python:__pkg__"],
-    exports = [
-        "SE_InitPlugin",
-        "TF_Init*",
-    ],
-    deps = [
-        ":stand_down",
-        "//plugin/settings:mode",
-    ],
+# What `tenon new` copies into a project.
+filegroup(
+    name = "kit",
+    srcs = glob(["*"]),
+    visibility = ["//visibility:public"],
 )

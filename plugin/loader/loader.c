@@ -1,7 +1,7 @@
 // The one library in site-packages/tensorflow-plugins/. TensorFlow loads it at import, and a
 // plugin that fails there takes the import down. So this file is C, needs no symbol of
 // TensorFlow's, and either forwards each entry point to the core built for the running release
-// or stands down.
+// or stands down. loader.bzl defines the PLUGIN_ macros.
 
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -13,10 +13,9 @@
 #include <string.h>
 
 #include "plugin/loader/stand_down.h"
-#include "plugin/settings/mode.h"
 
-#define LOADER "libtenon_loader.so"
-#define CORE "libtenon_core.so"
+#define LOADER "lib" PLUGIN_NAME "_loader.so"
+#define CORE "lib" PLUGIN_NAME "_core.so"
 #define IN_CORE(entry_point) ((__typeof__(&entry_point))dlsym(core, #entry_point))
 
 // The core that serves the current round of entry points, or NULL. A round starts with
@@ -29,7 +28,7 @@ __attribute__((format(printf, 1, 2))) static void* Decline(const char* format, .
   va_start(arguments, format);
   vsnprintf(reason, sizeof reason, format, arguments);
   va_end(arguments);
-  fprintf(stderr, "tenon: %s\n", reason);
+  fprintf(stderr, PLUGIN_NAME ": %s\n", reason);
   return NULL;
 }
 
@@ -43,8 +42,11 @@ static void* FindLoaded(const char* library, const char* symbol) {
 static bool IsSupported(int major, int minor) {
   char word[32];
   snprintf(word, sizeof word, " %d.%d ", major, minor);
-  return strstr(" " TENON_RELEASES " ", word) != NULL;
+  return strstr(" " PLUGIN_RELEASES " ", word) != NULL;
 }
+
+// A plugin with a setting for this links a definition of its own.
+__attribute__((weak)) bool PluginIsSwitchedOff(void) { return false; }
 
 static void* OpenCore(void) {
   Dl_info self, first;
@@ -54,25 +56,23 @@ static void* OpenCore(void) {
     if (!FindLoaded(CORE, "SE_InitPlugin")) return NULL;
     return Decline("installed twice; using %s, so uninstall %s", first.dli_fname, self.dli_fname);
   }
-  if (TenonMode() == kTenonInvalid) {
-    return Decline("off: TENON=%.40s is not one of auto, on, off", getenv("TENON"));
-  }
-  if (TenonMode() == kTenonOff) return NULL;
+  if (PluginIsSwitchedOff()) return NULL;
 
   const char* (*version)(void) = FindLoaded("libtensorflow_cc.so.2", "TF_Version");
   int major, minor;
   if (!version || sscanf(version(), "%d.%d", &major, &minor) != 2 || !IsSupported(major, minor)) {
     return Decline("off: TensorFlow %s is not supported; install one of these releases: %s",
-                   version ? version() : "of unknown version", TENON_RELEASES);
+                   version ? version() : "of unknown version", PLUGIN_RELEASES);
   }
   char path[PATH_MAX];
   const char* slash = strrchr(self.dli_fname, '/');
-  snprintf(path, sizeof path, "%.*s../tensorflow_tenon/lib/%d.%d/" CORE,
+  snprintf(path, sizeof path, "%.*s../" PLUGIN_PACKAGE "/lib/%d.%d/" CORE,
            slash ? (int)(slash + 1 - self.dli_fname) : 0, self.dli_fname, major, minor);
   void* library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
   if (!library) {
-    return Decline("off: cannot load the core for TensorFlow %s (%s); reinstall tensorflow-tenon",
-                   version(), dlerror());
+    return Decline(
+        "off: cannot load the core for TensorFlow %s (%s); reinstall " PLUGIN_DISTRIBUTION,
+        version(), dlerror());
   }
   return library;
 }
@@ -89,5 +89,5 @@ void TF_InitKernel(void) {
 }
 
 void TF_InitProfiler(TF_ProfilerRegistrationParams* params, TF_Status* status) {
-  (core ? IN_CORE(TF_InitProfiler) : StandDownProfiler)(params, status);
+  (core && IN_CORE(TF_InitProfiler) ? IN_CORE(TF_InitProfiler) : StandDownProfiler)(params, status);
 }

@@ -6,6 +6,13 @@ cc_library(
 )
 
 cc_library(
+    name = "switch",
+    srcs = ["switch.c"],
+    deps = [":mode"],
+    alwayslink = True,
+)
+
+cc_library(
     name = "settings",
     srcs = ["settings.cc"],
     hdrs = ["settings.h"],

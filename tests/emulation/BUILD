@@ -29,7 +29,7 @@ pytest_test(
     size = "medium",
     timeout = "long",
     srcs = ["x86_cpus_test.py"],
-    data = ["//tools/release:x86_64_tests"],
+    data = ["//:release_tests"],
     # It needs a program of the host's, which the default tests may not.
     tags = ["release"],
     with_wheel = False,

@@ -22,7 +22,7 @@ class X86Test(parameterized.TestCase):
         command = [*qemu.x86(cpu), runfiles.path("plugin/compute/compute_test")]
         qemu.assert_doctest_passes(command, TENON_EXPECT_ISAS=isas, TENON_EXPECT_LANES=str(lanes))
 
-    @parameterized.parameters("ops/sphere/transform_test", "plugin/device/conformance/tenon_test")
+    @parameterized.parameters("ops/sphere/transform_test", "plugin/device/tenon_test")
     def test_on_the_oldest(self, test):
         qemu.assert_doctest_passes([*qemu.x86(OLDEST), runfiles.path(test)])
 

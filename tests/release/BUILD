@@ -11,7 +11,7 @@ filegroup(
         "runfiles.py",
         "@toolchain//:prefix",
     ],
-    visibility = ["//tests/emulation:__pkg__"],
+    visibility = ["//tests:__subpackages__"],
 )
 
 CHECKS = [

@@ -1,11 +1,6 @@
-load("//tools/rules:python.bzl", "pytest_test")
-
 filegroup(
     name = "bootstrap",
-    srcs = glob(
-        ["*.py"],
-        exclude = ["*_test.py"],
-    ) + [
+    srcs = glob(["*.py"]) + [
         "//third_party:pins",
         "//tools:bazel",
     ],
@@ -15,11 +10,9 @@ filegroup(
     ],
 )
 
-pytest_test(
-    name = "bootstrap_test",
-    size = "small",
-    timeout = "moderate",
-    srcs = ["bootstrap_test.py"],
-    with_wheel = False,
-    deps = [":bootstrap"],
+# What `tenon new` copies into a project.
+filegroup(
+    name = "kit",
+    srcs = glob(["*"]),
+    visibility = ["//visibility:public"],
 )

@@ -14,26 +14,25 @@ python_binary(
 
 for_aarch64(
     name = "aarch64_wheel",
-    srcs = ["//python:release_wheel"],
+    srcs = ["//:release_wheel"],
     tags = ["manual"],
 )
 
-# The C++ tests that run on each emulated CPU, and that a release carries for real ones.
 filegroup(
-    name = "x86_64_tests",
+    name = "x86_64_files",
     testonly = True,
     srcs = [
-        "//examples/minimal_device:platform_test",
-        "//ops/sphere:transform_test",
-        "//plugin/compute:compute_test",
-        "//plugin/device/conformance:tenon_test",
+        "//:release_tests",
+        "//:release_wheel",
     ],
+    tags = ["manual"],
 )
 
 for_aarch64(
     name = "aarch64_tests",
     testonly = True,
-    srcs = [":x86_64_tests"],
+    srcs = ["//:release_tests"],
+    tags = ["manual"],
 )
 
 filegroup(
@@ -43,6 +42,7 @@ filegroup(
         "instructions.py",
         "library_checks.py",
         "licenses.py",
+        "project.py",
         "release.py",
         "wheel_checks.py",
         "//tools/bootstrap",
@@ -60,13 +60,13 @@ python_binary(
     name = "release",
     testonly = True,
     srcs = [":sources"],
-    arguments = ["$(rootpaths :x86_64_tests)"],
+    arguments = ["$(rootpaths :x86_64_files)"],
     data = [
         ":aarch64_tests",
         ":aarch64_wheel",
         ":tensorflows",
-        ":x86_64_tests",
-        "//python:release_wheel",
+        ":x86_64_files",
+        "//:pyproject.toml",
     ],
     module = "tools.release.release",
     tags = ["release"],
@@ -78,4 +78,14 @@ python_binary(
     srcs = ["reproduce.py"],
     module = "tools.release.reproduce",
     with_wheel = False,
+)
+
+# What `tenon new` copies into a project.
+filegroup(
+    name = "kit",
+    srcs = glob(
+        ["**"],
+        exclude = ["**/__pycache__/**"],
+    ),
+    visibility = ["//visibility:public"],
 )

@@ -13,11 +13,8 @@ from typing import Any
 from elftools.elf.elffile import ELFFile
 
 from tools.bootstrap import pins
-from tools.release import binutils, instructions
+from tools.release import binutils, instructions, project
 
-_ENTRY_POINTS = ["SE_InitPlugin", "TF_InitKernel", "TF_InitProfiler"]
-# A library that is not named here, such as one of ops, exports nothing.
-_EXPORTS = {"libtenon_loader.so": _ENTRY_POINTS, "libtenon_core.so": [*_ENTRY_POINTS, "tenon_*"]}
 _GLIBC = (2, 17)
 _LARGEST_PAGE = {"aarch64": 65536, "x86_64": 4096}
 _DF_STATIC_TLS = 0x10
@@ -48,7 +45,7 @@ def glibc_versions(library: Library) -> Iterator[str]:
 
 
 def exports(library: Library) -> Iterator[str]:
-    allowed = _EXPORTS.get(library.path.name, [])
+    allowed = project.read().exports(library.path.name)
     for symbol in binutils.defined_symbols(library.path, exported=True):
         if not any(fnmatch.fnmatchcase(symbol.name, pattern) for pattern in allowed):
             yield f"exports {symbol.name}, which is no entry point"

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from tools.release import binutils
+from tools.release import binutils, project
 
 
 class _Project(NamedTuple):
@@ -19,7 +19,6 @@ class _Project(NamedTuple):
 _APACHE = ("Apache-2.0", "TERMS AND CONDITIONS FOR USE, REPRODUCTION, AND DISTRIBUTION")
 # A wheel must cover all of these, since code that is inlined leaves no symbol to find it by.
 _PROJECTS = [
-    _Project("Tenon", ["tenon"], *_APACHE),
     _Project("TensorFlow", ["ml_dtypes", "stream_executor", "tensorflow", "tsl", "xla"], *_APACHE),
     _Project("Abseil", ["absl"], *_APACHE),
     _Project("Highway", ["hwy"], *_APACHE),
@@ -47,11 +46,15 @@ def _namespaces(library: Path) -> set[str]:
 
 def faults(folder: Path) -> Iterator[str]:
     """Yields a line for everything that the unpacked wheel's licences leave out."""
-    known = {namespace for project in _PROJECTS for namespace in project.namespaces}
+    known = {namespace for linked in _PROJECTS for namespace in linked.namespaces}
+    known.update(project.read().namespaces)
     for library in sorted(folder.rglob("*.so")):
         for namespace in sorted(_namespaces(library) - known):
             name = library.relative_to(folder)
-            yield f"{name} has code in namespace {namespace}, which tools/release/licenses.py lacks"
+            yield (
+                f"{name} has code in namespace {namespace}; once the wheel's licences cover it, "
+                "list it under [tool.tenon] namespaces in pyproject.toml"
+            )
 
     (info,) = folder.glob("*.dist-info")
     metadata = email.message_from_bytes((info / "METADATA").read_bytes())
@@ -59,10 +62,10 @@ def faults(folder: Path) -> Iterator[str]:
     files = [info / "licenses" / name for name in metadata.get_all("License-File", [])]
     texts = "".join(file.read_text() for file in files)
     notice = "".join(file.read_text() for file in files if file.name == "NOTICE.txt")
-    for project in _PROJECTS:
-        if project.license not in declared:
-            yield f"its licence expression lacks {project.license}, for {project.name}"
-        if project.phrase not in texts:
-            yield f"it lacks the text of {project.license}, for {project.name}"
-        if project.name not in notice:
-            yield f"its NOTICE.txt does not name {project.name}"
+    for linked in _PROJECTS:
+        if linked.license not in declared:
+            yield f"its licence expression lacks {linked.license}, for {linked.name}"
+        if linked.phrase not in texts:
+            yield f"it lacks the text of {linked.license}, for {linked.name}"
+        if linked.name not in notice:
+            yield f"its NOTICE.txt does not name {linked.name}"

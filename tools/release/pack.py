@@ -15,8 +15,8 @@ _ARCHITECTURE = flags.DEFINE_string("architecture", None, "x86_64 or aarch64.", 
 
 
 def _tensorflow_requirement(members: Iterable[str]) -> str:
-    """Returns the requirement that allows just the releases that these files hold a core for."""
-    folders = {Path(name).parent.name for name in members if name.endswith("/libtenon_core.so")}
+    """Returns the requirement that allows just the releases that these files hold a library for."""
+    folders = {Path(name).parent.name for name in members if Path(name).match("lib/2.*/*.so")}
     minors = [int(folder.removeprefix("2.")) for folder in folders]
     gaps = [f"!=2.{minor}.*" for minor in range(min(minors), max(minors)) if minor not in minors]
     return "tensorflow" + ",".join([f">=2.{min(minors)}", f"<2.{max(minors) + 1}", *gaps])

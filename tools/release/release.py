@@ -15,15 +15,13 @@ from typing import Any
 from absl import app, flags, logging
 
 from tools.bootstrap import pins
-from tools.release import instructions, wheel_checks
+from tools.release import instructions, project, wheel_checks
 
 _OUT = flags.DEFINE_string("out", None, "The folder to write to, new or empty.", required=True)
 
 # Where Bazel has put them, among this program's runfiles.
-_WHEELS = {
-    "aarch64": Path("tools/release/aarch64_wheel/release_wheel"),
-    "x86_64": Path("python/release_wheel"),
-}
+_AARCH64_WHEELS = Path("tools/release/aarch64_wheel")
+_AARCH64_TESTS = Path("tools/release/aarch64_tests")
 
 
 def _sha256(path: Path) -> str:
@@ -32,12 +30,14 @@ def _sha256(path: Path) -> str:
 
 def _source(checkout: Path) -> dict[str, Any]:
     def git(*arguments: str) -> str:
-        return subprocess.check_output(["git", *arguments], cwd=checkout, text=True).strip()
+        options: dict[str, Any] = {"cwd": checkout, "text": True, "stderr": subprocess.DEVNULL}
+        return subprocess.check_output(["git", *arguments], **options).strip()
 
     try:
         commit, changes = git("rev-parse", "HEAD"), git("status", "--porcelain")
     except (OSError, subprocess.CalledProcessError) as error:
-        raise SystemExit(f"the manifest needs the commit of {checkout}: {error}") from error
+        logging.warning("the manifest will name no commit, since git finds none: %s", error)
+        return {"commit": None, "uncommitted_changes": True}
     if changes:
         logging.warning("the checkout has uncommitted changes, which the manifest will say")
     return {"commit": commit, "uncommitted_changes": bool(changes)}
@@ -75,9 +75,10 @@ def write(
     for architecture, wheel in wheels.items():
         logging.info("checking %s", wheel.name)
         faults += [f"{wheel.name}: {f}" for f in wheel_checks.faults(wheel, architecture, releases)]
+        sets = instructions.INSTRUCTION_SETS[architecture] if project.read().simd else {}
         manifest["wheels"][wheel.name] = {
             "architecture": architecture,
-            "instruction_sets": list(instructions.INSTRUCTION_SETS[architecture]),
+            "instruction_sets": list(sets),
             "sha256": _sha256(wheel),
         }
     if faults:
@@ -95,15 +96,16 @@ def write(
 
 def main(argv: list[str]) -> None:
     out = Path(os.environ["BUILD_WORKING_DIRECTORY"], _OUT.value)
-    wheels = {architecture: next(folder.glob("*.whl")) for architecture, folder in _WHEELS.items()}
-    tests = {}
-    for path in map(Path, argv[1].split()):
-        tests[f"x86_64_{path.name}"] = path
-        tests[f"aarch64_{path.name}"] = Path("tools/release/aarch64_tests", path.name)
+    wheels, tests = {"aarch64": next(_AARCH64_WHEELS.glob("*/*.whl"))}, {}
+    for path in map(Path, argv[1].split()):  # For x86_64: the tests, and the wheel's folder.
+        if path.is_dir():
+            wheels["x86_64"] = next(path.glob("*.whl"))
+        else:
+            tests[f"x86_64_{path.name}"] = path
+            tests[f"aarch64_{path.name}"] = _AARCH64_TESTS / path.name
+    releases = project.read().releases or list(pins.RELEASES)
     try:
-        write(
-            out, wheels, tests, list(pins.RELEASES), Path(os.environ["BUILD_WORKSPACE_DIRECTORY"])
-        )
+        write(out, wheels, tests, releases, Path(os.environ["BUILD_WORKSPACE_DIRECTORY"]))
     except OSError as error:
         raise SystemExit(f"cannot write the release: {error}") from error
     print((out / "SHA256SUMS").read_text(), end="")

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from absl import app
 
-_WHEELS = ["//python:release_wheel", "//tools/release:aarch64_wheel"]
+_WHEELS = ["//:release_wheel", "//tools/release:aarch64_wheel"]
 
 
 def _copy(checkout: Path, copy: Path) -> None:

@@ -8,9 +8,7 @@ import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from tools.release import instructions, library_checks, licenses
-
-_MAX_BYTES = 15_000_000
+from tools.release import instructions, library_checks, licenses, project
 
 
 def _auditwheel(wheel: Path, architecture: str, out: Path) -> Iterator[str]:
@@ -33,15 +31,15 @@ def _auditwheel(wheel: Path, architecture: str, out: Path) -> Iterator[str]:
 
 
 def _libraries(folder: Path, architecture: str, releases: list[str]) -> Iterator[str]:
-    cores = [f"tensorflow_tenon/lib/{r}/libtenon_{n}.so" for r in releases for n in ("core", "ops")]
-    for name in ["tensorflow-plugins/libtenon_loader.so", *cores]:
+    paths = project.read().libraries
+    for name in sorted({path.format(release=release) for path in paths for release in releases}):
         if not (folder / name).exists():
             yield f"{name} is missing"
     for path in sorted(folder.rglob("*.so")):
         name = str(path.relative_to(folder))
         own = [path.parent.name] if path.parent.name in releases else releases
         faults = library_checks.faults(library_checks.Library(path, architecture, own))
-        if name in cores:
+        if project.read().simd and path.parent.name in releases:
             found = instructions.instruction_sets(path, architecture)
             claimed = instructions.INSTRUCTION_SETS[architecture]
             faults += [f"has no code for {isa}" for isa in claimed if isa not in found]
@@ -53,8 +51,8 @@ def faults(wheel: Path, architecture: str, releases: list[str]) -> list[str]:
     found = []
     if not wheel.name.endswith(f"-py3-none-manylinux2014_{architecture}.whl"):
         found.append(f"it is not tagged py3-none-manylinux2014_{architecture}")
-    if wheel.stat().st_size >= _MAX_BYTES:
-        found.append(f"it has {wheel.stat().st_size:,} bytes, and must stay under {_MAX_BYTES:,}")
+    if (size := wheel.stat().st_size) >= (most := project.read().most_bytes):
+        found.append(f"it has {size:,} bytes, and must stay under {most:,}")
     with tempfile.TemporaryDirectory() as folder, zipfile.ZipFile(wheel) as archive:
         archive.extractall(Path(folder, "files"))
         found += _libraries(Path(folder, "files"), architecture, releases)

@@ -5,3 +5,10 @@ package(default_visibility = ["//visibility:public"])
 exports_files(["launch.py"])
 
 build_parameters(name = "tensorflow")
+
+# What `tenon new` copies into a project.
+filegroup(
+    name = "kit",
+    srcs = glob(["*"]),
+    visibility = ["//visibility:public"],
+)

@@ -4,8 +4,8 @@ load(":tensorflow.bzl", "by_release")
 
 _SCRIPT = """#!/bin/bash
 set -eu
-runfiles=$(cd "${{TEST_SRCDIR:-$0.runfiles}}/tenon" && pwd)
-exec "$(cat "$runfiles/{prefix}")/bin/python" -I "$runfiles/{launch}" "$runfiles" '{wheel}' {command} "$@"
+runfiles=$(cd "${{TEST_SRCDIR:-$0.runfiles}}/{workspace}" && pwd)
+exec "$(cat "$runfiles/{prefix}")/bin/python" -I "$runfiles/{launch}" "$runfiles" '{wheel}' '{tenon}' {command} "$@"
 """
 
 def _launcher_impl(ctx):
@@ -15,9 +15,11 @@ def _launcher_impl(ctx):
         prefix = ctx.file.environment.short_path,
         launch = ctx.file._launch.short_path,
         wheel = ctx.file.wheel.short_path if ctx.file.wheel else "",
+        tenon = ctx.file.tenon.short_path if ctx.file.tenon else "",
+        workspace = ctx.workspace_name,
         command = " ".join(["'%s'" % word for word in command]),
     ))
-    files = ctx.files.srcs + ctx.files.data + ctx.files.environment + ctx.files.wheel
+    files = ctx.files.srcs + ctx.files.data + ctx.files.environment + ctx.files.wheel + ctx.files.tenon
     runfiles = ctx.runfiles(files + ctx.files._launch)
     return DefaultInfo(
         executable = script,
@@ -29,6 +31,7 @@ _ATTRS = {
     "data": attr.label_list(allow_files = True),
     "environment": attr.label(allow_single_file = True),
     "srcs": attr.label_list(allow_files = True),
+    "tenon": attr.label(allow_single_file = True),
     "wheel": attr.label(allow_single_file = True),
     "_launch": attr.label(default = "//tools/rules:launch.py", allow_single_file = True),
 }
@@ -38,7 +41,7 @@ _python_test = rule(implementation = _launcher_impl, attrs = _ATTRS, test = True
 
 def _environment(with_wheel, release = None):
     if release:
-        return {"environment": "@tensorflow-%s-x86_64//:prefix" % release, "wheel": "//python:release_wheel"}
+        return {"environment": "@tensorflow-%s-x86_64//:prefix" % release, "wheel": "//:release_wheel"}
     if not with_wheel:
         return {"environment": "@tools//:prefix"}
     return {"environment": by_release("@tensorflow-{release}-x86_64//:prefix"), "wheel": "//:wheel"}
@@ -56,7 +59,7 @@ def python_binary(name, module, arguments = [], with_wheel = True, **kwargs):
     """
     _python_binary(name = name, command = [module] + arguments, **(_environment(with_wheel) | kwargs))
 
-def pytest_test(name, srcs, deps = [], data = [], with_wheel = True, release = None, arguments = [], **kwargs):
+def pytest_test(name, srcs, deps = [], data = [], with_wheel = True, release = None, arguments = [], with_tenon = False, checked = False, **kwargs):
     """Runs pytest on `srcs`. NAME_files lets other tests run them again, in another TensorFlow.
 
     Args:
@@ -67,9 +70,12 @@ def pytest_test(name, srcs, deps = [], data = [], with_wheel = True, release = N
       with_wheel: as for python_binary.
       release: run the release wheel in this TensorFlow, whatever --tensorflow selects.
       arguments: further arguments of pytest.
+      with_tenon: in a project that `tenon new` wrote, install Tenon too.
+      checked: do that, and run the tests under `tenon check`.
       **kwargs: the attributes of every test.
     """
-    paths = ["%s/%s" % (native.package_name(), src) for src in srcs]
+    paths = ["./%s/%s" % (native.package_name(), src) for src in srcs]
+    runner = ["tensorflow_tenon._cli", "check", "-m", "pytest"] if checked else ["pytest"]
     native.filegroup(
         name = name + "_files",
         testonly = True,
@@ -81,7 +87,8 @@ def pytest_test(name, srcs, deps = [], data = [], with_wheel = True, release = N
     _python_test(
         name = name,
         srcs = srcs + deps,
-        command = ["pytest", "-p", "no:cacheprovider"] + paths + arguments,
+        command = runner + ["-p", "no:cacheprovider"] + paths + arguments,
         data = data + ["//:pyproject.toml"],
+        tenon = "//tools:tenon.zip" if with_tenon or checked else None,
         **(_environment(with_wheel, release) | kwargs)
     )

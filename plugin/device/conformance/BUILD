@@ -9,7 +9,7 @@ cc_library(
         "stream_cases.cc",
     ],
     hdrs = ["conformance.h"],
-    visibility = ["//examples:__subpackages__"],
+    visibility = ["//visibility:public"],
     deps = [
         "//tools/rules:c_headers",
         "@toolchain//:doctest",
@@ -17,14 +17,10 @@ cc_library(
     alwayslink = True,
 )
 
-cc_test(
-    name = "tenon_test",
-    size = "small",
-    srcs = ["tenon_test.cc"],
-    visibility = ["//tools/release:__pkg__"],
-    deps = [
-        ":conformance",
-        "//plugin/device:stream_executor",
-        "@toolchain//:doctest",
-    ],
+# What `tenon new` copies into a project.
+filegroup(
+    name = "kit",
+    testonly = False,
+    srcs = glob(["*"]),
+    visibility = ["//visibility:public"],
 )

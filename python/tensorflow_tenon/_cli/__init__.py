@@ -22,6 +22,7 @@ _COMMANDS = {
     "build": "Compile a custom op against the installed TensorFlow.",
     "check": "Run a script with every op checked for memory errors.",
     "doctor": "Find why TensorFlow, a plugin, an op library or a model does not work.",
+    "new": "Start a project for an op or a device, which builds wheels.",
     "profile": "Run a script, and show where its time goes and why.",
 }
 

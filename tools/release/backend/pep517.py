@@ -34,7 +34,7 @@ def build_wheel(
     release = settings.pop("tensorflow", None)
     if settings:
         raise SystemExit(f"the only setting is `tensorflow`; got: {', '.join(settings)}")
-    target = [f"--tensorflow={release}", "//:wheel"] if release else ["//python:release_wheel"]
+    target = [f"--tensorflow={release}", "//:wheel"] if release else ["//:release_wheel"]
     _bazel("build", *target)
     folder = Path(_bazel("info", "execution_root"), _bazel("cquery", "--output=files", *target))
     (wheel,) = folder.glob("*.whl")
@@ -43,4 +43,4 @@ def build_wheel(
 
 
 def build_sdist(sdist_directory: str, config_settings: dict[str, str] | None = None) -> str:
-    raise UnsupportedOperation("Tenon has no source distribution: build from its git repository")
+    raise UnsupportedOperation("There is no source distribution: build from the git repository")

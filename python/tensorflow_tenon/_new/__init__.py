@@ -1,0 +1,1 @@
+"""`tenon new`: projects for authors of ops and devices. Internal."""

@@ -1,0 +1,3 @@
+"""TensorFlow finds the device by itself. This package holds its libraries."""
+
+DEVICE_TYPE = "MY_PROJECT"
