@@ -5,7 +5,7 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.python.distribute import collective_all_reduce_strategy as _stock
 
-from tensorflow_tenon import _core
+from tensorflow_tenon import _core, _keras_workers
 
 
 class _Extended(_stock.CollectiveAllReduceExtended):
@@ -23,7 +23,8 @@ class MultiWorkerStrategy(tf.distribute.MultiWorkerMirroredStrategy):
     """`tf.distribute.MultiWorkerMirroredStrategy`, with one replica on each visible TENON device.
 
     As with TensorFlow's own, make it before any op has run, and give every worker the same number
-    of devices.
+    of devices. With this one, Keras 3's `fit` and `evaluate` work on several workers, and give
+    the weights and metrics that one process would.
 
     Args:
         cluster_resolver: Names the workers. By default, the `TF_CONFIG` variable does.
@@ -43,3 +44,5 @@ class MultiWorkerStrategy(tf.distribute.MultiWorkerMirroredStrategy):
         options = communication_options or tf.distribute.experimental.CommunicationOptions()
         # The base class's constructor does no more than this, with its own extended class.
         tf.distribute.Strategy.__init__(self, _Extended(self, cluster_resolver, options))
+        if self.extended._in_multi_worker_mode():
+            _keras_workers.install()

@@ -1,52 +1,44 @@
 """MultiWorkerStrategy, with two worker processes on the loopback interface."""
 
-import contextlib
 import json
 import os
 import re
-import socket
 import subprocess
 import sys
 import tempfile
 import textwrap
 from pathlib import Path
 
+import keras
 import numpy as np
 import pytest
-import tensorflow as tf
 from absl.testing import absltest
 
 from tests.support import processes
+from tools.benchmarks import cluster
 
 EXAMPLE = Path(__file__).parents[2] / "examples/multi_worker/train.py"
 PATIENCE = 180  # Seconds after which a worker counts as hung.
 
 
-def free_addresses(count):
-    with contextlib.ExitStack() as stack:
-        sockets = [
-            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
-        ]
-        return [f"127.0.0.1:{each.getsockname()[1]}" for each in sockets]
-
-
 def saved_values(folder):
-    reader = tf.train.load_checkpoint(tf.train.latest_checkpoint(folder))
-    names = sorted(reader.get_variable_to_shape_map())
-    return {name: reader.get_tensor(name) for name in names if name.startswith(("wei", "opt"))}
+    model = keras.saving.load_model(Path(folder, "digits.keras"))
+    return [variable.numpy() for variable in [*model.weights, *model.optimizer.variables]]
+
+
+def scores(output):
+    return [float(x) for x in re.search(r"test loss (\S+), accuracy (\S+)", output).groups()]
 
 
 class WorkersTest(absltest.TestCase):
     def start(self, *arguments, **variables):
         """Starts two workers, each with its standard error in the file `log`."""
-        cluster, workers = {"worker": free_addresses(2)}, []
-        for index in range(2):
-            config = json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}})
+        workers = []
+        for own in cluster.variables(2):
             log = Path(self.enter_context(tempfile.TemporaryDirectory()), "log")
             worker = subprocess.Popen(
                 [sys.executable, *arguments],
-                # gRPC would otherwise send even loopback traffic to the machine's proxy.
-                env=os.environ | variables | {"TF_CONFIG": config, "no_grpc_proxy": "127.0.0.1"},
+                env=os.environ | variables | own,
                 stdout=subprocess.PIPE,
                 stderr=self.enter_context(log.open("w")),
                 text=True,
@@ -65,31 +57,35 @@ class WorkersTest(absltest.TestCase):
     def test_the_example_outlives_a_worker_and_trains_as_one_process(self):
         pytest.importorskip("sklearn")
         shared, alone = (self.enter_context(tempfile.TemporaryDirectory()) for _ in range(2))
-        example = [EXAMPLE, "--save_every=5", "--timeout=30", f"--checkpoints={shared}"]
+        example = [EXAMPLE, "--timeout=30", f"--checkpoints={shared}"]
 
-        survivor, victim = self.start(*example, "--steps=1000000")
-        self.assertEqual(survivor.stdout.readline(), "2 replicas start after step 0\n")
-        self.assertStartsWith(survivor.stdout.readline(), "step 5:")
+        survivor, victim = self.start("-u", *example, "--epochs=1000000")
+        self.assertIn("Epoch 2/1000000\n", survivor.stdout)  # It reads up to that line.
         victim.kill()
         self.finish(survivor, status=1)
         self.assertRegex(survivor.log.read_text(), r"training stopped with \w+Error")
 
-        saved = int(tf.train.latest_checkpoint(shared).rpartition("-")[2])
-        steps = f"--steps={saved + 10}"
-        for worker in self.start("-m", "tensorflow_tenon._cli", "profile", *example, steps):
-            self.assertStartsWith(self.finish(worker), f"2 replicas start after step {saved}\n")
+        saved = json.loads(Path(shared, "backup/training_metadata.json").read_text())["epoch"]
+        epochs = f"--epochs={saved + 1}"
+        outputs = []
+        for worker in self.start("-m", "tensorflow_tenon._cli", "profile", *example, epochs):
+            outputs.append(self.finish(worker))
+            self.assertStartsWith(outputs[-1], f"Epoch {saved + 1}/{saved + 1}\n")
             on_device = worker.log.read_text().partition("on the CPU")[0]
             self.assertEqual(
-                re.findall(r"Conv2DBackpropFilter +(\w+) +(\d+)", on_device), [("tuned", "10")]
+                re.findall(r"Conv2DBackpropFilter +(\w+) +(\d+)", on_device), [("tuned", "13")]
             )
             self.assertIn("CollectiveReduceV2", on_device)
+        self.assertEqual(os.listdir(shared), ["digits.keras"])
 
-        subprocess.run([sys.executable, EXAMPLE, f"--checkpoints={alone}", steps], check=True)
+        command = [sys.executable, EXAMPLE, f"--checkpoints={alone}", epochs]
+        expected = scores(subprocess.check_output(command, text=True))
+        for output in outputs:
+            np.testing.assert_allclose(scores(output), expected, atol=2e-4)
         found, expected = saved_values(shared), saved_values(alone)
-        self.assertEqual(found.keys(), expected.keys())
         self.assertLen(found, 10)  # Four weights, their momenta, the rate and the step.
-        for name, value in expected.items():
-            np.testing.assert_allclose(found[name], value, atol=1e-5, err_msg=name)
+        for index, value in enumerate(expected):
+            np.testing.assert_allclose(found[index], value, atol=1e-5, err_msg=str(index))
 
     def test_collectives_over_two_devices_on_each_worker(self):
         # The larger tensors are cut into chunks that the device would share rather than copy.

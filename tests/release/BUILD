@@ -26,7 +26,10 @@ pytest_test(
         "library_checks_test.py",
         "release_command_test.py",
     ],
-    data = ["@tensorflow-%s-%s//:prefix" % (
+    data = [
+        "//:LICENSE",
+        "//third_party:licenses",
+    ] + ["@tensorflow-%s-%s//:prefix" % (
         RELEASES.keys()[-1],
         a,
     ) for a in ARCHITECTURES],
@@ -89,6 +92,7 @@ pytest_test(
         size = "large",
         srcs = ["wheel_programs_test.py"],
         arguments = [
+            "tests/distribute/keras_workers_test.py::OneDeviceEachTest",
             "tests/distribute/workers_test.py",
             "tests/drop_in/keras_programs_test.py",
             "tests/drop_in/tf_keras_programs_test.py",
@@ -98,6 +102,7 @@ pytest_test(
         ],
         data = [
             "//tests/distribute:distribute_test_files",
+            "//tests/distribute:keras_workers_test_files",
             "//tests/drop_in:drop_in_test_files",
             "//tests/graph:variable_updates_test_files",
             "//tests/ops:array_container_test_files",

@@ -1,6 +1,9 @@
 load("//tools/rules:python.bzl", "python_binary")
 
-exports_files(["sides.py"])
+exports_files([
+    "cluster.py",
+    "sides.py",
+])
 
 [
     python_binary(
@@ -19,6 +22,15 @@ exports_files(["sides.py"])
         "sphere",
     ]
 ]
+
+python_binary(
+    name = "workers",
+    srcs = [
+        "cluster.py",
+        "workers.py",
+    ],
+    module = "tools.benchmarks.workers",
+)
 
 # Needs the network, for the weights.
 python_binary(
