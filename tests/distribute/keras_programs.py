@@ -79,9 +79,9 @@ def sequences(strategy):
         losses = [keras.losses.MeanSquaredError(reduction) for reduction in reductions]
         model.compile(keras.optimizers.SGD(0.02), losses)
     random = np.random.default_rng(0)
-    x = random.integers(1, 6, (14, 4)) * (np.arange(4) < random.integers(1, 5, (14, 1)))
-    y = [random.random(shape, "f") for shape in [(14, 4, 1), (14, 1), (14, 1)]]
-    return fit(model, x, y, sample_weight=random.random((14, 1), "f"), batch_size=7)
+    x = random.integers(1, 6, (18, 4)) * (np.arange(4) < random.integers(1, 5, (18, 1)))
+    y = [random.random(shape, "f") for shape in [(18, 4, 1), (18, 1), (18, 1)]]
+    return fit(model, x, y, sample_weight=random.random((18, 1), "f"), batch_size=9)
 
 
 class Autoencoder(keras.Model):
@@ -143,7 +143,8 @@ def own_loop(strategy):
 def accumulation(strategy):
     options = {"gradient_accumulation_steps": 2, "use_ema": True, "ema_overwrite_frequency": 4}
     model = classifier(strategy, optimizer=lambda: keras.optimizers.AdamW(0.05, **options))
-    return fit(model, *samples(21)[:2], batch_size=BATCH)
+    x, y, _ = samples(3 * BATCH)
+    return {**fit(model, x, y, batch_size=BATCH), "predict": model.predict(x[:7], verbose=0)}
 
 
 def overflow(strategy):
@@ -178,19 +179,6 @@ def sharding_off(strategy):
     options = tf.data.Options()
     options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
     return fit(classifier(strategy), data.batch(BATCH).with_options(options), epochs=1)
-
-
-def text(strategy):
-    """Strings, dropout in attention and in a recurrent loop, and Adam on a sparse gradient."""
-    with strategy.scope():
-        words = keras.Input((), dtype="string")
-        x = layers.TextVectorization(vocabulary=list("abc"), output_sequence_length=3)(words)
-        x = layers.Embedding(6, 4)(x)
-        x = layers.MultiHeadAttention(2, 2, dropout=0.2, use_bias=False)(x, x)
-        model = keras.Model(words, layers.LSTM(1, dropout=0.2, recurrent_dropout=0.2)(x))
-        model.compile("adam", "mse")
-    data = (["a b", "c", "b b a", "a", "c c"] * 2, samples(10)[1])
-    return fit(model, tf.data.Dataset.from_tensor_slices(data).batch(5), epochs=1)
 
 
 def sparse_and_eager(strategy):

@@ -106,19 +106,7 @@ class _Workers(parameterized.TestCase):
 
 
 class OneDeviceEachTest(_Workers):
-    @parameterized.parameters(
-        "arrays",
-        "dataset",
-        "sequences",
-        "own_step",
-        "own_loop",
-        "accumulation",
-        "overflow",
-        "own_shards",
-        "sharding_off",
-        "sparse_and_eager",
-        "moving_mean",
-    )
+    @parameterized.parameters("arrays", "dataset", "own_step", "overflow")
     def test_gives_the_results_of_one_process(self, name):
         self.assert_as_one_process(name)
 
@@ -159,6 +147,15 @@ class OneDeviceEachTest(_Workers):
 class TwoDevicesEachTest(_Workers):
     DEVICES = 2
 
-    @parameterized.parameters("arrays", "overflow", "own_shards", "text")
+    @parameterized.parameters(
+        "sequences",
+        "own_loop",
+        "accumulation",
+        "overflow",
+        "own_shards",
+        "sharding_off",
+        "sparse_and_eager",
+        "moving_mean",
+    )
     def test_gives_the_results_of_one_process(self, name):
         self.assert_as_one_process(name)

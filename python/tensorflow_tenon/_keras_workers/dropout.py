@@ -19,7 +19,8 @@ def _first_number(share: shares.Share, inputs: tf.Tensor, shape: Any) -> tf.Tens
     """Returns how many numbers of the whole batch's mask come before the share's."""
     count = tf.reduce_prod(tf.cast(shape, tf.int64))
     per_sample = count // tf.maximum(tf.cast(share.size, tf.int64), 1)
-    # A mask that is broadcast along the batch is the same for every share.
+    # A mask that is broadcast along the batch is the same for every share. For a share of one
+    # sample the shapes cannot tell, and a mask for each sample is far more common.
     has_samples = tf.equal(tf.size(shape), tf.rank(inputs)) & (shape[0] == tf.shape(inputs)[0])
     return tf.cast(has_samples, tf.int64) * per_sample * tf.cast(share.start, tf.int64)
 
