@@ -19,6 +19,7 @@ _DISPATCHED = re.compile(
     r"|4TileINS1_(12IntegerQuads|13BFloat16Pairs)E"
     r"|^__aarch64_(cas|swp|ld(add|clr|eor|set))\d+_"
     r"|^__cpu_indicator_init$"
+    r"|^_ZNSt12_GLOBAL__N_1\d+__x86_rd(rand|seed)"  # Behind std::random_device.
 )
 
 # After the legacy and REX prefixes: VEX, EVEX, and the opcode maps that came with SSSE3.
