@@ -2,6 +2,7 @@
 
 import email
 import os
+import tempfile
 import zipfile
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from packaging.licenses import canonicalize_license_expression
 from packaging.requirements import Requirement
 
 from tests.release import runfiles
-from tools.release import wheel_checks
+from tools.release import instructions, wheel_checks
 
 BOTH = parameterized.parameters("x86_64", "aarch64")
 
@@ -35,6 +36,18 @@ class WheelsTest(parameterized.TestCase):
     def test_passes_the_checks(self, architecture):
         self.assertNotEmpty(_releases())
         self.assertEmpty(wheel_checks.faults(_wheel(architecture), architecture, _releases()))
+
+    def test_the_usual_gemm_tiles_keep_their_sums_in_registers(self):
+        # With all 16 in use, a harmless edit can make the compiler spill, which costs 40%.
+        folder = self.enter_context(tempfile.TemporaryDirectory())
+        with zipfile.ZipFile(_wheel("x86_64")) as archive:
+            core = archive.extract(
+                f"tensorflow_tenon/lib/{_releases()[-1]}/libtenon_core.so", folder
+            )
+        listing = instructions.disassemble(Path(core))
+        vectors = [text for name, _, text in listing if "UsualTiles" in name and "%ymm" in text]
+        self.assertNotEmpty(vectors)
+        self.assertEmpty([text for text in vectors if "(%rsp)" in text])
 
     @BOTH
     def test_metadata(self, architecture):

@@ -33,7 +33,7 @@ _NEWER_X86_MNEMONIC = re.compile(
 )
 
 
-def _disassemble(library: Path, *flags: str) -> Iterator[tuple[str, str, str]]:
+def disassemble(library: Path, *flags: str) -> Iterator[tuple[str, str, str]]:
     """Yields each instruction's function, bytes and text."""
     function = ""
     for line in binutils.run("llvm-objdump", "-d", *flags, library).splitlines():
@@ -48,12 +48,12 @@ def beyond_baseline(library: Path, architecture: str) -> dict[str, str]:
     """Returns the functions outside dispatched code that have such an instruction, with one."""
     if architecture == "aarch64":
         # Told the CPU, the disassembler knows only its instructions. Later hints are no-ops there.
-        listing = _disassemble(library, "--mcpu=generic", "--mattr=+v8a")
+        listing = disassemble(library, "--mcpu=generic", "--mattr=+v8a")
         found = {f: encoding.strip() for f, encoding, text in listing if "<unknown>" in text}
     else:
         found = {
             function: text
-            for function, encoding, text in _disassemble(library)
+            for function, encoding, text in disassemble(library)
             if _NEWER_X86_ENCODING.match(encoding) or _NEWER_X86_MNEMONIC.match(text)
         }
     return {function: what for function, what in found.items() if not _DISPATCHED.search(function)}
