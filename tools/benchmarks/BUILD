@@ -18,6 +18,7 @@ exports_files([
         "chart",
         "costs",
         "kernels",
+        "number_types",
         "parallelism",
         "sphere",
     ]
