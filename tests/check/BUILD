@@ -23,6 +23,7 @@ pytest_test(
     data = [
         "libplanted_ops.so",
         "planted_ops.cc",
+        "//tests/release:runfiles",
     ],
     deps = ["planted_runs.py"],
 )

@@ -13,6 +13,8 @@ from pathlib import Path
 
 from absl.testing import parameterized
 
+from tests.release import runfiles
+
 HERE = Path(__file__).absolute().parent
 CHECK = ["-m", "tensorflow_tenon._cli", "check"]
 KERNEL = r"\n +kernel: .*PlantedCompute.* in libplanted_ops.so\+0x"
@@ -71,7 +73,11 @@ def planted(*cases):
 
 @functools.cache
 def all_mistakes():
-    return python(*CHECK, *planted(*MISTAKES, *SOUND), TENON="off")
+    arguments = planted(*MISTAKES, *SOUND)
+    with tempfile.TemporaryDirectory() as folder:  # The machine may have no addr2line of its own.
+        pinned = runfiles.prefix("toolchain") / "bin/llvm-addr2line-22"
+        Path(folder, "llvm-addr2line").symlink_to(pinned)
+        return python(*CHECK, *arguments, TENON="off", PATH=folder)
 
 
 class MistakesTest(parameterized.TestCase):
