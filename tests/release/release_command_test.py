@@ -106,5 +106,15 @@ class ReleaseTest(absltest.TestCase):
         self.assert_refused("auditwheel .*libother")
 
 
+@runfiles.needs_bazel
+class SourceTest(absltest.TestCase):
+    def test_refuses_a_checkout_without_a_commit(self):
+        folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
+        no_repository = mock.patch.dict("os.environ", GIT_DIR=str(folder / "none"))
+        with no_repository, self.assertRaisesRegex(SystemExit, "needs the commit"):
+            release.write(folder / "out", {}, {}, [], folder)
+        self.assertFalse((folder / "out").exists())
+
+
 if __name__ == "__main__":
     absltest.main()

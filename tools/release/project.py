@@ -16,6 +16,8 @@ class Project(NamedTuple):
     # Whether each release's libraries must have Highway's code for every instruction set.
     simd: bool = False
     most_bytes: int = 100_000_000
+    # Whether a release is refused where git finds no commit, as in a project that is new.
+    needs_commit: bool = False
 
     def exports(self, file_name: str) -> list[str]:
         """A library that is not listed may export nothing."""

@@ -30,12 +30,13 @@ def _sha256(path: Path) -> str:
 
 def _source(checkout: Path) -> dict[str, Any]:
     def git(*arguments: str) -> str:
-        options: dict[str, Any] = {"cwd": checkout, "text": True, "stderr": subprocess.DEVNULL}
-        return subprocess.check_output(["git", *arguments], **options).strip()
+        return subprocess.check_output(["git", *arguments], cwd=checkout, text=True).strip()
 
     try:
         commit, changes = git("rev-parse", "HEAD"), git("status", "--porcelain")
     except (OSError, subprocess.CalledProcessError) as error:
+        if project.read().needs_commit:
+            raise SystemExit(f"the manifest needs the commit of {checkout}: {error}") from error
         logging.warning("the manifest will name no commit, since git finds none: %s", error)
         return {"commit": None, "uncommitted_changes": True}
     if changes:
