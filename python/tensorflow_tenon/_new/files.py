@@ -6,7 +6,7 @@ Both functions return contents by their path in the project.
 import importlib.metadata
 import io
 import zipfile
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from tensorflow_tenon._new import names
 
@@ -22,14 +22,19 @@ def _read() -> dict[str, str]:
     return {str(path.relative_to(_KIT).with_suffix("")): path.read_text("utf-8") for path in files}
 
 
+def _is_archived(file: PurePath) -> bool:
+    """Leaves out the kit, and what differs between two installations of one wheel."""
+    if file.parts[0].endswith(".dist-info"):
+        return file.parts[1] in ("METADATA", "licenses")
+    return {"..", "__pycache__", _KIT.name}.isdisjoint(file.parts)
+
+
 def _installed_tenon() -> bytes:
     """Returns an archive of this installation, so that the project's tests fetch nothing for it."""
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for file in sorted(importlib.metadata.files("tensorflow-tenon") or []):
-            is_record = file.parts[0].endswith(".dist-info") and file.name != "METADATA"
-            is_licence = "licenses" in file.parts and "kit" not in file.parts
-            if is_licence or not (is_record or {"..", "__pycache__", "kit"} & set(file.parts)):
+            if _is_archived(file):
                 # Without a date, the same installation gives the same bytes.
                 archive.writestr(
                     zipfile.ZipInfo(str(file)), file.read_binary(), zipfile.ZIP_DEFLATED
