@@ -18,18 +18,22 @@ RELEASE_LINE = "The lists are for TensorFlow {}.{}.".format(*tf.__version__.spli
 _TEMPLATE = """\
 # Ops and their routes
 
+An op's *route* is the kind of code that runs it. Only the tuned route uses Tenon's own kernels.
 `tools/bazel run //tools/docs:op_table` writes this page from the kernel registry.
 {release} `tensorflow_tenon.trace()` shows the routes that a given program takes.
 
 | route | ops | what runs |
 |---|---|---|
-| [tuned](#tuned) | {counts[0]} | Tenon's kernel for usual shapes and types, else the host route. |
-| [host](#host) | {counts[1]} | TensorFlow's own kernel, on the device's memory. |
-| [CPU](#cpu) | {counts[2]} | The op is placed on the CPU, where the trace does not see it. |
-| xla | | A whole `jit_compile=True` function, through XLA for the CPU. |
+| [tuned](#tuned) | {counts[0]} | Tenon's kernel for common shapes and types, else the host route. |
+| [host](#host) | {counts[1]} | TensorFlow's CPU kernel, run on the `TENON` device. |
+| [CPU](#cpu) | {counts[2]} | TensorFlow's CPU kernel, on `CPU:0`. `trace()` does not list it. |
+| xla | | A whole `jit_compile=True` function that [stays on XLA](jit.md). |
 
-A tuned or host op also stays on the CPU for [some channels-first layouts](convolutions.md#layouts)
-and, unless it follows a variable or only passes values on, for strings and variants.
+The lists give an op's route in eager code. [In a graph](fusion.md), Tenon also runs some of the
+host ops itself, such as `GatherV2`, `Pack`, `Tile` and reshapes.
+
+A tuned or host op runs on `CPU:0` for [some channels-first layouts](convolutions.md#layouts).
+It also does for strings and variants, unless it works on a variable or only passes values on.
 
 ## Tuned
 
