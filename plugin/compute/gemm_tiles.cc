@@ -66,7 +66,9 @@ struct Ahead {
 // `last` accesses the panel's last vector, which alone may be partial. Unless kAStep is 0, the tile
 // takes four steps at a time; if it is positive, it is A's step and B is packed.
 template <int kRows, int kVectors, typename Access, int kAStep = 0, typename T = float>
-HWY_NOINLINE void Tile(const Strip& strip, int64_t first_row, Ahead ahead, Access last) {
+HWY_NOINLINE void Tile(const Strip& strip, int64_t first_row, const Ahead& given, Access last) {
+  // Passed by value, it would be copied as a vector, which waits for all of the last tile's stores.
+  Ahead ahead = given;
   const int64_t lanes = Lanes();
   const float* a[kRows];
   for (int r = 0; r < kRows; ++r) a[r] = strip.a + strip.a_rows[first_row + r];
@@ -197,7 +199,8 @@ class Fetching {
 
 // The usual strip has a packed B, and a depth that comes in whole fours. Its tiles [first, end) go
 // without most of what Tile does before its first step, which at a depth of 64 is a tenth of the
-// time. A's step is kAStep, unless that is 0.
+// time. A's step is kAStep, unless that is 0. With kSingleSteps, every run has the length 1.
+constexpr int kSingleSteps = -1;
 template <int kRows, int kVectors, int kAStep, bool kIsOneRun>
 HWY_NOINLINE void UsualTiles(const Strip& strip, const Fetching& fetching, int64_t first,
                              int64_t end, int64_t row) {
@@ -208,11 +211,16 @@ HWY_NOINLINE void UsualTiles(const Strip& strip, const Fetching& fetching, int64
     if (strip.fetches_c) PrefetchResult<kVectors>(strip, row, row + kRows, has_terms);
     const float* a[kRows];
     for (int r = 0; r < kRows; ++r) a[r] = Opaque(strip.a + strip.a_rows[row + r]);
-    Ahead ahead = fetching.Of(tile, 4);
+    Ahead ahead = kAStep == kSingleSteps ? Ahead() : fetching.Of(tile, 4);
     TENON_ROWS(TENON_VECTORS, TENON_DECLARE)
     const float* b = strip.b;
     const Strip::Run* run = strip.runs;
     do {
+      if constexpr (kAStep == kSingleSteps) {
+        TENON_UPDATE(hn::MulAdd(Splat(a[r][run->offset]), hn::LoadU(D(), b + v * lanes), sum))
+        b += kVectors * lanes;
+        continue;
+      }
       const float* const run_end = b + (kIsOneRun ? strip.depth : run->length) * kVectors * lanes;
       int64_t at = run->offset;
 #pragma clang loop unroll(disable)
@@ -239,13 +247,26 @@ void UsualStrip(const Strip& strip, const EvenTiles& tiles, const Fetching& fetc
     UsualTiles<5, 2, kAStep, kIsOneRun>(strip, fetching, tall, tiles.count, 6 * tall);
 }
 
+// An image's patches come in runs of 3 or 9, each too short to repay a loop of its own.
+constexpr int64_t kMostSingleSteps = 160;
+
+void ShallowStrip(Strip strip, const EvenTiles& tiles, const Fetching& fetching) {
+  Strip::Run steps[kMostSingleSteps], *next = steps;
+  for (const Strip::Run* run = strip.runs; run != strip.runs + strip.run_count; ++run) {
+    for (int64_t i = 0; i < run->length; ++i) *next++ = {run->offset + i * strip.a_step, 1};
+  }
+  strip.runs = steps;
+  strip.run_count = static_cast<int>(strip.depth);
+  UsualStrip<kSingleSteps, false>(strip, tiles, fetching);
+}
+
 // With 12 sums, counting and fetching are a fifth of a step's instructions unless several steps
 // share them. That shows as soon as another thread runs on the same core.
-using UnrolledTile = void (*)(const Strip&, int64_t, Ahead, Whole);
+using UnrolledTile = void (*)(const Strip&, int64_t, const Ahead&, Whole);
 
 template <int kVectors, typename Access, int... kIndex>
 void Tiles(const Strip& strip, Access last, std::integer_sequence<int, kIndex...>) {
-  static constexpr void (*kTiles[])(const Strip&, int64_t, Ahead,
+  static constexpr void (*kTiles[])(const Strip&, int64_t, const Ahead&,
                                     Access) = {Tile<kIndex + 1, kVectors, Access>...};
   const EvenTiles tiles(strip.rows, TileRows(kVectors));
   const Fetching fetching(strip, tiles.count, kVectors * Lanes());
@@ -258,8 +279,11 @@ void Tiles(const Strip& strip, Access last, std::integer_sequence<int, kIndex...
     if (tiles.height >= 5 && strip.depth >= 8 * strip.run_count && fetching.is_light())
       unrolled = is_packed && strip.a_step == 1 ? kByRow : kAny;
     const auto has_fours = [](const Strip::Run& run) { return run.length % 4 == 0; };
-    if (unrolled && is_packed && !fetches_a &&
-        std::all_of(strip.runs, strip.runs + strip.run_count, has_fours)) {
+    const bool is_in_fours = std::all_of(strip.runs, strip.runs + strip.run_count, has_fours);
+    if (!is_in_fours && is_packed && tiles.height >= 5 && tiles.count >= 4 &&
+        strip.depth <= std::min<int64_t>(kMostSingleSteps, 24 * strip.run_count))
+      return ShallowStrip(strip, tiles, fetching);
+    if (unrolled && is_packed && !fetches_a && is_in_fours) {
       const auto usual = strip.run_count > 1
                              ? (strip.a_step == 1 ? UsualStrip<1, false> : UsualStrip<0, false>)
                          : strip.a_step == 1           ? UsualStrip<1>

@@ -68,6 +68,43 @@ HWY_INLINE bool FindSources(const Warping& w, const float* t, int64_t first, int
   return true;
 }
 
+// Interpolates a vector of pixels that have up to four channels, a pixel to a vector of four lanes.
+// That reads and writes a little past each, so the caller leaves room. Returns false, and does
+// nothing, unless all their neighbours are inside.
+HWY_INLINE bool InterpolateInside(const Warping& w, const float* pixels, const Sources& s,
+                                  float* output) {
+  const V x = Whole().Load(s.x), y = Whole().Load(s.y), one = Splat(1);
+  const V left = Whole().Load(s.left), top = Whole().Load(s.top);
+  const auto is_inside =
+      hn::And(hn::Ge(hn::Min(left, top), Splat(0)),
+              hn::And(hn::Lt(left, Splat(w.width - 1)), hn::Lt(top, Splat(w.height - 1))));
+  if (!hn::AllTrue(D(), is_inside)) return false;
+  const hn::RebindToSigned<D> integers;
+  const int64_t c = w.channels, row = w.width * c;
+  int32_t offsets[kMaxLanes];
+  hn::StoreU(Add(Mul(hn::ConvertTo(integers, top), hn::Set(integers, row)),
+                 Mul(hn::ConvertTo(integers, left), hn::Set(integers, c))),
+             integers, offsets);
+  float weights[4][kMaxLanes];
+  Whole().Store(Sub(Add(left, one), x), weights[0]);
+  Whole().Store(Sub(x, left), weights[1]);
+  Whole().Store(Sub(Add(top, one), y), weights[2]);
+  Whole().Store(Sub(y, top), weights[3]);
+  const hn::CappedTag<float, 4> d;
+#pragma clang loop unroll(disable)
+  for (int64_t j = 0; j < Lanes(); ++j, output += c) {
+    const auto across = [&](const float* from) HWY_ATTR {
+      return Add(Mul(hn::Set(d, weights[0][j]), hn::LoadU(d, from)),
+                 Mul(hn::Set(d, weights[1][j]), hn::LoadU(d, from + c)));
+    };
+    const float* const corner = pixels + offsets[j];
+    hn::StoreU(Add(Mul(hn::Set(d, weights[2][j]), across(corner)),
+                   Mul(hn::Set(d, weights[3][j]), across(corner + row))),
+               d, output);
+  }
+  return true;
+}
+
 // `fill` is a pixel.
 bool Rows(const Warping& w, const float* input, const float* transforms, const float* fill,
           float* output, int64_t begin, int64_t end) {
@@ -76,6 +113,8 @@ bool Rows(const Warping& w, const float* input, const float* transforms, const f
   for (int64_t i = begin; i < end; ++i) {
     const int64_t image = i / w.output_height;
     const float* const pixels = input + image * w.height * w.width * c;
+    const bool has_room = w.interpolates && c <= 4 && image + 1 < w.batch && i + 1 < end &&
+                          w.height * w.width * c <= INT32_MAX;
     const auto at = [&](uint64_t y, uint64_t x) HWY_ATTR {
       const bool is_inside =
           y < static_cast<uint64_t>(w.height) && x < static_cast<uint64_t>(w.width);
@@ -85,6 +124,11 @@ bool Rows(const Warping& w, const float* input, const float* transforms, const f
       Sources s;
       if (!FindSources(w, transforms + image * w.transform_step, first, i % w.output_height, s))
         return false;
+      if (has_room && first + Lanes() <= w.output_width &&
+          InterpolateInside(w, pixels, s, output)) {
+        output += Lanes() * c;
+        continue;
+      }
       for (int64_t j = 0; j < std::min(Lanes(), w.output_width - first); ++j, output += c) {
         const int64_t y = s.top[j], x = s.left[j];
         if (!w.interpolates) {
