@@ -174,11 +174,10 @@ constexpr int CodeOf(int row) { return Link::kFunctions + 3 * row; }
   TENON_VECTOR(7, __VA_ARGS__);
 // Each case jumps straight to the next one. With a jump of its own it is predicted better than from
 // one `switch`, and takes half the instructions, which are as many as the arithmetic's.
-#define TENON_LINK(label, ...)   \
-  label: {                       \
-    __VA_ARGS__                  \
-    if (++link == end) continue; \
-    goto* kCases[link->code];    \
+#define TENON_LINK(label, ...)    \
+  label: {                        \
+    __VA_ARGS__                   \
+    goto* kCases[(++link)->code]; \
   }
 #define TENON_CASE(name, arity, cost, place, ...)                       \
   TENON_LINK(                                                           \
@@ -199,11 +198,11 @@ constexpr int CodeOf(int row) { return Link::kFunctions + 3 * row; }
 // Takes the elements [offset, count) through the links, kVectors vectors at a time, for as long as
 // there are that many. Returns where it stopped.
 template <int kVectors, typename Access>
-int64_t RunLinks(const Link* start, const Link* end, const void* const* arrays, int64_t offset,
-                 int64_t count, Access access) {
-  static const void* const kCases[] = {&&load, &&store, &&add_to, &&prefetch,
-                                       TENON_FUNCTIONS(TENON_LABELS)
-                                           TENON_OWN_FUNCTIONS(TENON_LABELS)};
+int64_t RunLinks(const Link* start, const void* const* arrays, int64_t offset, int64_t count,
+                 Access access) {
+  static const void* const kCases[] = {
+      &&load,     &&store, &&add_to,
+      &&prefetch, &&end,   TENON_FUNCTIONS(TENON_LABELS) TENON_OWN_FUNCTIONS(TENON_LABELS)};
   V v0 = Splat(0), v1 = v0, v2 = v0, v3 = v0, v4 = v0, v5 = v0, v6 = v0, v7 = v0;
   const Link* link;
   const auto array = [&](int i) {
@@ -217,20 +216,23 @@ int64_t RunLinks(const Link* start, const Link* end, const void* const* arrays, 
     TENON_LINK(store, Real* const to = array(0); TENON_EACH(access.Store(v, to + at)))
     TENON_LINK(add_to, Real* const to = array(0);
                TENON_EACH(access.Store(Add(access.Load(to + at), v), to + at)))
-    TENON_LINK(prefetch, Real* const from = array(0);
-               TENON_EACH(if (at * sizeof(Real) % 64 == 0) Prefetch(from, at + Link::kAhead)))
+    TENON_LINK(
+        prefetch, for (Real* const from : {array(0), array(1)}) {
+          TENON_EACH(if (at * sizeof(Real) % 64 == 0) Prefetch(from, at + Link::kAhead))
+        })
     TENON_FUNCTIONS(TENON_CASES)
     TENON_OWN_FUNCTIONS(TENON_CASES)
+  end:;
   }
   return offset;
 }
 
-void RunChain(const Link* first, const Link* end, const void* const* arrays, int64_t count) {
-  int64_t at = RunLinks<Link::kVectors>(first, end, arrays, 0, count, Whole());
-  if (count - at >= 3 * Lanes()) at = RunLinks<3>(first, end, arrays, at, count, Whole());
-  if (count - at >= Lanes()) at = RunLinks<1>(first, end, arrays, at, count, Whole());
+void RunChain(const Link* links, const void* const* arrays, int64_t count) {
+  int64_t at = RunLinks<Link::kVectors>(links, arrays, 0, count, Whole());
+  if (count - at >= 3 * Lanes()) at = RunLinks<3>(links, arrays, at, count, Whole());
+  if (count - at >= Lanes()) at = RunLinks<1>(links, arrays, at, count, Whole());
   if (at < count)
-    RunLinks<1>(first, end, arrays, at, at + Lanes(), Partial{static_cast<size_t>(count - at)});
+    RunLinks<1>(links, arrays, at, at + Lanes(), Partial{static_cast<size_t>(count - at)});
 }
 
 const Elementwise* FindFunction(std::string_view name) {

@@ -53,7 +53,8 @@ struct Link {
     kLoad,
     kStore,
     kAddTo,     // Adds the running value to its array.
-    kPrefetch,  // Asks for what lies kAhead floats further on in its array.
+    kPrefetch,  // Asks for what lies kAhead floats further on in both of its arrays.
+    kEnd,
     // From here on: a function's code, plus the running value's place among its arguments.
     kFunctions
   };
@@ -71,9 +72,8 @@ struct Link {
   Array arrays[2] = {};  // Its other arguments, in order.
 };
 
-// Runs the links [first, end) on `count` elements of the arrays.
-using ChainFunction = void (*)(const Link* first, const Link* end, const void* const* arrays,
-                               int64_t count);
+// Runs the links, up to a kEnd, on `count` elements of the arrays.
+using ChainFunction = void (*)(const Link* links, const void* const* arrays, int64_t count);
 // For the selected instruction set.
 template <typename Real = float>
 ChainFunction GetChainFunction();

@@ -63,8 +63,9 @@ TEST_CASE("a link gives what its function does, whichever argument is in the reg
       for (int place = 0; place < row.arity && row.code >= 0; ++place, ++chained) {
         const Link links[] = {{Link::kLoad, {{place}}},
                               {row.code + place, {{place == 0 ? 1 : 0}, {place == 2 ? 1 : 2}}},
-                              {Link::kStore, {{3}}}};
-        GetChainFunction()(links, links + 3, arrays, kCount);
+                              {Link::kStore, {{3}}},
+                              {Link::kEnd}};
+        GetChainFunction()(links, arrays, kCount);
         CHECK(std::equal(actual.begin(), actual.end(), expected.begin(), is_same));
       }
     }

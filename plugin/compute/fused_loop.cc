@@ -234,7 +234,7 @@ class Task {
       const FusedLoop::Instruction& last = loop_.instructions[pass.end - 1];
       if (!pass.links.empty()) {
         for (const int i : pass.stored) results[i] = PlaceOf(loop_.instructions[i]);
-        loop_.run_chain(pass.links.data(), pass.links.data() + pass.links.size(), registers, count);
+        loop_.run_chain(pass.links.data(), registers, count);
       } else if (last.code) {
         Real* const to = PlaceOf(last);
         const int* from = last.registers;

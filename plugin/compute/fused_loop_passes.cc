@@ -82,10 +82,14 @@ class ChainWriter {
     }
     const bool in_blocks = std::any_of(streams.begin(), streams.end(),
                                        [](auto& stream) { return stream.second->block_step; });
+    bool has_room = false;  // In the last link.
     for (const auto& [index, access] : streams) {
-      if (loop_.IsStream(*access) &&
-          (in_blocks ? access->block_step : loop_.elements() >= Prefetcher<>::kLeast))
-        pass.links.push_back({Link::kPrefetch, {{index}}});
+      if (!loop_.IsStream(*access) ||
+          !(in_blocks ? access->block_step : loop_.elements() >= Prefetcher<>::kLeast))
+        continue;
+      if (!has_room) pass.links.push_back({Link::kPrefetch, {{index}}});
+      pass.links.back().arrays[1] = {index};
+      has_room = !has_room;
     }
   }
 
@@ -129,6 +133,9 @@ void FormPasses(FusedLoop& loop) {
       loop.precision == DType::kFloat64 ? GetChainFunction<double>() : GetChainFunction();
   loop.chain_prefetches = loop.passes.size() == 1 && !loop.passes[0].links.empty();
   if (loop.chain_prefetches) writer.AddPrefetches(loop.passes[0]);
+  for (FusedLoop::Pass& pass : loop.passes) {
+    if (!pass.links.empty()) pass.links.push_back({Link::kEnd});
+  }
 }
 
 }  // namespace tenon

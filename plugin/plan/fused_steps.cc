@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "plugin/ir/ops.h"
+#include "plugin/plan/instruction_order.h"
 #include "plugin/plan/steps.h"
 
 namespace tenon::plan {
@@ -30,11 +31,12 @@ class LoopWriter {
     }
     for (const int id : members_) AddValue(id);
     const int loads = static_cast<int>(loop_.loads.size());
-    FindSharing();
     for (FusedLoop::Instruction& instruction : loop_.instructions) {
       for (int& argument : instruction.arguments)
         argument = argument < 0 ? ~argument : loads + argument;
     }
+    OrderInstructions(loop_, overwritten_);
+    FindSharing();
     step_.name = !updates_.empty() ? ir::kUpdateStep : ir::kFusedStep;
     step_.work = FusedStep{std::move(loop_), std::move(updates_)};
     return std::move(step_);
@@ -136,6 +138,10 @@ class LoopWriter {
     const int buffer = loop_.stores.back().buffer;
     step_.writes.push_back(buffer);
     if (value.variable < 0) return;
+    for (const int old : value.overwrites) {
+      if (schedule_.is_live(old))
+        overwritten_[loop_.instructions[instruction].target].push_back(buffers_.Locate(old).first);
+    }
     const int first = value.operands[0].value;
     const bool adjusts = values_[first].kind == Value::kCurrent;
     updates_.push_back(
@@ -166,7 +172,7 @@ class LoopWriter {
     for (int i = 0; i < static_cast<int>(loop_.instructions.size()); ++i) {
       const FusedLoop::Instruction& instruction = loop_.instructions[i];
       for (const int argument : instruction.arguments) {
-        if (argument < 0) last_reads[~argument] = i;
+        if (argument < static_cast<int>(last_reads.size())) last_reads[argument] = i;
       }
     }
     std::vector<int> candidates;
@@ -196,6 +202,7 @@ class LoopWriter {
   Step step_;
   FusedLoop loop_;
   std::vector<Update> updates_;
+  std::map<int, std::vector<int>> overwritten_;  // By store, the old values of its variable.
   std::unordered_map<int, Info> members_info_;
   std::unordered_multimap<int, int> loads_;  // By buffer.
 };

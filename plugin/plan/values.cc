@@ -111,6 +111,11 @@ int Values::AddScope(int parent) {
 View Values::Constant(TensorPtr tensor, bool is_uniform) {
   Value value{Value::kConstant, tensor->type, tensor->shape};
   value.index = reinterpret_cast<intptr_t>(tensor.get());
+  // Equal numbers are one value, so that what two gradients compute from them is one too.
+  if (IsFloat(tensor->type) && ElementCount(tensor->shape) == 1) {
+    value.index = 0;
+    std::memcpy(&value.index, tensor->data, tensor->bytes());
+  }
   value.is_uniform = is_uniform && SizeOf(tensor->type);
   value.constant = std::move(tensor);
   const int id = Intern(std::move(value));
