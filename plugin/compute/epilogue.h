@@ -3,6 +3,7 @@
 #ifndef TENON_PLUGIN_COMPUTE_EPILOGUE_H_
 #define TENON_PLUGIN_COMPUTE_EPILOGUE_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <limits>
@@ -35,6 +36,16 @@ struct Epilogue {
             move(addend, offset),
             on_finished,
             pitch};
+  }
+
+  // For sums that are in memory already, and have their addend.
+  void ApplyToRow(int64_t columns, float* row) const {
+    for (int64_t i = 0; bias && i < columns; ++i) row[i] += bias[i];
+    for (int64_t i = 0; center && i < columns; ++i) row[i] -= center[i];
+    for (int64_t i = 0; scale && i < columns; ++i) row[i] *= scale[i];
+    for (int64_t i = 0; shift && i < columns; ++i) row[i] += shift[i];
+    for (int64_t i = 0; residual && i < columns; ++i) row[i] += residual[i];
+    for (int64_t i = 0; clamps() && i < columns; ++i) row[i] = std::clamp(row[i], 0.f, high) + 0.f;
   }
 
   // One for each column.

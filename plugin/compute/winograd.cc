@@ -80,6 +80,18 @@ void ConvolvePixels(const Workers& workers, const Window& w, const std::vector<i
   }
 }
 
+// Sets these output pixels to what a sum of 0 gives.
+void ClearPixels(const Workers& workers, const std::vector<int64_t>& pixels, int64_t features,
+                 const Epilogue& epilogue, float* output) {
+  workers.ParallelRanges(pixels.size(), 2 * features, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      const int64_t offset = pixels[i] * (epilogue.pitch ? epilogue.pitch : features);
+      std::fill_n(output + offset, features, 0.f);
+      epilogue.At(offset, 0).ApplyToRow(features, output + offset);
+    }
+  });
+}
+
 bool is_enabled = true;
 
 }  // namespace
@@ -159,7 +171,8 @@ bool Winograd::Convolve(const Workers& workers, const float* input, const Matrix
   const auto overshadowed = FindOvershadowedPixels(workers, tiles_, input, /*weights=*/prepared);
   if (!overshadowed || !ConvolveTiles(workers, input, prepared + header_floats(), epilogue, output))
     return false;
-  ConvolvePixels(workers, tiles_.window, *overshadowed, input, filter, epilogue, output);
+  ConvolvePixels(workers, tiles_.window, overshadowed->faint, input, filter, epilogue, output);
+  ClearPixels(workers, overshadowed->blank, tiles_.features, epilogue, output);
   return true;
 }
 
@@ -231,7 +244,8 @@ bool Winograd::FilterGradient(const Workers& workers, const float* input, const 
     }
   });
   tiles_.ToFilterGradient(sum.get(), c * n, result);
-  return AllFinite(result, 9 * c * n) && IsOrdinaryFilterGradient(tiles_, sum.get(), result);
+  return AllFinite(result, 9 * c * n) &&
+         MendFilterGradient(workers, tiles_, sum.get(), input, gradient, result);
 }
 
 }  // namespace tenon

@@ -19,17 +19,23 @@ namespace tenon {
 // c is multiplied by.
 bool IsOrdinaryFilter(const WinogradTiles& tiles, const float* filter, float* weights);
 
-// Returns the output pixels whose tile holds a value far larger than any in their own window, in
-// order; or nothing if they are so many that the whole convolution is better done directly.
-std::optional<std::vector<int64_t>> FindOvershadowedPixels(const Workers& workers,
-                                                           const WinogradTiles& tiles,
-                                                           const float* input,
-                                                           const float* weights);
+// Output pixels whose tile holds a value far larger than any in their own window.
+struct Overshadowed {
+  std::vector<int64_t> faint;  // In order.
+  std::vector<int64_t> blank;  // Their window has only zeros.
+};
 
-// Whether a filter's gradient has both signs, and for no channel or feature a tap that is mere
-// rounding beside the `points` that it was transformed from.
-bool IsOrdinaryFilterGradient(const WinogradTiles& tiles, const float* points,
-                              const float* gradient);
+// Returns nothing if so many are faint that the whole convolution is better done directly.
+std::optional<Overshadowed> FindOvershadowedPixels(const Workers& workers,
+                                                   const WinogradTiles& tiles, const float* input,
+                                                   const float* weights);
+
+// Looks for channels and features with a tap that is mere rounding beside the `points` that the
+// filter's gradient was transformed from. As a rule those are behind a ReLU that is seldom active,
+// and their few terms are summed again directly. Returns false if the terms are many, or if the
+// gradient has one sign.
+bool MendFilterGradient(const Workers& workers, const WinogradTiles& tiles, const float* points,
+                        const float* input, const float* output_gradient, float* gradient);
 
 }  // namespace tenon
 

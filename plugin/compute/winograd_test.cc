@@ -69,6 +69,11 @@ TEST_CASE("a window of zeros gives exactly zero") {
     Layer::Fill(layer.input, 5, 10, 0);
     REQUIRE(layer.Forward());
     CHECK(std::count(layer.output.begin(), layer.output.end(), 0.f) == 4 * 4 * kFeatures);
+    // However many there are, and with the epilogue applied.
+    Layer::Fill(layer.input, 2, 19, 0);
+    REQUIRE(layer.Forward({.bias = layer.filter.data(), .residual = layer.upstream.data()}));
+    for (int64_t i = 0, at = (3 * kSide + 3) * kFeatures; i < kFeatures; ++i)
+      CHECK(layer.output[at + i] == layer.filter[i] + layer.upstream[at + i]);
   });
 }
 
@@ -90,6 +95,30 @@ TEST_CASE("a feature that ignores one channel rules tiles of 4 out, and a faint 
       Layer layer(workers, random);
       for (size_t i = 0; i < layer.filter.size(); i += step) layer.filter[i] *= 1e-9;
       CHECK(layer.Forward() == (step == kFeatures));
+    }
+  });
+}
+
+TEST_CASE("a channel or feature that is seldom active gets its exact zeros") {
+  OnEveryIsa([](const Workers& workers, Random& random) {
+    Layer layer(workers, random);
+    // Channel 2 is active in the first pixel alone, and feature 3 in the last.
+    for (int64_t pixel = 1; pixel < kPixels; ++pixel) {
+      layer.input[pixel * kChannels + 2] = 0;
+      layer.upstream[(pixel - 1) * kFeatures + 3] = 0;
+    }
+    std::vector<float> gradient(layer.filter.size());
+    REQUIRE(layer.winograd.FilterGradient(workers, layer.input.data(), layer.upstream.data(),
+                                          gradient.data()));
+    for (int64_t tap = 0; tap < 9; ++tap) {
+      const int64_t y = tap / 3 - 1, x = tap % 3 - 1, step = y * kSide + x;
+      const bool meets = y <= 0 && x <= 0;
+      CHECK(gradient[(tap * kChannels + 2) * kFeatures + 7] ==
+            (meets ? layer.input[2] * layer.upstream[-step * kFeatures + 7] : 0));
+      CHECK(gradient[(tap * kChannels + 5) * kFeatures + 3] ==
+            (meets ? layer.input[(kPixels - 1 + step) * kChannels + 5] *
+                         layer.upstream[(kPixels - 1) * kFeatures + 3]
+                   : 0));
     }
   });
 }
