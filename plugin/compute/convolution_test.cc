@@ -160,9 +160,10 @@ TEST_CASE("depthwise convolutions and their gradients") {
 
 TEST_CASE("pools and their gradients") {
   OnEveryIsa([](const Workers& workers, Random& random) {
-    for (int64_t c = 1; c < 35; c += 3) {
+    for (const int64_t c : {1, 4, 7, 10, 13, 16, 19, 22, 25, 28, 31, 32, 34}) {
       const Window halves{2, {6, 3, 2, 2, 1, 0}, {7, 4, 2, 2, 1, 0}, c};
-      const Window w = c % 4 == 0 ? halves : RandomWindow(random, c, 1);
+      const Window overlapping{2, {7, 4, 3, 2, 1, 1}, {9, 9, 3, 1, 1, 1}, c};
+      const Window w = c % 4 == 0 ? (c % 32 ? halves : overlapping) : RandomWindow(random, c, 1);
       const Example e(random, w, c, true);
       std::vector<double> largest(e.output.size(), -2), mean(largest.size()), count(largest.size());
       std::vector<double> to_largest(e.input.size()), to_all(e.input.size());
@@ -184,8 +185,13 @@ TEST_CASE("pools and their gradients") {
       CheckSums(y, largest, 0, 0);
       AveragePool(workers, w, e.input.data(), y.data());
       CheckSums(y, mean, 1);
-      CHECK(MaxPoolGradient(workers, w, e.input.data(), e.upstream.data(), dx.data()));
+      MaxPoolGradient(workers, w, e.input.data(), e.upstream.data(), dx.data());
       CheckSums(dx, to_largest, w.taps());
+      std::vector<float> routed(dx.size(), kNaN);
+      FindWinners(workers, w, e.input.data(), y.data());
+      RouteToWinners(workers, w, y.data(), e.upstream.data(), routed.data());
+      CHECK(routed == dx);
+      for (size_t i = 0; i < y.size(); ++i) CHECK((y[i] > 0) == (largest[i] > 0));
       AveragePoolGradient(workers, w, e.upstream.data(), dx.data());
       CheckSums(dx, to_all, w.taps());
     }

@@ -148,4 +148,8 @@ int64_t TotalSwap() {
 
 int64_t AvailableMachineMemory() { return ThisMachine().Available(); }
 
+int64_t ResidentMemory() {
+  return FindNumber(ReadLines("/proc/self/status"), "VmRSS:").value_or(0) * 1024;
+}
+
 }  // namespace tenon

@@ -34,6 +34,7 @@ class MachineMemory {
 int64_t TotalMachineMemory();
 int64_t TotalSwap();
 int64_t AvailableMachineMemory();
+int64_t ResidentMemory();
 
 }  // namespace tenon
 

@@ -25,6 +25,7 @@ inline constexpr char kLoopOp[] = "_TenonLoop";
 
 // The names of steps in a trace. A matmul or convolution with more work fused into it has its own
 // name after kPrivatePrefix.
+inline constexpr char kArgMaxStep[] = "_TenonPoolArgMax";
 inline constexpr char kAttentionStep[] = "_TenonAttention";
 inline constexpr char kConvolutionsStep[] = "_TenonConvolutions";
 inline constexpr char kFusedStep[] = "_TenonFused";

@@ -113,6 +113,10 @@ class Chain {
     stage.banded->run(
         {task.call.workers.Serial(), inputs, to, input(stage.packed), epilogue.At(offset, 0)},
         band);
+    if (!stage.activation) return;
+    void* const buffers[] = {to, const_cast<float*>(stage.activation->numbers.data())};
+    stage.activation->loop.RunRange(task.call.workers, buffers, 0,
+                                    band.y.output * RowFloats(*stage.banded));
   }
 
   const std::vector<Stage> stages_;

@@ -1,5 +1,5 @@
-// Runs a chain of convolutions depth first: a band of rows goes through all of them while it is in
-// the second-level cache, and only the last one's result is written to memory.
+// Runs a chain of convolutions and pools depth first: a band of rows goes through all of them while
+// it is in the second-level cache, and only the last one's result is written to memory.
 
 #ifndef TENON_PLUGIN_KERNELS_BANDS_H_
 #define TENON_PLUGIN_KERNELS_BANDS_H_
@@ -8,6 +8,7 @@
 #include <memory>
 #include <vector>
 
+#include "plugin/compute/fused_loop.h"
 #include "plugin/compute/window.h"
 #include "plugin/kernels/kernel.h"
 
@@ -24,11 +25,18 @@ struct Banded {
 // The step that computes all rows.
 Step BandedStep(Banded banded);
 
+// A flat loop that changes its buffer 0 in place. Its buffer 1 holds the numbers.
+struct Activation {
+  FusedLoop loop;
+  std::vector<float> numbers;
+};
+
 // One of a chain. Its numbers are inputs of the chain's step, or -1. The images are input 0.
 struct Stage {
   std::shared_ptr<const Banded> banded;
   int filter, packed, bias, center, scale, shift, residual;
   float high;
+  std::optional<Activation> activation;  // After the epilogue.
 };
 
 // Whether `second` would gain from taking the result of `first` in bands.

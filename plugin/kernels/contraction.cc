@@ -21,6 +21,8 @@ void Run(const Layout& layout, const Call& call) {
 
 // The GEMM needs about this many rows to make up for reading B.
 constexpr int64_t kLeastRows = 64;
+// With this many, packing B takes under a tenth of the time.
+constexpr int64_t kManyRows = 128;
 
 }  // namespace
 
@@ -111,6 +113,7 @@ Step Contract(const Contraction& contraction, DType type) {
                     PackedSize(b), [b](const Workers& workers, const float* data) {
                       return PackCompactly(workers, WithData(b, data));
                     }};
+    step.packing->saves_little = layout.a.rows.size() >= kManyRows;
   }
   step.sliceable =
       SlicesOf(contraction, type, [](const Contraction& part) { return Contract(part); });

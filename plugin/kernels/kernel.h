@@ -70,6 +70,7 @@ struct Packing {
   std::string name;  // Differs between any two packings of one array.
   int64_t floats;
   std::function<Scratch(const Workers& workers, const float* input)> make;
+  bool saves_little = false;  // See runtime/weight_cache.h.
 };
 
 struct Step;
@@ -118,8 +119,9 @@ struct Step {
   std::shared_ptr<const Sliceable> sliceable;
   std::shared_ptr<const ByteTable> byte_table;
   bool is_softmax = false;
-  std::string name;           // In traces, unless it is named after its op.
-  int64_t multiply_adds = 0;  // Of a matmul or convolution, done the direct way. For profiles.
+  bool routes_gradient = false;  // See pool.h.
+  std::string name;              // In traces, unless it is named after its op.
+  int64_t multiply_adds = 0;     // Of a matmul or convolution, done the direct way. For profiles.
 };
 
 inline std::optional<Step> StepOf(Shape shape, std::function<bool(const Call&)> run) {

@@ -1,8 +1,10 @@
 // MaxPool, AvgPool and their gradients, over two or three dimensions.
 
-#include "plugin/compute/pool.h"
+#include "plugin/kernels/pool.h"
 
-#include "plugin/kernels/kernel.h"
+#include "plugin/compute/pool.h"
+#include "plugin/ir/ops.h"
+#include "plugin/kernels/bands.h"
 #include "plugin/kernels/windows.h"
 
 namespace tenon::kernels {
@@ -37,7 +39,12 @@ std::optional<Step> Forward(const Request& request, Pool pool) {
   const Shape& shape = request.inputs[0].shape;
   const std::optional<Window> window = FindPoolWindow(request.node, shape);
   if (!window) return std::nullopt;
-  return PoolStep(*window, PooledShape(*window, shape), {InputFloats(*window)}, pool);
+  Step step = PoolStep(*window, PooledShape(*window, shape), {InputFloats(*window)}, pool);
+  Window by_channel = *window;
+  by_channel.groups = window->channels;
+  step.banded = std::make_shared<const Banded>(Banded{
+      by_channel, window->channels, [pool](const Call& call, const Window& w) { pool(w, call); }});
+  return step;
 }
 
 std::optional<Step> Max(const Request& request) {
@@ -56,10 +63,12 @@ std::optional<Step> Average(const Request& request) {
 std::optional<Step> MaxGradient(const Request& request) {
   const Shape &shape = request.inputs[0].shape, &gradient = request.inputs[2].shape;
   const std::optional<Window> window = FindPoolWindow(request.node, shape);
-  if (!window || gradient != PooledShape(*window, shape) || gradient != request.inputs[1].shape)
+  if (!window || gradient != PooledShape(*window, shape) || gradient != request.inputs[1].shape ||
+      window->taps() >= 1 << 24)
     return std::nullopt;
   const Pool to_first = [](const Window& w, const Call& call) {
-    return MaxPoolGradient(call.workers, w, call.input(0), call.input(2), call.floats());
+    MaxPoolGradient(call.workers, w, call.input(0), call.input(2), call.floats());
+    return true;
   };
   const Pool to_all = [](const Window& w, const Call& call) {
     SharedMaxPoolGradient(call.workers, w, call.input(0), call.input(1), call.input(2),
@@ -94,4 +103,25 @@ TENON_KERNEL("AvgPool3D", Average);
 TENON_KERNEL("AvgPool3DGrad", AverageGradient);
 
 }  // namespace
+
+std::optional<SplitPoolGradient> SplitMaxPoolGradient(const Request& request) {
+  if (request.inputs[0].rank() != 4 || !MaxGradient(request)) return std::nullopt;
+  const Shape& shape = request.inputs[0].shape;
+  const Window window = *FindPoolWindow(request.node, shape);
+  const Pool find = [](const Window& w, const Call& call) {
+    FindWinners(call.workers, w, call.input(0), call.floats());
+    return true;
+  };
+  const Pool route = [](const Window& w, const Call& call) {
+    RouteToWinners(call.workers, w, call.input(0), call.input(1), call.floats());
+    return true;
+  };
+  SplitPoolGradient split{
+      PoolStep(window, PooledShape(window, shape), {InputFloats(window)}, find),
+      PoolStep(window, shape, {PooledFloats(window), PooledFloats(window)}, route)};
+  split.winners.name = ir::kArgMaxStep;
+  split.route.routes_gradient = true;
+  return split;
+}
+
 }  // namespace tenon::kernels

@@ -64,8 +64,7 @@ bool BiasAddGrad(Op& op) {
   if (!axis) return false;
   Shape kept(op.in(0).rank(), 1);
   kept[*axis] = op.in(0).shape[*axis];
-  return op.Return(
-      op.values.Reshape(op.values.Reduce(Reduction::kSum, op.in(0), kept, 1), {kept[*axis]}));
+  return op.Return(op.values.Reshape(SumOf(op.values, op.in(0), kept, 1), {kept[*axis]}));
 }
 
 // Its condition is a scalar, a vector that chooses rows, or as large as the others.
@@ -103,7 +102,7 @@ bool Reduce(Op& op) {
       name == "Min"
           ? values.Map("Neg", {values.Reduce(Reduction::kMax, values.Map("Neg", {input}), kept, 1)})
       : name == "Max" ? values.Reduce(Reduction::kMax, input, kept, 1)
-                      : values.Reduce(Reduction::kSum, input, kept, name == "Mean" ? terms : 1);
+                      : SumOf(values, input, kept, name == "Mean" ? terms : 1);
   return op.Return(values.Reshape(result, shape));
 }
 
@@ -153,6 +152,10 @@ bool LowerElementwise(Op& op) {
   if (static_cast<int>(operands.size()) != row.arity || !BroadcastAll(operands)) return false;
   if (op.Int(ir::kAccumulatesAttribute) && op.values.IsZero(operands[0]))
     return op.Return(operands[1]);
+  if (row.name == "ReluGrad") {
+    if (const auto routed = RoutedReluGradient(op.values, operands[0], operands[1]))
+      return op.Return(*routed);
+  }
   if (row.name == "Pow") {
     if (const auto power = SimplePower(op.values, operands[0], operands[1]))
       return op.Return(*power);

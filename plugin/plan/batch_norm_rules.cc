@@ -34,8 +34,7 @@ class Channels {
   View Sum(const View& images, double divisor = 1) const {
     Shape kept(shape_.size(), 1);
     kept.back() = shape_.back();
-    return values_.Reshape(values_.Reduce(FusedLoop::Reduction::kSum, images, kept, divisor),
-                           {shape_.back()});
+    return values_.Reshape(SumOf(values_, images, kept, divisor), {shape_.back()});
   }
   View InverseDeviation(const View& variance) const {
     return values_.Map("Rsqrt", {(*this)("AddV2", variance, values_.Scalar(op_.Float("epsilon")))});

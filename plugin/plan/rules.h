@@ -82,6 +82,14 @@ bool LowerIndexArithmetic(Op& op);
 bool MayBeByteTable(const ir::Node& node);
 bool LowerByteTable(Op& op);
 
+// pool_rules.cc. If the view is the gradient of a max pool's input, returns that of its output.
+std::optional<View> GradientBeforeRouting(const Values& values, const View& view);
+// ReluGrad of such a gradient and that input, done on the smaller of the two.
+std::optional<View> RoutedReluGradient(Values& values, const View& gradient, const View& relu);
+
+// sums.cc. As Values::Reduce, but a sum over images is done where it costs least.
+View SumOf(Values& values, const View& operand, const Shape& kept, double divisor);
+
 // Puts `source` at `corner` of a tensor that is otherwise `filler`.
 View Surround(Values& values, const View& source, const Shape& corner, const Shape& shape,
               const View& filler);

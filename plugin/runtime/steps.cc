@@ -60,19 +60,6 @@ void CopyFromHost(const Tensor& from, void* to) {
   }
 }
 
-// As the kernel would have, had it not declined.
-void ApplyEpilogue(const Epilogue& e, int64_t count, int64_t columns, float* data) {
-  for (int64_t i = 0; i < count; ++i) {
-    const int64_t column = i % columns;
-    if (e.bias) data[i] += e.bias[column];
-    if (e.center) data[i] -= e.center[column];
-    if (e.scale) data[i] *= e.scale[column];
-    if (e.shift) data[i] += e.shift[column];
-    if (e.residual) data[i] += e.residual[i];
-    if (e.clamps()) data[i] = std::clamp(data[i], 0.f, e.high) + 0.f;
-  }
-}
-
 }  // namespace
 
 bool Execution::Do(const plan::FusedStep& step, const Context& context) {
@@ -158,9 +145,9 @@ bool Execution::RunOnHost(const plan::CallStep& step, const kernels::Call& call)
     }
     CopyFromHost(*outputs[i], call.results[i]);
   }
-  if (call.epilogue.has_terms())
-    ApplyEpilogue(call.epilogue, ElementCount(step.kernel->shape), step.kernel->epilogue_columns,
-                  call.floats());
+  const int64_t columns = kernel.epilogue_columns, count = ElementCount(kernel.shape);
+  for (int64_t at = 0; call.epilogue.has_terms() && at < count; at += columns)
+    call.epilogue.At(at, 0).ApplyToRow(columns, call.floats() + at);
   return true;
 }
 
@@ -180,8 +167,8 @@ bool Execution::Do(const plan::PackStep& step, const Context& context) {
     const auto make = [&] {
       return packing.make(Workers(machine, context.workers.threads()), weights);
     };
-    packed = cached_.weights[step.number].Get(held, {packing.name, packing.floats, std::cref(make)},
-                                              backend_.memory_capacity() / 4);
+    const Packing wanted{packing.name, packing.floats, std::cref(make), packing.saves_little};
+    packed = cached_.weights[step.number].Get(held, wanted, backend_.memory_capacity() / 4);
   }
   const bool is_lasting = packed != nullptr;
   if (!packed && step.is_required) packed = packing.make(context.workers, weights);

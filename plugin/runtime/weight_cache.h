@@ -23,6 +23,9 @@ struct Packing {
   const std::string& name;  // Differs between any two packings of one tensor.
   int64_t floats;
   std::function<Scratch()> make;
+  // Whether packing again for each call would cost only a few percent. Such weights are not kept
+  // once the cache is a quarter of the rest of the process.
+  bool saves_little = false;
 };
 
 struct ByteRange {

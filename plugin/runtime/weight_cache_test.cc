@@ -7,6 +7,7 @@
 #include <thread>
 #include <vector>
 
+#include "plugin/device/machine_memory.h"
 #include "plugin/runtime/dlpack.h"
 
 namespace tenon {
@@ -84,6 +85,18 @@ TEST_CASE_FIXTURE(Weights, "the cache keeps to its budget, and gives way when me
   SetAvailableMemoryForTest([] { return kBytes / 8; });
   CHECK(!Read(slot));
   CHECK(!is_held());
+}
+
+TEST_CASE_FIXTURE(Weights,
+                  "what saves little is kept only while it is a small part of the process") {
+  const auto keeps = [&](int64_t bytes, bool saves_little) {
+    const auto make = [] { return Scratch(new float[1], {[](void*, float* f) { delete[] f; }}); };
+    return WeightSlot().Get({{values.data(), kBytes}, [this] { return holder; }},
+                            {"", bytes / 4, make, saves_little}, kAmple) != nullptr;
+  };
+  CHECK(keeps(ResidentMemory() / 8, true));
+  CHECK(!keeps(ResidentMemory() / 2, true));
+  CHECK(keeps(ResidentMemory() / 2, false));
 }
 
 TEST_CASE_FIXTURE(Weights, "threads may read and drop at once") {

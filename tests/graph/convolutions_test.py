@@ -112,6 +112,27 @@ def block(stride, taps, padding, fetch, tf, x):
     return (y, wide) if fetch else y
 
 
+_ACTIVATIONS = {
+    "swish": lambda tf, x: x * tf.sigmoid(x),
+    "hard_swish": lambda tf, x: x * tf.nn.relu6(x + 3) / 6,
+    "gelu": lambda tf, x: tf.nn.gelu(x, approximate=True),
+    "leaky": lambda tf, x: tf.nn.leaky_relu(x, 0.1),
+}
+
+
+def activated_and_pooled(activation, pool, taps, padding, fetch, tf, x):
+    w = tf.cast(normals((3, 3, 3, 32))[0] / 5, x.dtype)
+    linear = tf.nn.conv2d(x, w, 1, "SAME") + w[0, 0, 0]
+    y = getattr(tf.nn, pool)(_ACTIVATIONS[activation](tf, linear), taps, 2, padding)
+    return (y, tf.square(linear)) if fetch else y
+
+
+def rectified_and_pooled(taps, padding, tf, x):
+    y = tf.nn.max_pool(tf.nn.relu(tf.nn.bias_add(x, tf.zeros_like(x[0, 0, 0]))), taps, 2, padding)
+    bias = next(op for op in x.graph.get_operations() if op.type == "BiasAdd").inputs[1]
+    return tf.gradients(y, [x, bias], tf.cos(tf.cumsum(tf.ones_like(y), 2)))
+
+
 def stem(tf, x):
     first, second = (tf.cast(w / 5, x.dtype) for w in normals((3, 3, 3, 12), (3, 2, 6, 10)))
     y = tf.nn.relu(tf.nn.conv2d(x, first, 1, "SAME"))
@@ -219,6 +240,15 @@ class KindsTest(parameterized.TestCase):
         np.testing.assert_allclose(ours.values, stocks.values, atol=1e-6)
 
 
+class MaxPoolGradientTest(parameterized.TestCase):
+    @parameterized.product(taps=[2, 3], padding=["SAME", "VALID"], channels=[5, 16])
+    def test_ties_and_nans_go_as_on_stock(self, taps, padding, channels):
+        x = np.round(normals((2, 9, 12, channels))[0])
+        x[0, 2, 2], x[0, 5, 7], x[1, 3, 3] = np.nan, np.nan, np.inf
+        calls = check(functools.partial(rectified_and_pooled, taps, padding), x, scale=50)
+        self.assertEqual((calls["_TenonPoolArgMax"], calls["MaxPoolGrad"]), (1, 1))
+
+
 def branches(activation, tf, x):
     shapes = (1, 1, 16, 5), (3, 3, 16, 24), (3, 3, 16, 17), (5, 1, 8, 6)
     filters = [tf.constant(w / 8, x.dtype) for w in normals(*shapes)]
@@ -245,6 +275,27 @@ class ChainsTest(parameterized.TestCase):
         program = functools.partial(block, stride, taps, padding, False)
         calls = check(program, *normals((6, 75, 90, 8)), scale=8, threads=threads)
         self.assertCountEqual(set(calls) - _PLUMBING, ["_TenonConvolutions"])
+
+    @parameterized.parameters(
+        ("swish", "max_pool", 2, "VALID"),
+        ("hard_swish", "max_pool", 3, "SAME"),
+        ("gelu", "avg_pool", 3, "SAME"),
+        ("leaky", "avg_pool", 2, "SAME"),
+    )
+    def test_one_image_through_an_activation_and_a_pool(self, *options):
+        program = functools.partial(activated_and_pooled, *options, False)
+        calls = check(program, *normals((1, 131, 120, 3)), scale=4)
+        self.assertCountEqual(set(calls) - _PLUMBING, ["_TenonConvolutions"])
+
+    def test_what_is_needed_before_its_activation_is_stored(self):
+        program = functools.partial(activated_and_pooled, "swish", "max_pool", 2, "VALID", True)
+        self.assertNotIn("_TenonConvolutions", check(program, *normals((1, 131, 120, 3)), scale=16))
+
+    def test_a_max_pool_passes_over_a_nan_as_on_stock(self):
+        (x,) = normals((1, 131, 120, 3))
+        x[0, 40, 51, 1] = np.nan
+        program = functools.partial(activated_and_pooled, "leaky", "max_pool", 2, "VALID", False)
+        self.assertIn("_TenonConvolutions", check(program, x, scale=4))
 
     def test_padding_and_groups(self):
         self.assertIn("_TenonConvolutions", check(stem, *normals((1, 201, 180, 3)), scale=4))

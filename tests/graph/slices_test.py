@@ -52,6 +52,19 @@ def activation_and_pool(tf, x):
     return tf.nn.max_pool(tf.nn.silu(tf.nn.conv2d(x, w, 1, "SAME")), 2, 2, "VALID")
 
 
+def trained_through_a_pool(tf, x):
+    (w,) = filters(tf, x, (1, 1, 16, 64))
+    bias = w[0, 0, 0]
+    y = tf.nn.relu(tf.nn.bias_add(tf.nn.conv2d(x, w, 1, "SAME"), bias))
+    y = tf.nn.max_pool(y, 4, 4, "VALID")
+    return tf.gradients(tf.square(y - tf.reduce_mean(y, 0)), bias)
+
+
+def variance(tf, x):
+    w = tf.eye(16, 24, [1, 1], x.dtype) + 0 * x[0, 0, 0, 0]
+    return tf.nn.moments(tf.nn.conv2d(x, w, 1, "SAME"), [0, 1, 2])[1]
+
+
 def dense(tf, x):
     up, down = filters(tf, x, (64, 96), (96, 64))
     rows = tf.reshape(x, [-1, 64])
@@ -89,7 +102,7 @@ class SlicesTest(parameterized.TestCase):
 
     @parameterized.product(
         [
-            {"program": residual, "members": r"Conv2D, \{sum\}"},
+            {"program": residual, "members": r"Conv2D, \{sum\}, \{Sub sum Square sum\}"},
             {"program": residual, "members": r"\}, kernel Conv2DBackpropFilter, .*Input, \{"},
             {"program": inverted, "members": r"DepthwiseConv2dNativeBackpropInput, \{"},
             {"program": pooled, "members": r"MaxPool, kernel Conv2D, \{.*\}, kernel AvgPool"},
@@ -105,6 +118,18 @@ class SlicesTest(parameterized.TestCase):
         dump = self.plan_of(activation_and_pool, *normals((24, 36, 34, 16)), 3)
         sizes = map(int, re.findall(r"workspace of (\d+) bytes", dump))
         self.assertLess(max(sizes), 36 * 34 * 32 * 4)
+
+    def test_a_max_pool_s_input_is_not_kept_for_its_gradient(self):
+        dump = self.plan_of(trained_through_a_pool, *normals((24, 36, 34, 16)), 3)
+        sizes = map(int, re.findall(r"workspace of (\d+) bytes", dump))
+        self.assertLess(max(sizes), 24 * 36 * 34 * 64 * 4 / 2)
+
+    @parameterized.parameters(0, 1)
+    def test_a_variance_far_from_zero_needs_no_second_pass(self, spread):
+        (x,) = normals((24, 36, 34, 16))
+        x += 1e4 + spread * np.arange(24, dtype="float32")[:, None, None, None] / 24
+        dump = self.plan_of(variance, x, 3)
+        self.assertRegex(dump, r"slices \(kernel Conv2D, \{sum\}, \{Sub[^}]*Square")
 
     @parameterized.parameters(pooled, activation_and_pool, inverted)
     def test_a_kernel_may_decline_in_a_late_slice(self, program):
