@@ -7,6 +7,7 @@ includes the prompt's. The weights come from huggingface.co, and are kept in Hug
 import concurrent.futures
 import contextlib
 import functools
+import gc
 import itertools
 import multiprocessing
 import resource
@@ -120,11 +121,17 @@ def _row(name: str) -> str:
     )
 
 
-def _mebibytes(name: str, quantize: str | None) -> tuple[int, int]:
-    """Of the weights, and of the process now. Its peak holds the floats that were quantized."""
+def _mebibytes(name: str, quantize: str | None) -> tuple[int, int, int]:
+    """Of the weights, of the device at its peak during one more text, and of the process then."""
+    import tensorflow as tf
+
     weights = sum(w.numpy().nbytes for w in _keras_hub_model(name, quantize).weights)
+    gc.collect()  # The floats that were quantized.
+    tf.config.experimental.reset_memory_stats("TENON:0")
+    _on_keras_hub(name, quantize)
+    on_device = tf.config.experimental.get_memory_info("TENON:0")["peak"]
     pages = int(Path("/proc/self/statm").read_text().split()[1])
-    return weights >> 20, pages * resource.getpagesize() >> 20
+    return weights >> 20, on_device >> 20, pages * resource.getpagesize() >> 20
 
 
 def _quantized_rows(name: str) -> Iterator[str]:
@@ -136,14 +143,14 @@ def _quantized_rows(name: str) -> Iterator[str]:
             speeds[mode].append(pool.submit(_turn, generate, name).result()[0])
         for mode, pool in pools.items():
             speed = statistics.median(speeds[mode][1:])
-            weights, resident = pool.submit(_mebibytes, name, mode).result()
-            yield f"| {name} | {mode or 'float32'} | {speed:.1f} | {weights} | {resident} |"
+            sizes = " | ".join(map(str, pool.submit(_mebibytes, name, mode).result()))
+            yield f"| {name} | {mode or 'float32'} | {speed:.1f} | {sizes} |"
 
 
 def main(argv: list[str]) -> None:
     if _QUANTIZED.value:
-        print("| Model | Type | Tokens per second | Weights, MiB | Resident MiB |")
-        print("|---|---|---|---|---|")
+        print("| Model | Type | Tokens per second | Weights, MiB | Tensors, MiB | Resident MiB |")
+        print("|---|---|---|---|---|---|")
         for name in argv[1:] or _MODELS:
             print(*_quantized_rows(name), sep="\n", flush=True)
         return
