@@ -149,6 +149,80 @@ void Map(const void* first, const void* second, const void* third, unsigned repe
 TENON_FUNCTIONS(TENON_DEFINE)
 TENON_OWN_FUNCTIONS(TENON_DEFINE)
 
+#ifndef TENON_FLOAT64
+// A long chain of dependent instructions fills the CPU's scheduler before it fills its units. The
+// two longest that models use therefore go in stages, each a short loop, which is 1.4 times as
+// fast.
+constexpr int64_t kStageFloats = 256;
+
+// Calls `stages(x, y, each)` for pieces of the array, where `each(body)` runs `body(index)` for
+// the piece's vectors.
+template <V (*kFunction)(V, V, V), typename Stages>
+HWY_INLINE void MapInStages(const void* first, unsigned repeats, int64_t count, void* to,
+                            const Stages& stages) {
+  const float* x = static_cast<const float*>(first);
+  float* y = static_cast<float*>(to);
+  for (int64_t size; !repeats && count >= Lanes(); count -= size, x += size, y += size) {
+    size = std::min(count, kStageFloats) / Lanes() * Lanes();
+    stages(x, y, [&](const auto& body) HWY_ATTR __attribute__((always_inline)) {
+#pragma clang loop unroll_count(2)
+      for (int64_t i = 0; i < size; i += Lanes()) body(i);
+    });
+  }
+  Map<1, kFunction>(x, nullptr, nullptr, repeats, count, y);
+}
+
+void TanhInStages(const void* first, const void*, const void*, unsigned repeats, int64_t count,
+                  void* to) {
+  const Whole all;
+  alignas(64) float denominators[kStageFloats];
+  MapInStages<ApplyTanh>(
+      first, repeats, count, to, [&](const float* x, float* y, auto each) HWY_ATTR {
+        each([&](int64_t i)
+                 HWY_ATTR { all.Store(TanhDenominator(all.Load(x + i)), denominators + i); });
+        each([&](int64_t i)
+                 HWY_ATTR { all.Store(Tanh(all.Load(x + i), all.Load(denominators + i)), y + i); });
+      });
+}
+
+void ErfcInStages(const void* first, const void*, const void*, unsigned repeats, int64_t count,
+                  void* to) {
+  const Whole all;
+  alignas(64) float a[kStageFloats], factors[kStageFloats], powers[kStageFloats],
+      rests[kStageFloats];
+  MapInStages<ApplyErfc>(
+      first, repeats, count, to, [&](const float* x, float* y, auto each) HWY_ATTR {
+        each([&](int64_t i) HWY_ATTR {
+          const V magnitude = ErfcMagnitude(all.Load(x + i));
+          all.Store(magnitude, a + i);
+          all.Store(ErfcReciprocal(magnitude), factors + i);
+        });
+        each([&](int64_t i) HWY_ATTR {
+          all.Store(ErfcFactor(all.Load(a + i), all.Load(factors + i)), factors + i);
+        });
+        each([&](int64_t i) HWY_ATTR {
+          V rest;
+          all.Store(SplitGaussian(all.Load(a + i), rest), powers + i);
+          all.Store(rest, rests + i);
+        });
+        each([&](int64_t i) HWY_ATTR {
+          all.Store(Erfc(all.Load(x + i), all.Load(factors + i), all.Load(powers + i),
+                         all.Load(rests + i)),
+                    y + i);
+        });
+      });
+}
+#endif
+
+template <int kArity, V (*kFunction)(V, V, V)>
+constexpr ElementFunction kOverArrays = Map<kArity, kFunction>;
+#ifndef TENON_FLOAT64
+template <>
+constexpr ElementFunction kOverArrays<1, ApplyTanh> = TanhInStages;
+template <>
+constexpr ElementFunction kOverArrays<1, ApplyErfc> = ErfcInStages;
+#endif
+
 // Longer functions gain nothing from a chain, and would multiply its code.
 constexpr int kMostChainedCost = 12;
 
@@ -241,7 +315,7 @@ const Elementwise* FindFunction(std::string_view name) {
    arity,                                              \
    cost,                                               \
    Elementwise::shapes,                                \
-   Map<arity, Apply##name>,                            \
+   kOverArrays<arity, Apply##name>,                    \
    cost <= kMostChainedCost ? CodeOf(kRow##name) : -1, \
    sizeof(Real) == 4 ? DType::kFloat32 : DType::kFloat64},
   static constexpr Elementwise kRows[] = {TENON_FUNCTIONS(TENON_ROW)

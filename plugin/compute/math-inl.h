@@ -45,25 +45,30 @@ HWY_INLINE V Exp(V x, V tail) {
 
 HWY_INLINE V Exp(V x) { return Exp(x, Splat(-0.f)); }
 
-// With one factor for the power of two. So x is NaN or from -87.3 to 89, and from 88.4 on the
-// result is infinity.
-HWY_INLINE V ExpInRange(V x, V tail) {
+// Sets `rest` and returns a power of two, so that exp(x + tail) is ExpNearZero(rest) times that. So
+// x is NaN or from -87.3 to 89, and from 88.4 on the power is infinity.
+HWY_INLINE V SplitExp(V x, V tail, V& rest) {
   // Adding this leaves the nearest integer, with the exponent's bias, in the low bits.
   const V rounder = Splat(0x1.8p23f + 127);
   const V shifted = hn::MulAdd(x, Splat(1.44269504f), rounder), n = hn::Sub(shifted, rounder);
-  const V s =
+  rest =
       hn::MulAdd(n, Splat(2.12194440e-4f), hn::Add(hn::MulAdd(n, Splat(-0.693359375f), x), tail));
-  const V power =
-      hn::BitCast(D(), hn::ShiftLeft<23>(hn::BitCast(hn::RebindToSigned<D>(), shifted)));
-  return hn::Mul(ExpNearZero(s), power);
+  return hn::BitCast(D(), hn::ShiftLeft<23>(hn::BitCast(hn::RebindToSigned<D>(), shifted)));
 }
 
-// For x up to 0, and NaN. A result under the smallest normal float is 0.
-HWY_INLINE V ExpOfNonPositive(V x, V tail) {
-  return hn::IfThenZeroElse(hn::Lt(x, Splat(-87.33654f)), ExpInRange(x, tail));
+HWY_INLINE V ExpInRange(V x, V tail) {
+  V rest;
+  const V power = SplitExp(x, tail, rest);
+  return hn::Mul(ExpNearZero(rest), power);
 }
 
-HWY_INLINE V ExpOfNonPositive(V x) { return ExpOfNonPositive(x, Splat(-0.f)); }
+// Whether exp(x) is under the smallest normal float.
+HWY_INLINE auto Underflows(V x) { return hn::Lt(x, Splat(-87.33654f)); }
+
+// For x up to 0, and NaN. What underflows is 0.
+HWY_INLINE V ExpOfNonPositive(V x) {
+  return hn::IfThenZeroElse(Underflows(x), ExpInRange(x, Splat(-0.f)));
+}
 
 // 1 + exp(x), or infinity where its reciprocal is under the smallest normal float.
 HWY_INLINE V OnePlusExp(V x) {
@@ -72,22 +77,32 @@ HWY_INLINE V OnePlusExp(V x) {
 
 HWY_INLINE V Sigmoid(V x) { return hn::Div(Splat(1), OnePlusExp(hn::Neg(x))); }
 
-HWY_INLINE V Tanh(V x) {
+HWY_INLINE V TanhDenominator(V x) { return OnePlusExp(hn::Add(hn::Abs(x), hn::Abs(x))); }
+
+HWY_INLINE V Tanh(V x, V denominator) {
   const V size = hn::Abs(x), z = hn::Mul(x, x);
   const V p =
       Polynomial(z, -0.00609693397f, 0.020997351f, -0.0538509525f, 0.133327708f, -0.333333284f);
   const V small = hn::MulAdd(hn::Mul(p, z), size, size);
-  const V large = hn::Sub(Splat(1), hn::Div(Splat(2), OnePlusExp(hn::Add(size, size))));
+  const V large = hn::Sub(Splat(1), hn::Div(Splat(2), denominator));
   return hn::CopySignToAbs(hn::IfThenElse(hn::Lt(size, Splat(0.625f)), small, large), x);
 }
 
-// erfc(|x|), as exp(-x x) times a slowly varying factor.
-HWY_INLINE V ErfcOfMagnitude(V x) {
-  const V a = Clamp(hn::Abs(x), Splat(0), Splat(10.1f));
-  const V t = hn::Div(Splat(1), hn::Add(a, Splat(2)));
-  const V p = Polynomial(hn::Mul(hn::Sub(a, Splat(2)), t), -0.000461702497f, -0.000755076471f,
-                         0.00297902268f, 0.00643753726f, -0.021483507f, -0.0364352278f,
-                         0.279469609f, -0.687160969f, 1.02158272f);
+HWY_INLINE V Tanh(V x) { return Tanh(x, TanhDenominator(x)); }
+
+// erfc(a) for a = |x| is exp(-a a) times a slowly varying factor, a polynomial in 1 / (a + 2).
+HWY_INLINE V ErfcMagnitude(V x) { return Clamp(hn::Abs(x), Splat(0), Splat(10.1f)); }
+HWY_INLINE V ErfcReciprocal(V a) { return hn::Div(Splat(1), hn::Add(a, Splat(2))); }
+
+HWY_INLINE V ErfcFactor(V a, V reciprocal) {
+  const V p = Polynomial(hn::Mul(hn::Sub(a, Splat(2)), reciprocal), -0.000461702497f,
+                         -0.000755076471f, 0.00297902268f, 0.00643753726f, -0.021483507f,
+                         -0.0364352278f, 0.279469609f, -0.687160969f, 1.02158272f);
+  return hn::Mul(p, reciprocal);
+}
+
+// SplitExp of -a a.
+HWY_INLINE V SplitGaussian(V a, V& rest) {
   // The rounding of the square would be magnified a hundred times, so it is carried along.
 #if HWY_NATIVE_FMA
   const V square = hn::Mul(a, a), error = hn::NegMulAdd(a, a, square);
@@ -95,18 +110,25 @@ HWY_INLINE V ErfcOfMagnitude(V x) {
   const V high = hn::And(a, hn::BitCast(D(), hn::Set(hn::RebindToSigned<D>(), -4096)));
   const V square = hn::Mul(high, high), error = hn::Mul(hn::Sub(high, a), hn::Add(high, a));
 #endif
-  return hn::Mul(hn::Mul(p, t), ExpOfNonPositive(hn::Neg(square), error));
+  return hn::IfThenZeroElse(Underflows(hn::Neg(square)), SplitExp(hn::Neg(square), error, rest));
+}
+
+HWY_INLINE V Erfc(V x, V factor, V power, V rest) {
+  const V value = hn::Mul(factor, hn::Mul(ExpNearZero(rest), power));
+  return hn::IfThenElse(hn::Lt(x, Splat(0)), hn::Sub(Splat(2), value), value);
 }
 
 HWY_INLINE V Erfc(V x) {
-  const V value = ErfcOfMagnitude(x);
-  return hn::IfThenElse(hn::Lt(x, Splat(0)), hn::Sub(Splat(2), value), value);
+  const V a = ErfcMagnitude(x);
+  V rest;
+  const V power = SplitGaussian(a, rest);
+  return Erfc(x, ErfcFactor(a, ErfcReciprocal(a)), power, rest);
 }
 
 HWY_INLINE V Erf(V x) {
   const V p = Polynomial(hn::Mul(x, x), 7.85385782e-05f, -0.000801019254f, 0.00518832775f,
                          -0.026853811f, 0.112835854f, -0.37612626f, 1.12837911f);
-  const V large = hn::CopySign(hn::Sub(Splat(1), ErfcOfMagnitude(x)), x);
+  const V large = hn::CopySign(hn::Sub(Splat(1), Erfc(hn::Abs(x))), x);
   return hn::IfThenElse(hn::Lt(hn::Abs(x), Splat(1)), hn::Mul(x, p), large);
 }
 
