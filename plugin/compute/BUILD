@@ -129,6 +129,7 @@ simd_library(
         ":depthwise3",
         ":finite",
         ":gemm",
+        ":gemm_tiles",
         ":phases",
     ],
 )

@@ -11,7 +11,7 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "plugin/compute/depthwise.cc"
 #include "hwy/foreach_target.h"
-#include "plugin/compute/vector-inl.h"
+#include "plugin/compute/gemm_sums-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::HWY_NAMESPACE {
@@ -27,33 +27,50 @@ struct Row {
   Epilogue epilogue;
 };
 
-// Neighbouring pixels share each load of the filter, and hide each other's latency.
-template <int kPixels>
+// Sums kRows neighbouring pixels, which share each load of the filter, for kVectors vectors of
+// channels from `channel` on. `input` and `filter` are at the first tap that sees an input.
+template <int kRows, int kVectors, typename Access>
+HWY_INLINE void Tile(const Row& row, const Extent& e, int64_t c, int64_t x, int64_t taps,
+                     const float* input, const float* filter, int64_t channel, Access access) {
+  const int64_t pixel = e.stride * c, tap = e.dilation * c, lanes = Lanes();
+  TENON_ROWS(TENON_VECTORS, TENON_DECLARE)
+  for (int64_t ty = 0; ty < row.taps; ++ty) {
+    const float* from = input + ty * row.input_step + channel;
+    const float* weights = filter + ty * row.filter_step + channel;
+#pragma clang loop unroll(disable)
+    for (int64_t tx = 0; tx < taps; ++tx, from += tap, weights += row.filter_step_x) {
+      TENON_UPDATE(hn::MulAdd(access.Load(from + r * pixel + v * lanes),
+                              access.Load(weights + v * lanes), sum))
+    }
+  }
+  const Epilogue& terms = row.epilogue;
+  const int64_t step = row.output_step, corner = x * step + channel;
+  const auto at = [&](auto* data, int r, int v)
+                      HWY_ATTR { return data + corner + r * step + v * lanes; };
+  const auto term = [&](const float* data, int v)
+                        HWY_ATTR { return access.Load(data + channel + v * lanes); };
+  if (terms.addend) TENON_UPDATE(hn::Add(sum, access.Load(at(terms.addend, r, v))))
+  if (terms.bias) TENON_UPDATE(hn::Add(sum, term(terms.bias, v)))
+  if (terms.center) TENON_UPDATE(hn::Sub(sum, term(terms.center, v)))
+  if (terms.scale) TENON_UPDATE(hn::Mul(sum, term(terms.scale, v)))
+  if (terms.shift) TENON_UPDATE(hn::Add(sum, term(terms.shift, v)))
+  if (terms.residual) TENON_UPDATE(hn::Add(sum, access.Load(at(terms.residual, r, v))))
+  if (terms.clamps()) TENON_UPDATE(Rectify(sum, Splat(terms.high)))
+  float* const output = row.output;
+  TENON_UPDATE((access.Store(sum, at(output, r, v)), sum))
+}
+
+// Fewer pixels take more channels at a time, to hide the latency of their sums.
+template <int kPixels, int kVectors = kPixels == 4 ? 2 : 4>
 HWY_INLINE void Pixels(const Row& row, const Extent& e, int64_t c, int64_t x) {
   const int64_t first = e.FirstTap(x), taps = e.EndTap(x) - first;
-  const int64_t pixel = e.stride * c, tap = e.dilation * c;
-  const float* input = row.input + e.First(x) * c + first * tap;
+  const float* input = row.input + (e.First(x) + first * e.dilation) * c;
   const float* filter = row.filter + first * row.filter_step_x;
-  ForEachVector(c, [&](int64_t i, auto access) HWY_ATTR {
-    V s0 = hn::Zero(D()), s1 = s0, s2 = s0, s3 = s0;
-    for (int64_t ty = 0; ty < row.taps; ++ty) {
-      const float* from = input + ty * row.input_step + i;
-      const float* weights = filter + ty * row.filter_step + i;
-#pragma clang loop unroll(disable)
-      for (int64_t tx = 0; tx < taps; ++tx, from += tap, weights += row.filter_step_x) {
-        const V weight = access.Load(weights);
-        s0 = hn::MulAdd(access.Load(from), weight, s0);
-        if constexpr (kPixels > 1) s1 = hn::MulAdd(access.Load(from + pixel), weight, s1);
-        if constexpr (kPixels > 2) s2 = hn::MulAdd(access.Load(from + 2 * pixel), weight, s2);
-        if constexpr (kPixels > 3) s3 = hn::MulAdd(access.Load(from + 3 * pixel), weight, s3);
-      }
-    }
-    const auto store = [&](V sum, int p) HWY_ATTR {
-      const int64_t offset = (x + p) * row.output_step + i;
-      if (p < kPixels)
-        access.Store(Finish(sum, row.epilogue, offset, i, access), row.output + offset);
-    };
-    store(s0, 0), store(s1, 1), store(s2, 2), store(s3, 3);
+  int64_t done = 0;
+  for (; done + kVectors * Lanes() <= c; done += kVectors * Lanes())
+    Tile<kPixels, kVectors>(row, e, c, x, taps, input, filter, done, Whole());
+  ForEachVector(c - done, [&](int64_t i, auto access) HWY_ATTR {
+    Tile<kPixels, 1>(row, e, c, x, taps, input, filter, done + i, access);
   });
 }
 
