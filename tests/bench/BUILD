@@ -9,3 +9,12 @@ pytest_test(
         "turns_test.py",
     ],
 )
+
+pytest_test(
+    name = "peers_test",
+    srcs = ["peers_test.py"],
+    deps = [
+        "//tools/benchmarks:chart.py",
+        "//tools/benchmarks:peers_sources",
+    ],
+)

@@ -11,9 +11,10 @@ from tensorflow_tenon._bench import compare, report, sides, turns, worker
 
 
 class TurnsTest(absltest.TestCase):
-    def compare(self, **behaviours):
+    def compare(self, together=False, **behaviours):
         """Takes each side's first and later steps, in seconds, or the error that it gives."""
         self.waited = waited = collections.Counter()
+        self.asked = asked = []
         by_title = {sides.SIDES[name].title: name for name in behaviours}
 
         class Pretender:
@@ -24,6 +25,7 @@ class TurnsTest(absltest.TestCase):
                 waited[self.name] += 0
 
             def ask(self, method, *arguments, limit=math.inf):
+                asked.append(method)
                 if isinstance(behaviours[self.name], str):
                     raise worker.WorkerError(behaviours[self.name])
                 first, step = behaviours[self.name]
@@ -44,6 +46,11 @@ class TurnsTest(absltest.TestCase):
 
         with mock.patch.object(turns, "Worker", Pretender):
             settings = turns.Settings(rounds=7, seconds=0, limit=180, batch_factor=1)
+            if together:
+                chosen = {name: sides.SIDES[name] for name in behaviours}
+                taking = turns.Turns("model", chosen, settings, lambda: None)
+                taking.load_together()
+                return compare.measure(taking)
             return compare.compare("model", list(behaviours), settings, lambda: None)
 
     def rounds(self, result):
@@ -75,6 +82,13 @@ class TurnsTest(absltest.TestCase):
             result = self.compare(tenon=(1, 0.1), onednn_off=(off, off), onednn_on=(on, on))
             self.assertEqual(result["sides"][result["stock"]]["ms"], 40_000)
             self.assertEqual(self.rounds(result)[result["stock"]], 7)
+
+    def test_sides_that_load_together_are_timed_only_once_all_have_loaded(self):
+        behaviours = dict(tenon=(1, 0.1), onednn_off=(100, 100), onednn_on=(40, 40))
+        result = self.compare(together=True, **behaviours)
+        self.assertEqual(self.asked[:6], ["load"] * 3 + ["first_step"] * 3)
+        self.assertEqual(self.asked[6], "load")  # A side that was given up gets a new process.
+        self.assertEqual(result, self.compare(**behaviours))
 
     def test_an_error_that_stock_has_too_is_told_once(self):
         result = self.compare(tenon="KeyError: a", onednn_off="KeyError: b", onednn_on=(1, 1))

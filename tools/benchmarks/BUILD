@@ -1,6 +1,7 @@
 load("//tools/rules:python.bzl", "python_binary")
 
 exports_files([
+    "chart.py",
     "cluster.py",
     "sides.py",
 ])
@@ -31,6 +32,18 @@ python_binary(
         "workers.py",
     ],
     module = "tools.benchmarks.workers",
+)
+
+filegroup(
+    name = "peers_sources",
+    srcs = glob(["peers/*.py"]),
+    visibility = ["//tests/bench:__pkg__"],
+)
+
+python_binary(
+    name = "peers",
+    srcs = [":peers_sources"],
+    module = "tools.benchmarks.peers",
 )
 
 # Needs the network, for the weights.

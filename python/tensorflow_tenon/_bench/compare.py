@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tensorflow_tenon._bench import programs
-from tensorflow_tenon._bench.sides import STOCK, speedup
+from tensorflow_tenon._bench.sides import SIDES, STOCK, speedup
 from tensorflow_tenon._bench.turns import Settings, Turns
 
 # Of the largest output. Rounding gives about 1e-5 in the deepest workload, and a fault far more.
@@ -40,18 +40,24 @@ def compare(
     name: str, sides: list[str], settings: Settings, advance: Callable[[], object]
 ) -> dict[str, Any]:
     """Returns one model's figures. `advance` is called up to `rounds + 1` times for each side."""
-    turns = Turns(name, sides, settings, advance)
+    turns = Turns(name, {side: SIDES[side] for side in sides}, settings, advance)
     try:
-        turns.start()
-        peaks = []
-        for _ in range(settings.rounds):
-            turns.take_round()
-            peaks.append(turns.ask("tenon", "peak_flops"))
-        memory = {side: turns.ask(side, "peak_bytes") for side in sides}
-        operations = turns.ask("tenon", "operations")
-        tolerance = tolerance_for(name, turns.ask("tenon", "types") or ())
+        return measure(turns)
     finally:
         turns.stop()
+
+
+def measure(turns: Turns) -> dict[str, Any]:
+    """Takes every turn, and returns the figures. The caller stops the sides."""
+    name, sides = turns.name, turns.sides
+    turns.start()
+    peaks = []
+    for _ in range(turns.settings.rounds):
+        turns.take_round()
+        peaks.append(turns.ask("tenon", "peak_flops"))
+    memory = {side: turns.ask(side, "peak_bytes") for side in sides}
+    operations = turns.ask("tenon", "operations")
+    tolerance = tolerance_for(name, turns.ask("tenon", "types") or ())
 
     figures: dict[str, dict[str, Any]] = {
         side: {"error": turns.errors[side]}

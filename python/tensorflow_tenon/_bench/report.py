@@ -37,7 +37,7 @@ def _row(result: dict[str, Any], extras: list[str]) -> list[str]:
     ]
 
 
-def _means(results: list[dict[str, Any]]) -> list[str]:
+def means(results: list[dict[str, Any]]) -> list[str]:
     """Returns the geometric mean of the sound results, then of each suite that is part of them."""
     ratios = [
         (r["name"], r["sides"][r["stock"]]["tenon_speedup"]["median"])
@@ -108,4 +108,4 @@ def table(results: list[dict[str, Any]]) -> str:
         "vs: how many times as fast Tenon is, as the median and range of the rounds.",
         "a / b: Tenon / stock.",
     ]
-    return "\n".join([*lines, *_means(results), *notes])
+    return "\n".join([*lines, *means(results), *notes])

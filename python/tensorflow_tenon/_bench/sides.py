@@ -10,14 +10,15 @@ class Side(NamedTuple):
     title: str
     engine: str
     variables: dict[str, str]
+    folder: str | None = None  # Of further packages, which only this side's process can import.
+    requests: str = "tensorflow_tenon._bench.worker:Requests"  # The class that answers in it.
 
     def set_environment(self, environment: MutableMapping[str, str] = os.environ) -> None:
         """Prepares a process that has not imported TensorFlow yet: by default, this one."""
         # A side that does not choose is timed as installed, whatever the user's shell says.
         environment.pop("TF_ENABLE_ONEDNN_OPTS", None)
-        environment.update(
-            self.variables, TENON_CHECK="0", TF_CPP_MIN_LOG_LEVEL="3", KERAS_BACKEND="tensorflow"
-        )
+        environment.update(TENON_CHECK="0", TF_CPP_MIN_LOG_LEVEL="3", KERAS_BACKEND="tensorflow")
+        environment.update(self.variables)
 
 
 SIDES = {

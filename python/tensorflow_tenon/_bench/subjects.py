@@ -12,9 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from tensorflow_tenon._bench import arithmetic, files, loading, model_inputs, programs, workloads
-
-# Says, given the times of the steps so far, whether there are enough.
-Enough = Callable[[list[float]], bool]
+from tensorflow_tenon._bench.timing import Enough, repeat
 
 
 def _flatten(result: Any) -> list[Any]:
@@ -32,11 +30,7 @@ class Function:
         self.inputs: dict[str, Any] | None = None  # Those that a user's model was given.
 
     def run(self, enough: Enough) -> list[float]:
-        times: list[float] = []
-        while not times or not enough(times):
-            start = time.perf_counter()
-            result = self._step()
-            times.append(time.perf_counter() - start)
+        times, result = repeat(self._step, enough)
         self.outputs = [np.array(y) for y in _flatten(result) if y is not None]
         return times
 

@@ -1,12 +1,14 @@
 """Has the sides take turns on one model, and stops those that have lost."""
 
+import concurrent.futures
 import math
+import os
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from tensorflow_tenon._bench import files
-from tensorflow_tenon._bench.sides import SIDES, STOCK
+from tensorflow_tenon._bench.sides import STOCK, Side
 from tensorflow_tenon._bench.worker import Worker, WorkerError
 
 # A side has lost when its best step is this many times another's, which no noise explains.
@@ -38,10 +40,15 @@ class Turns:
     """
 
     def __init__(
-        self, name: str, sides: list[str], settings: Settings, advance: Callable[[], object]
+        self,
+        name: str,
+        sides: Mapping[str, Side],
+        settings: Settings,
+        advance: Callable[[], object],
     ) -> None:
-        self._name, self._sides, self._settings, self._advance = name, sides, settings, advance
+        self.name, self.sides, self.settings, self._advance = name, sides, settings, advance
         self._workers: dict[str, Worker] = {}
+        self._loaded: set[str] = set()  # And yet to take their first step.
         self._best = dict.fromkeys(sides, math.inf)
         self.firsts: dict[str, tuple[float, list[Any]]] = {}
         self.steps: dict[str, list[float]] = {side: [] for side in sides}
@@ -68,17 +75,30 @@ class Turns:
         firsts = [self.firsts[side][0] for side in sides if side in self.firsts]
         return _LOST * min(firsts, default=math.inf) + _GRACE_SECONDS
 
+    def _load(self, side: str) -> None:
+        _, _, limit, batch_factor, options = self.settings
+        self._workers[side] = Worker(self.sides[side], limit)
+        inputs = self.ask(side, "load", self.name, batch_factor, self.sides[side].engine, options)
+        self.inputs = self.inputs or inputs
+        self._loaded.add(side)
+
+    def load_together(self) -> None:
+        """Builds the model on a side per core, ahead of `start`. Nothing is timed meanwhile."""
+        with concurrent.futures.ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            # The other engines come last, and take the longest.
+            list(pool.map(self._load, reversed(list(self.sides))))
+
     def _start(self, side: str, patience: float = math.inf) -> bool:
         """Returns False if the first step was given up after `patience` seconds."""
-        _, _, limit, batch_factor, options = self._settings
-        self._workers[side] = worker = Worker(SIDES[side], limit)
-        inputs = self.ask(side, "load", self._name, batch_factor, SIDES[side].engine, options)
-        self.inputs = self.inputs or inputs
+        if side not in self._loaded:
+            self._load(side)
+        self._loaded.remove(side)
+        worker = self._workers[side]
         try:
             if side not in self.errors:
                 self.firsts[side] = worker.ask("first_step", limit=patience)
         except WorkerError as error:
-            if worker.is_over_limit and patience < limit:
+            if worker.is_over_limit and patience < self.settings.limit:
                 return False
             self.errors[side] = str(error)
         return True
@@ -86,7 +106,7 @@ class Turns:
     def start(self) -> None:
         """Runs each side's first step, one side at a time, since it is timed too."""
         given_up = {}
-        for side in self._sides:
+        for side in self.sides:
             # Until a rival has run, Tenon's time is the only guess of what is long.
             patience = self._patience(self._rivals(side) or ["tenon"])
             if not self._start(side, patience if side in STOCK else math.inf):
@@ -94,7 +114,7 @@ class Turns:
             self._advance()
             if self._fails_as_tenon_does(side):
                 self.is_unusable = True
-                self.errors = dict.fromkeys(self._sides, self.errors[side])
+                self.errors = dict.fromkeys(self.sides, self.errors[side])
                 return
         for side, waited in given_up.items():
             patience = self._patience(self._rivals(side))
@@ -110,11 +130,11 @@ class Turns:
         return bool(own) and own == tenons
 
     def take_round(self) -> None:
-        for side in self._sides:
+        for side in self.sides:
             if side not in self.lost:
                 self._take_turn(side)
             self._advance()
-        for side in self._sides:
+        for side in self.sides:
             medians = [statistics.median(self.steps[other]) for other in self._rivals(side)]
             bound = _LOST * min(medians, default=math.inf)
             if side not in STOCK:
@@ -125,7 +145,7 @@ class Turns:
     def _take_turn(self, side: str) -> None:
         firsts = [self.firsts[other][0] for other in self._rivals(side)]
         hopeless = max(_LOST * min(firsts, default=math.inf), _SLOW_STEP_SECONDS)
-        if times := self.ask(side, "burst", self._settings.seconds, hopeless):
+        if times := self.ask(side, "burst", self.settings.seconds, hopeless):
             # The first is left out, since another side has had the caches.
             self.steps[side].append(statistics.median(times[1:] or times))
             self._best[side] = min(self._best[side], *times)

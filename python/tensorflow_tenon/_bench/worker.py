@@ -3,14 +3,16 @@
 import math
 import multiprocessing
 import os
+import pkgutil
 import re
 import signal
+import sys
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
 from tensorflow_tenon import _core
-from tensorflow_tenon._bench import files
+from tensorflow_tenon._bench import files, timing
 from tensorflow_tenon._bench.sides import Side
 
 
@@ -18,7 +20,7 @@ class WorkerError(Exception):
     """The side failed or ran out of time, and its process is gone."""
 
 
-class _Requests:
+class Requests:
     """What a worker can be asked."""
 
     def load(self, name: str, batch_factor: int, engine: str, options: files.Options) -> Any:
@@ -40,10 +42,8 @@ class _Requests:
         return seconds, [y.astype("float32") if y.dtype.name == "bfloat16" else y for y in outputs]
 
     def burst(self, seconds: float, hopeless: float) -> list[float]:
-        """Returns the times of a turn's steps. It ends at once if its first is over `hopeless`."""
-        return self._subject.run(
-            lambda times: times[0] > hopeless or (len(times) > 2 and sum(times[1:]) >= seconds)
-        )
+        """Returns the times of a turn's steps."""
+        return self._subject.run(timing.turn(seconds, hopeless))
 
     def peak_bytes(self) -> int:
         # Unlike getrusage, this does not start from the parent's figure.
@@ -67,7 +67,9 @@ def _serve(connection: Connection, side: Side) -> None:
     # What TensorFlow and the model print would break up the progress bar and the JSON.
     for descriptor in 1, 2:
         os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
-    requests = _Requests()
+    if side.folder:
+        sys.path.append(side.folder)  # Last, so that every side has the same NumPy.
+    requests = pkgutil.resolve_name(side.requests)()
     while True:
         method, arguments = connection.recv()
         try:
@@ -87,7 +89,7 @@ class Worker:
         self.is_over_limit = False
 
     def ask(self, method: str, *arguments: Any, limit: float = math.inf) -> Any:
-        """Returns the result of a method of _Requests, or raises WorkerError.
+        """Returns the result of a method of Requests, or raises WorkerError.
 
         It waits no longer than `limit`, or the worker's own.
         """
