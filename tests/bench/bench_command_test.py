@@ -140,6 +140,25 @@ class BenchTest(absltest.TestCase):
         self.assertEqual(result.stderr, "[1/2] train-mlp: failed\n[2/2] train-lstm: failed\n")
         self.assertIn("train-mlp, onednn_on: over the limit of 0 s", result.stdout)
 
+    def test_a_reader_that_has_left_ends_the_command_quietly(self):
+        reader, writer = os.pipe()
+        os.close(reader)
+        self.addCleanup(os.close, writer)
+        for unbuffered in "", "1":
+            for arguments, errors in (
+                (["--help"], subprocess.PIPE),
+                (["bench", "--help"], subprocess.PIPE),
+                (["bench", "train-mlp", "--limit=0"], subprocess.PIPE),
+                (["bench", "resnet"], writer),  # As in `2>&1 | head`.
+            ):
+                result = subprocess.run(
+                    [Path(sys.executable).with_name("tenon"), *arguments],
+                    stdout=writer,
+                    stderr=errors,
+                    env=os.environ | {"PYTHONUNBUFFERED": unbuffered},
+                )
+                self.assertEqual((result.returncode, result.stderr or b""), (141, b""), arguments)
+
     def test_an_unknown_name_is_wrong_usage(self):
         result = _bench("resnet")
         self.assertEqual(result.returncode, 2)

@@ -12,6 +12,8 @@ TensorFlow is missing, broken or unsupported.
 
 import importlib
 import itertools
+import os
+import signal
 import sys
 from typing import NoReturn
 
@@ -83,7 +85,7 @@ def _run(name: str, arguments: list[str]) -> NoReturn:
     app.run(run, [command, *arguments], flags_parser=parse)
 
 
-def main() -> None:
+def _dispatch() -> None:
     match sys.argv[1:]:
         case ["-h" | "--help"]:
             print(_usage())
@@ -95,3 +97,17 @@ def main() -> None:
             _refuse(f"tenon: there is no command {name!r}\n{_usage()}")
         case _:
             _refuse(_usage())
+
+
+def main() -> None:
+    try:
+        try:
+            _dispatch()
+        finally:
+            if sys.stdout:  # It is None under `>&-`.
+                sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader has left, as `head` does. Python would try the rest of the output again at exit.
+        for descriptor in 1, 2:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
+        sys.exit(128 + signal.SIGPIPE)

@@ -40,6 +40,6 @@ def main(argv: list[str]) -> int:
     if _JSON.value:
         print(json.dumps({"healthy": healthy, "reports": [r.as_json() for r in reports]}, indent=2))
     else:
-        # In one write, so that `| head -1` does not close the pipe before a second.
+        # In one write, so that `| head -1` leaves the exit status as it is.
         print("".join(f"{report.as_text(_DETAILS.value)}\n" for report in reports), end="")
     return 0 if healthy else 1
