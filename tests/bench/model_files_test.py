@@ -14,8 +14,10 @@ import numpy as np
 import tensorflow as tf
 from absl.testing import absltest
 
+from tensorflow_tenon import _model_files
 from tensorflow_tenon._bench import files, model_inputs, subjects
 from tensorflow_tenon._bench.model_inputs import Spec
+from tensorflow_tenon._doctor import models
 
 LAYERS = """
     import keras
@@ -59,6 +61,35 @@ class ModelFilesTest(_Case):
             (y,) = self.outputs(name, inputs=self.batch(x))
             np.testing.assert_allclose(y, model(x), atol=1e-6)
         self.assertEqual(self.outputs("old.keras")[0].shape, (1, 128, 3))
+
+    def test_bench_and_the_doctor_take_the_same_paths_for_models(self):
+        config, both = ["config.json"], ["config.json", "metadata.json"]
+        for name, members in {"config": config, "both": both, "saved": ["saved_model.pb"]}.items():
+            (self.folder / name).mkdir()
+            with zipfile.ZipFile(self.folder / f"{name}.zip", "w") as archive:
+                for member in members:
+                    archive.writestr(member, "{}")
+                    (self.folder / name / member).write_text("{}")
+        (self.folder / "config/model.weights.h5").write_bytes(b"\x89HDF\r\n\x1a\n")
+        for name in "half", "half.H5", "a.PB", "a.pbtxt":
+            (self.folder / name).write_bytes(b"\x89HDF....")
+        for name, expected in {
+            "both": "keras",
+            "both.zip": "keras",
+            "config": None,
+            "config.zip": None,
+            "config/model.weights.h5": "h5",
+            "saved": "saved model",
+            "saved/saved_model.pb": "saved model",
+            "half": None,
+            "half.H5": "damaged",
+            "a.PB": "graph",
+            "a.pbtxt": "text graph",
+            "absent.keras": None,
+        }.items():
+            self.assertEqual(_model_files.format_of(self.folder / name), expected, name)
+            self.assertEqual(models.is_model(self.folder / name), bool(expected), name)
+        self.assert_refused("half.H5", "neither a Keras archive nor HDF5")
 
     def test_strings(self):
         words = keras.layers.TextVectorization(vocabulary=["très", "bon"])

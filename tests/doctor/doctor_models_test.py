@@ -117,6 +117,11 @@ class KerasTest(doctor_runs.DoctorTest):
         path.write_bytes(path.read_bytes()[:500])
         self.assert_finds(examine(path), ("unreadable", "damaged or truncated Keras model"))
 
+    def test_other_contents_under_a_models_name(self):
+        (self.folder / "model.h5").write_text("<html>")
+        report = examine(self.folder / "model.h5")
+        self.assert_finds(report, ("unreadable", "neither a Keras archive nor HDF5"))
+
     def test_argument_that_only_keras_2_has(self):
         path = self.save(".h5", keras.layers.Dense(1))
         with h5py.File(path, "r+") as file:

@@ -1,20 +1,9 @@
-"""What kind of model a path holds, and what the user says about it. Imports no other package."""
+"""What the user says about a model's file, and its errors. Imports no other package."""
 
 import re
-import zipfile
-from pathlib import Path
 from typing import NamedTuple
 
 FORMATS = "a .keras file, a .h5 file, a SavedModel, a frozen graph (.pb, .pbtxt)"
-
-_SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
-_BY_SUFFIX = {
-    ".keras": "damaged",
-    ".h5": "damaged",
-    ".hdf5": "damaged",
-    ".pb": "graph",
-    ".pbtxt": "text graph",
-}
 
 
 class ModelError(Exception):
@@ -51,29 +40,3 @@ def parse_shape(text: str) -> tuple[str, tuple[int, ...]]:
     if not all(word.isdecimal() and int(word) > 0 for word in words):
         raise ValueError(f"--shape={text} is not [NAME=]SIZES with sizes over 0, as in ids=1,128")
     return name.strip(), tuple(map(int, words))
-
-
-def kind_of(path: Path) -> str | None:
-    """Returns "keras", "h5", "damaged" for either, "saved model", "graph", "text graph" or None.
-
-    Keras files go by their contents, since older versions wrote HDF5 under the name `.keras`.
-    """
-    if path.is_dir():
-        if any((path / name).is_file() for name in _SAVED_MODEL_FILES):
-            return "saved model"
-        is_unzipped = (path / "config.json").is_file() and (path / "model.weights.h5").is_file()
-        return "keras" if is_unzipped else None
-    if not path.is_file():
-        return None
-    if path.name in _SAVED_MODEL_FILES:
-        return "saved model"
-    with path.open("rb") as file:
-        if file.read(4) == b"\x89HDF":
-            return "h5"
-    try:
-        with zipfile.ZipFile(path) as archive:
-            if "config.json" in archive.namelist():
-                return "keras"
-    except zipfile.BadZipFile:
-        pass
-    return _BY_SUFFIX.get(path.suffix.lower())

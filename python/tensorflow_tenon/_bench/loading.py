@@ -17,6 +17,7 @@ import tensorflow as tf
 from google.protobuf import message, text_format
 from tensorflow.python.saved_model import loader_impl
 
+from tensorflow_tenon import _model_files
 from tensorflow_tenon._bench import files
 from tensorflow_tenon._bench.files import ModelError
 from tensorflow_tenon._bench.model_inputs import Spec
@@ -214,7 +215,7 @@ def load(path: Path, options: files.Options) -> KerasModel | GraphModel:
     """Raises ModelError for whatever goes wrong."""
     objects = _custom_objects(options.custom_objects)
     try:
-        match files.kind_of(path):
+        match _model_files.format_of(path):
             case ("keras" | "h5") as kind:
                 return _keras_file(path, kind, objects, options.safe_mode)
             case "saved model":

@@ -37,6 +37,7 @@ from typing import Any
 import tqdm
 from absl import app, flags
 
+from tensorflow_tenon import _model_files
 from tensorflow_tenon._bench import (
     files,
     programs,
@@ -120,7 +121,7 @@ def _check(name: str) -> None:
     if name.endswith(".py"):
         raise app.UsageError(f"a script comes first, and without models: tenon bench {name}")
     try:
-        kind, exists = files.kind_of(Path(name)), Path(name).exists()
+        kind, exists = _model_files.format_of(Path(name)), Path(name).exists()
     except OSError as error:
         raise app.UsageError(f"cannot read {name}: {error.strerror}") from error
     if not kind and exists:

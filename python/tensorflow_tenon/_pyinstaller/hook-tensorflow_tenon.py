@@ -2,7 +2,17 @@
 
 from PyInstaller.utils.hooks import collect_dynamic_libs, collect_submodules
 
-_TOOLS = {"_bench", "_calls", "_cli", "_columns", "_doctor", "_new", "_profile", "_pyinstaller"}
+_TOOLS = {
+    "_bench",
+    "_calls",
+    "_cli",
+    "_columns",
+    "_doctor",
+    "_model_files",
+    "_new",
+    "_profile",
+    "_pyinstaller",
+}
 
 binaries = collect_dynamic_libs("tensorflow_tenon")
 hiddenimports = collect_submodules(

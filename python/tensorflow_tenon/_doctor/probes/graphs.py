@@ -5,7 +5,7 @@ import contextlib
 from pathlib import Path
 from typing import Any
 
-from tensorflow_tenon._doctor import models
+from tensorflow_tenon import _model_files
 from tensorflow_tenon._doctor.probes import channel
 
 _PLACES_SHOWN = 3
@@ -51,11 +51,13 @@ def examine(tf: Any, path: Path, label: str, has_unloaded_ops: bool) -> None:
     from tensorflow_tenon._ops import migration
 
     if path.is_dir():
-        path = next(path / name for name in models.SAVED_MODEL_FILES if (path / name).is_file())
+        path = next(
+            path / name for name in _model_files.SAVED_MODEL_FILES if (path / name).is_file()
+        )
     channel.step(f"{label}read the model", "Save the model again.")
     if not (meta_graphs := _read(path)):
         cause = f"{label}is a damaged or truncated SavedModel"
-        if path.name not in models.SAVED_MODEL_FILES:
+        if path.name not in _model_files.SAVED_MODEL_FILES:
             cause = "is damaged, or is neither a frozen graph nor a SavedModel"
         return channel.fault("unreadable", cause, [], "Save or download the model again.")
 

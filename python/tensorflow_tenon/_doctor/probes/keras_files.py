@@ -7,7 +7,7 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
-from tensorflow_tenon._doctor import models
+from tensorflow_tenon import _model_files
 from tensorflow_tenon._doctor.probes import channel
 
 # How each format stores a lambda: as bytecode, which loading the model would run.
@@ -57,14 +57,21 @@ def _report(error: BaseException, version: str, saved_by: str) -> None:
         channel.fault("keras-load", f"Keras {version} cannot load the model", evidence, fix)
 
 
+def _report_damage(reason: str) -> None:
+    cause = f"is a damaged or truncated Keras model ({reason})"
+    channel.fault("unreadable", cause, [], "Save or download the model again.")
+
+
 def examine(tf: Any, path: Path, is_static: bool) -> None:
-    is_h5 = models.format_of(path) == "h5"
     channel.step("read the model", "Save the model again.")
+    kind = _model_files.format_of(path)
+    if kind == "damaged":
+        return _report_damage("neither a Keras archive nor HDF5")
+    is_h5 = kind == "h5"
     try:
         saved_by, config = _read(path, is_h5)
     except Exception as error:  # h5py, zipfile and json raise many kinds on damaged input.
-        cause = f"is a damaged or truncated Keras model ({error})"
-        return channel.fault("unreadable", cause, [], "Save or download the model again.")
+        return _report_damage(str(error))
     if not config:
         cause = "is an HDF5 file with no model in it, such as one of weights alone"
         return channel.fault("unreadable", cause, [], "Save the whole model, with model.save.")

@@ -3,7 +3,7 @@
 import importlib
 from pathlib import Path
 
-from tensorflow_tenon._doctor import models
+from tensorflow_tenon import _model_files
 from tensorflow_tenon._doctor.probes import channel, graphs, keras_files
 
 
@@ -21,7 +21,7 @@ def main(mode: str, given: str, *arguments: str) -> None:
         channel.step(f"load {op.name}", "It may clash with another library that is loaded.")
         tf.load_library(str(op))
     for path in (Path(path) for kind, path in pairs if kind == "model"):
-        if models.format_of(path) == "graph":
+        if _model_files.format_of(path) in ("saved model", "graph", "text graph"):
             label = "" if path == Path(given) else f"{path.relative_to(given)}: "
             graphs.examine(tf, path, label, has_unloaded_ops=is_static and bool(ops))
         else:
