@@ -1,4 +1,4 @@
-"""The benchmark against PyTorch and JAX, neither of which is installed here. No time is asserted."""
+"""The benchmark against PyTorch and JAX, which are not installed here. No time is asserted."""
 
 import contextlib
 import io

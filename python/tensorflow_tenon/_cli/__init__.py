@@ -107,7 +107,7 @@ def main() -> None:
             if sys.stdout:  # It is None under `>&-`.
                 sys.stdout.flush()
     except BrokenPipeError:
-        # The reader has left, as `head` does. Python would try the rest of the output again at exit.
+        # The reader has left, as `head` does. Python would try to write again at exit.
         for descriptor in 1, 2:
             os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
         sys.exit(128 + signal.SIGPIPE)

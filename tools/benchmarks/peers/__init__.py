@@ -1,1 +1,1 @@
-"""The benchmark that sets PyTorch and Keras on JAX beside Tenon. `__main__.py` says how to run it."""
+"""Sets PyTorch and Keras on JAX beside Tenon. `__main__.py` says how to run it."""
