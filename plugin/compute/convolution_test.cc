@@ -158,6 +158,24 @@ TEST_CASE("depthwise convolutions and their gradients") {
   });
 }
 
+TEST_CASE("a depthwise convolution applies each set of terms as the separate ops would") {
+  OnEveryIsa([](const Workers& workers, Random& random) {
+    for (int terms = 1; terms < 64; ++terms) {
+      CAPTURE(terms);
+      const int64_t c = 4 * kMaxLanes + 3;
+      const Window w = terms % 3 ? ThreeByThree(random, c, terms % 3) : RandomWindow(random, c, 1);
+      const Example e(random, w, c, true);
+      const auto term = [&](int bit) { return terms >> bit & 1 ? &e.upstream[0] : nullptr; };
+      const Epilogue epilogue{term(0), term(1), term(2), term(3), term(4), term(5) ? 0.5f : 0};
+      std::vector<float> fused(e.output.size(), kNaN), apart = fused;
+      Depthwise(workers, w, e.input.data(), e.filter.data(), epilogue, fused.data());
+      Depthwise(workers, w, e.input.data(), e.filter.data(), {}, apart.data());
+      for (size_t at = 0; at < apart.size(); at += c) epilogue.At(at, 0).ApplyToRow(c, &apart[at]);
+      CHECK(fused == apart);
+    }
+  });
+}
+
 TEST_CASE("pools and their gradients") {
   OnEveryIsa([](const Workers& workers, Random& random) {
     for (const int64_t c : {1, 4, 7, 10, 13, 16, 19, 22, 25, 28, 31, 32, 34}) {

@@ -30,6 +30,9 @@ constexpr int64_t kFewRows = 24;
 // Blocks of this height leave time to fetch the next panel from memory.
 constexpr int64_t kAmpleRows = 96;
 
+// Where both operands are copied, a slice this deep is halved, so that they fit the cache.
+constexpr int64_t kLongSlice = 256;
+
 // Up to this many rows of A are multiplied by 16-bit panels as they are.
 constexpr int64_t kMostRowsForNarrow = 8;
 // See StreamsRows. The last two are in floats.
@@ -67,12 +70,24 @@ std::pair<const float*, int64_t> Locate(const Product& p, const Panels& panels, 
           p.b.rows.step()};
 }
 
+// How many panels of an unpacked B a block copies at once. Narrow panels of long rows use few sets
+// of a cache, and so are evicted between being fetched and being copied.
+int64_t PanelsAtOnce(const Product& p, const Panels& panels, Range columns) {
+  const int64_t group = kWidestPanel / panels.width;
+  const bool suits = !p.packed_b && !ReadsInPlace(p, panels) && Locate(p, panels, 0, 0).first &&
+                     panels.width == panels.tiles.lanes * panels.tiles.panel_vectors &&
+                     columns.end * panels.width <= panels.columns &&
+                     (columns.end - columns.begin) % group == 0;
+  return suits ? group : 1;
+}
+
 void MultiplyBlock(const Workers& workers, const Product& p, const Panels& panels, Range rows,
                    Range columns, Range slices) {
   RowsOfA a(workers, p, panels, rows, columns);
   int64_t c_rows[kMaxBlockRows];
   p.c_rows.Offsets(rows.begin, rows.end, c_rows);
-  alignas(64) float own_panel[kMaxDepth * kWidestPanel];
+  alignas(64) float own_panel[(kMaxDepth + 1) * kWidestPanel];
+  const int64_t group = a.is_paired() ? 1 : PanelsAtOnce(p, panels, columns);
   const bool in_place = ReadsInPlace(p, panels);
   const auto locate = [&](int64_t panel, int64_t slice) { return Locate(p, panels, panel, slice); };
   const auto multiply = p.sum_type == DType::kFloat64 ? WordTiles::Get().multiply_doubles
@@ -95,6 +110,14 @@ void MultiplyBlock(const Workers& workers, const Product& p, const Panels& panel
       strip.columns = panels.Columns(panel);
       if (p.packed_b || (in_place && strip.columns == panels.PaddedColumns(panel))) {
         std::tie(strip.b, strip.b_step) = locate(panel, slice);
+      } else if (group > 1) {
+        const int64_t place = (panel - columns.begin) % group;
+        const int64_t pitch = (panels.Rows(slice) + 1) * panels.width;
+        if (place == 0) {
+          panels.tiles.pack_group(locate(panel, slice).first, panels.Rows(slice), p.b.rows.step(),
+                                  group, own_panel, pitch);
+        }
+        strip.b = own_panel + place * pitch, strip.b_step = panels.width;
       } else {
         panels.Pack(p.b, panel, slice, own_panel);
         strip.b = own_panel, strip.b_step = panels.PaddedColumns(panel);
@@ -118,10 +141,11 @@ void MultiplyBlock(const Workers& workers, const Product& p, const Panels& panel
         strip.b_step = width;
       }
       // After a block's last panel, this thread's next task most likely starts with the following.
+      const int64_t next = panel + group;
       std::tie(strip.next_b, strip.next_b_step) =
-          panel + 1 < columns.end ? locate(panel + 1, slice)
-          : next_slice > slice    ? locate(columns.begin, next_slice)
-                                  : locate((panel + 1) % panels.count, slices.begin);
+          next < columns.end   ? locate(next, slice)
+          : next_slice > slice ? locate(columns.begin + next - columns.end, next_slice)
+                               : locate(next % panels.count, slices.begin);
       if (strip.b_type != p.packed_type || a.is_paired())
         strip.next_b_step *= 2;  // As if it were contiguous floats, or for half as many steps.
       strip.c = p.c + column;
@@ -304,8 +328,10 @@ void Multiply(const Workers& workers, const Product& product) {
     // Whole rounds of the threads, or the last part would run alone.
     const int64_t count = parts < threads ? parts : parts - parts % threads;
     // Parts of equal depth, unless B is cut already.
-    const int64_t slices = RoundUp(panels.slices, count);
-    const Panels even(product.b, product.packed_b ? kMaxDepth : CeilDiv(k, slices));
+    const int64_t depth = CeilDiv(k, RoundUp(panels.slices, count));
+    const Panels even(product.b, product.packed_b      ? kMaxDepth
+                                 : depth >= kLongSlice ? CeilDiv(depth, 2)
+                                                       : depth);
     SumOfParts(
         workers, count, m * n, product.c,
         [&](int64_t part, float* c) {

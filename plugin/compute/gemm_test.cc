@@ -107,6 +107,10 @@ TEST_CASE("products of every tile height and panel width") {
 TEST_CASE("products of several blocks, slices and parts") {
   OnEveryIsa([](const Workers& workers, Random& random) {
     CheckProduct(workers, random, 410, 9, 140, 0);
+    for (const int options : {0, 1}) {  // Their panels are copied in groups.
+      CheckProduct(workers.Serial(), random, 14, 390, 128, options);
+      CheckProduct(workers, random, 13, 1600, 128, options);
+    }
     CheckProduct(workers, random, 40, 400, 130, 1 | 8);
     CheckProduct(workers, random, 7, 800, 90, 2 | 4 | 8);
     CheckProduct(workers, random, 9, 12000, 17, 1);

@@ -367,6 +367,19 @@ void Pack(const Matrix& b, int64_t row, int64_t rows, int64_t column, int64_t co
   });
 }
 
+void PackGroup(const float* from, int64_t rows, int64_t step, int64_t count, float* to,
+               int64_t pitch) {
+  const int64_t width = kPanelVectors * Lanes();
+  for (int64_t i = 0; i < rows; ++i, from += step, to += width) {
+#pragma clang loop unroll(disable)
+    for (int64_t panel = 0; panel < count; ++panel) {
+      Prefetch(from, 6 * step + panel * width);
+      for (int v = 0; v < kPanelVectors; ++v)
+        Whole().Store(LoadB<float>(from + panel * width, v), to + panel * pitch + v * Lanes());
+    }
+  }
+}
+
 template <typename T>
 bool NarrowTo(const float* from, int64_t count, float* to) {
   const hn::RebindToSigned<D> bits;
@@ -394,7 +407,8 @@ void Widen(const float* from, int64_t count, DType type, float* to) {
 }
 
 GemmTiles Describe() {
-  return {Lanes(), kPanelVectors, TileRows(kPanelVectors), Multiply<>, Pack, Narrow, Widen};
+  return {Lanes(), kPanelVectors, TileRows(kPanelVectors), Multiply<>, Pack, PackGroup,
+          Narrow,  Widen};
 }
 
 }  // namespace

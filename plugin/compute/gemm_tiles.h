@@ -74,6 +74,9 @@ struct GemmTiles {
   // Copies rows of one panel, padding each with zeros to whole vectors.
   void (*pack)(const Matrix& b, int64_t row, int64_t rows, int64_t column, int64_t columns,
                float* panel);
+  // Copies `count` neighbouring panels of the widest kind, from rows `step` apart to `pitch` apart.
+  void (*pack_group)(const float* from, int64_t rows, int64_t step, int64_t count, float* to,
+                     int64_t pitch);
   // Convert whole vectors to and from a type of 16 bits. The first fails if a bit would be lost.
   bool (*narrow)(const float* from, int64_t count, DType type, float* to);
   void (*widen)(const float* from, int64_t count, DType type, float* to);
