@@ -234,6 +234,11 @@ void AddParts(const Workers& workers, const Real* parts, int64_t count, int64_t 
   });
 }
 
+// More parts of the depth would cost too much to add up.
+int64_t MostParts(const Matrix& a, const Matrix& b) {
+  return b.rows.size() / (2 * std::max(a.rows.size(), b.columns.size()));
+}
+
 bool IsPlain(const Product& p) {
   return p.sum_type != DType::kInt32 && !p.accumulate && !p.epilogue.has_terms() &&
          p.c_rows.is_one_run() && (p.c_rows.size() == 1 || p.c_rows.step() == p.b.columns.size());
@@ -301,6 +306,8 @@ void SumOfParts(const Workers& workers, int64_t parts, int64_t size, float* sum,
            reinterpret_cast<double*>(sum));
 }
 
+bool MaySplitDepth(const Matrix& a, const Matrix& b) { return MostParts(a, b) >= 2; }
+
 void Multiply(const Workers& workers, const Product& product) {
   if (product.epilogue.addend == product.c) {  // The first slice of the depth would overwrite it.
     Product accumulating = product;
@@ -322,7 +329,7 @@ void Multiply(const Workers& workers, const Product& product) {
   // A small result of a long sum, such as a filter's gradient, is shared out by its depth, unless
   // its blocks would keep more threads busy.
   const int64_t threads = workers.threads();
-  if (const int64_t parts = std::min({tasks, k / (2 * std::max(m, n)), panels.slices});
+  if (const int64_t parts = std::min({tasks, MostParts(product.a, product.b), panels.slices});
       parts >= std::max<int64_t>(2, std::min(threads, grid.down * grid.across + 1)) &&
       IsPlain(product)) {
     // Whole rounds of the threads, or the last part would run alone.

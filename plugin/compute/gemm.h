@@ -31,6 +31,10 @@ struct Product {
 // For one thread count, the result is the same on every run.
 void Multiply(const Workers& workers, const Product& product);
 
+// Whether Multiply may share the sum out by its depth. Only then can the last bits of a product of
+// many rows depend on whether B is packed.
+bool MaySplitDepth(const Matrix& a, const Matrix& b);
+
 // For at most kMostTogether products with one A, each block of which is then read once.
 inline constexpr int kMostTogether = 3;
 void MultiplyTogether(const Workers& workers, const Product* products, int count);

@@ -113,7 +113,7 @@ Step Contract(const Contraction& contraction, DType type) {
                     PackedSize(b), [b](const Workers& workers, const float* data) {
                       return PackCompactly(workers, WithData(b, data));
                     }};
-    step.packing->saves_little = layout.a.rows.size() >= kManyRows;
+    step.packing->saves_little = layout.a.rows.size() >= kManyRows && !MaySplitDepth(layout.a, b);
   }
   step.sliceable =
       SlicesOf(contraction, type, [](const Contraction& part) { return Contract(part); });
