@@ -163,7 +163,8 @@ std::shared_ptr<const float[]> WeightSlot::Get(const Source& source, const Packi
     return nullptr;
   const int64_t bytes = packing.floats * sizeof(float);
   if (cache.bytes + bytes > budget || bytes > cache.room) return nullptr;
-  if (packing.saves_little && 4 * (cache.bytes + bytes) > ResidentMemory() - cache.bytes)
+  if (packing.saves_little &&
+      (!looks_steady || 4 * (cache.bytes + bytes) > ResidentMemory() - cache.bytes))
     return nullptr;
   const std::shared_ptr<const float[]> packed = packing.make();
   if (!packed) return nullptr;

@@ -23,8 +23,8 @@ struct Packing {
   const std::string& name;  // Differs between any two packings of one tensor.
   int64_t floats;
   std::function<Scratch()> make;
-  // Whether packing again for each call would cost only a few percent. Such weights are not kept
-  // once the cache is a quarter of the rest of the process.
+  // Whether packing again for each call would cost only a few percent. Such weights are kept from
+  // their second use on, and only while the cache is under a quarter of the rest of the process.
   bool saves_little = false;
 };
 

@@ -91,8 +91,13 @@ TEST_CASE_FIXTURE(Weights,
                   "what saves little is kept only while it is a small part of the process") {
   const auto keeps = [&](int64_t bytes, bool saves_little) {
     const auto make = [] { return Scratch(new float[1], {[](void*, float* f) { delete[] f; }}); };
-    return WeightSlot().Get({{values.data(), kBytes}, [this] { return holder; }},
-                            {"", bytes / 4, make, saves_little}, kAmple) != nullptr;
+    WeightSlot slot;
+    const auto get = [&] {
+      return slot.Get({{values.data(), kBytes}, [this] { return holder; }},
+                      {"", bytes / 4, make, saves_little}, kAmple) != nullptr;
+    };
+    CHECK(get() == !saves_little);
+    return get();
   };
   CHECK(keeps(ResidentMemory() / 8, true));
   CHECK(!keeps(ResidentMemory() / 2, true));
