@@ -45,6 +45,7 @@ cc_library(
     name = "gemm",
     srcs = [
         "gemm.cc",
+        "gemm_packing.cc",
         "gemm_panels.h",
         "gemm_rows.cc",
         "gemm_rows.h",

@@ -14,6 +14,9 @@ namespace tenon::gemm {
 // With kMaxDepth, a block's share of A is at most 312 KiB.
 inline constexpr int64_t kMaxBlockRows = 208;
 
+// An operand of this many floats stays in the first-level cache however it is laid out.
+inline constexpr int64_t kSmallOperand = 4 << 10;
+
 // How B is cut: into panels of `width` columns, and each into slices of at most `depth` rows.
 struct Panels {
   explicit Panels(const Matrix& b, int64_t deepest = kMaxDepth)

@@ -20,7 +20,7 @@ bool IsStage(const Value& call) {
          (call.packed >= 0 || !call.step->packing) && call.after.size() == (call.packed >= 0);
 }
 
-// No activation takes more ops. Keras's tanh form of GELU has nine.
+// Ample for an activation, and it bounds the recursion.
 constexpr size_t kMostMaps = 16;
 
 // A stage, and the element-wise ops that take only its result and numbers.
