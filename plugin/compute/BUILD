@@ -128,6 +128,7 @@ simd_library(
     name = "depthwise",
     deps = [
         ":depthwise3",
+        ":depthwise_lines",
         ":depthwise_wide",
         ":finite",
         ":gemm",
@@ -137,6 +138,14 @@ simd_library(
 )
 
 simd_library(name = "depthwise3")
+
+simd_library(
+    name = "depthwise_lines",
+    deps = [
+        ":depthwise3",
+        ":gemm_tiles",
+    ],
+)
 
 simd_library(
     name = "depthwise_wide",
@@ -222,6 +231,7 @@ cc_test(
     deps = [
         ":convolution",
         ":depthwise",
+        ":depthwise_lines",
         ":depthwise_wide",
         ":elementwise",
         ":gemm",

@@ -1,6 +1,7 @@
 #include "plugin/compute/convolution.h"
 
 #include "plugin/compute/depthwise.h"
+#include "plugin/compute/depthwise_lines.h"
 #include "plugin/compute/depthwise_wide.h"
 #include "plugin/compute/pool.h"
 #include "plugin/compute/testing.h"
@@ -28,6 +29,15 @@ Window ThreeByThree(Random& random, int64_t channels, int64_t stride) {
     return e;
   };
   return {random.Between(1, 3), extent(), extent(), channels};
+}
+
+// With one to three tiles to a row, and a column of padding on neither side, on one or on both.
+Window WholeLines(Random& random, int64_t stride) {
+  Window w = ThreeByThree(random, depthwise_lines::kLine * random.Between(2, 3), stride);
+  w.x.output = random.Between(1, 14), w.x.before = random.Between(0, 1);
+  w.x.input = w.x.span() - w.x.before - random.Between(0, 1);
+  REQUIRE(depthwise_lines::Suits(w) == (GemmTiles::Get().lanes == 8));
+  return w;
 }
 
 // For each number of taps that goes at a time, with rows of one, two and three tiles.
@@ -156,11 +166,12 @@ TEST_CASE("Winograd, with both tile sizes") {
 
 TEST_CASE("depthwise convolutions and their gradients") {
   OnEveryIsa([](const Workers& workers, Random& random) {
-    for (int i = 1; i < 110; ++i) {
+    for (int i = 1; i < 150; ++i) {
       CAPTURE(i);
-      const Window w = i < 40   ? RandomWindow(random, i, 1 + i % 3)
-                       : i < 80 ? ThreeByThree(random, i - 39, 1 + i % 2)
-                                : LargeFilter(random, i - 79);
+      const Window w = i < 40    ? RandomWindow(random, i, 1 + i % 3)
+                       : i < 80  ? ThreeByThree(random, i - 39, 1 + i % 2)
+                       : i < 110 ? LargeFilter(random, i - 79)
+                                 : WholeLines(random, 1 + i % 2);
       const Example e(random, w, w.channels, true);
       std::vector<float> y(e.output.size(), kNaN), dx(e.input.size(), kNaN),
           dw(e.filter.size(), kNaN);
@@ -178,10 +189,12 @@ TEST_CASE("a depthwise convolution applies each set of terms as the separate ops
   OnEveryIsa([](const Workers& workers, Random& random) {
     for (int terms = 1; terms < 64; ++terms) {
       CAPTURE(terms);
-      const int64_t c = 4 * kMaxLanes + 3;
-      const Window w = terms % 5 < 2   ? ThreeByThree(random, c, 1 + terms % 5)
-                       : terms % 5 < 4 ? LargeFilter(random, c)
-                                       : RandomWindow(random, c, 1);
+      const int64_t odd = 4 * kMaxLanes + 3, kind = terms % 7;
+      const Window w = kind < 2   ? ThreeByThree(random, odd, 1 + kind)
+                       : kind < 4 ? LargeFilter(random, odd)
+                       : kind < 6 ? WholeLines(random, kind - 3)
+                                  : RandomWindow(random, odd, 1);
+      const int64_t c = w.channels;
       const Example e(random, w, c, true);
       const auto term = [&](int bit) { return terms >> bit & 1 ? &e.upstream[0] : nullptr; };
       const Epilogue epilogue{term(0), term(1), term(2), term(3), term(4), term(5) ? 0.5f : 0};

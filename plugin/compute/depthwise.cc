@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "plugin/compute/depthwise3.h"
+#include "plugin/compute/depthwise_lines.h"
 #include "plugin/compute/depthwise_wide.h"
 #include "plugin/compute/finite.h"
 #include "plugin/compute/gemm.h"
@@ -153,7 +154,8 @@ int64_t RowCost(const Window& w) { return w.x.output * w.channels * (2 + w.taps(
 void Run(const Workers& workers, const Window& w, const float* input, const float* filter,
          int64_t step_y, int64_t step_x, const Epilogue& epilogue, const Destination& out) {
   workers.ParallelRanges(w.batch * w.y.output, RowCost(w), [&](int64_t begin, int64_t end) {
-    const auto rows = depthwise3::Suits(w)            ? depthwise3::Convolve
+    const auto rows = depthwise_lines::Suits(w)       ? depthwise_lines::Convolve
+                      : depthwise3::Suits(w)          ? depthwise3::Convolve
                       : depthwise_wide::TapsAtOnce(w) ? depthwise_wide::Convolve
                                                       : HWY_DYNAMIC_POINTER(Rows);
     rows(w, input, filter, step_y, step_x, epilogue, out, begin, end);

@@ -37,7 +37,8 @@ class WheelsTest(parameterized.TestCase):
         self.assertNotEmpty(_releases())
         self.assertEmpty(wheel_checks.faults(_wheel(architecture), architecture, _releases()))
 
-    def test_the_usual_gemm_tiles_keep_their_sums_in_registers(self):
+    @parameterized.parameters("UsualTiles", "LineTiles")
+    def test_tiles_keep_their_sums_in_registers(self, kernel):
         # With all 16 in use, a harmless edit can make the compiler spill, which costs 40%.
         folder = self.enter_context(tempfile.TemporaryDirectory())
         with zipfile.ZipFile(_wheel("x86_64")) as archive:
@@ -45,7 +46,7 @@ class WheelsTest(parameterized.TestCase):
                 f"tensorflow_tenon/lib/{_releases()[-1]}/libtenon_core.so", folder
             )
         listing = instructions.disassemble(Path(core))
-        vectors = [text for name, _, text in listing if "UsualTiles" in name and "%ymm" in text]
+        vectors = [text for name, _, text in listing if kernel in name and "%ymm" in text]
         self.assertNotEmpty(vectors)
         self.assertEmpty([text for text in vectors if "(%rsp)" in text])
 
