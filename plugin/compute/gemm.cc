@@ -192,6 +192,17 @@ void MultiplySlices(const Workers& workers, const Product& p, const Panels& pane
   // operand.
   const int64_t m = p.a.rows.size();
   const bool share_rows = m >= panels.columns;
+  if (const int64_t threads = workers.threads(); grid.down == 1 && grid.across >= 8 * threads) {
+    // Each block reads all of A, and only a share's last ones need be small to even out the
+    // threads.
+    constexpr int64_t kEighths[] = {0, 4, 6, 7, 8};
+    return workers.ParallelFor(4 * threads, [&](int64_t task) {
+      const auto start = [&](int64_t i) {
+        return panels.count * (task / 4 * 8 + kEighths[task % 4 + i]) / (8 * threads);
+      };
+      MultiplyBlock(workers, p, panels, {0, m}, {start(0), start(1)}, slices);
+    });
+  }
   workers.ParallelFor(grid.down * grid.across, [&](int64_t task) {
     const int64_t i = share_rows ? task / grid.across : task % grid.down;
     const int64_t j = share_rows ? task % grid.across : task / grid.down;
@@ -264,8 +275,11 @@ void Multiply(const Workers& workers, const Product& product) {
   // A small result of a long sum, such as a filter's gradient, is shared out by its depth, unless
   // its blocks would keep more threads busy.
   const int64_t threads = workers.threads();
-  if (const int64_t parts = std::min({tasks, MostParts(product.a, product.b), panels.slices});
-      parts >= std::max<int64_t>(2, std::min(threads, grid.down * grid.across + 1)) &&
+  const int64_t parts = std::min({tasks, MostParts(product.a, product.b), panels.slices});
+  // A packed B is cut already, perhaps into slices that the threads cannot share evenly.
+  const bool is_uneven = product.packed_b && grid.down * grid.across >= threads &&
+                         8 * RoundUp(panels.slices, threads) > 9 * panels.slices;
+  if (parts >= std::max<int64_t>(2, std::min(threads, grid.down * grid.across + 1)) && !is_uneven &&
       IsPlain(product)) {
     // Whole rounds of the threads, or the last part would run alone.
     const int64_t count = parts < threads ? parts : parts - parts % threads;

@@ -15,6 +15,8 @@ constexpr int64_t kWideStep = 64;
 // Pairing takes a whole vector of rows at a time.
 constexpr int kPairedRows = 16;
 constexpr int64_t kLine = 16;
+// With fewer panels, rows that share cache sets cost less than a copy of them.
+constexpr int64_t kManyUses = 48;
 
 // An odd number of cache lines, so that such pieces spread over all sets of a cache.
 int64_t OddLines(int64_t floats) { return RoundUp(floats, kLine) | kLine; }
@@ -44,7 +46,8 @@ RowsOfA::RowsOfA(const Workers& workers, const Product& p, const Panels& panels,
   } else if (is_transposed &&
              (is_paired() || (uses > (a_.columns.is_one_run() ? 2 : 1) && step > 2 * kLine))) {
     PlanGroups(workers);
-  } else if (uses > 7 && height_ > 64 && a_.columns.is_contiguous() && a_.rows.step() % 512 == 0) {
+  } else if (uses >= kManyUses && height_ > 64 && a_.columns.is_contiguous() &&
+             a_.rows.step() % 512 == 0) {
     PlanRows(workers, Copy::kRows, panels.depth);
   }
   if (!memory_) words_ = {};

@@ -35,7 +35,14 @@ HWY_INLINE V LoadB(const float* row, int64_t v) {
 struct Ahead {
   const char* address;
   int64_t step;
-  const int64_t* a_rows = nullptr;  // If not null, eight rows of A to fetch as well.
+  // If not null, lines of A to fetch as well: one offset from `a` for every two steps.
+  const int64_t* a_lines = nullptr;
+  const float* a = nullptr;
+
+  HWY_INLINE void FetchTwoLinesOfA() {
+    __builtin_prefetch(a + *a_lines++, 0, 2);
+    __builtin_prefetch(a + *a_lines++, 0, 2);
+  }
 };
 
 // Applies the epilogue to a tile's sums, and stores them in the rows `c_rows`.
@@ -72,6 +79,7 @@ HWY_NOINLINE void Tile(const Strip& strip, int64_t first_row, const Ahead& given
   for (int r = 1; r < kRows; ++r) rows_adjoin &= a[r] == a[0] + r;
 
   TENON_ROWS(TENON_VECTORS, TENON_DECLARE)
+  uint64_t steps = 0;
   for (int run = 0; run < strip.run_count; ++run) {
     int64_t at = strip.runs[run].offset;
     const float* const end = b + strip.runs[run].length * b_step;
@@ -104,10 +112,7 @@ HWY_NOINLINE void Tile(const Strip& strip, int64_t first_row, const Ahead& given
 #pragma clang loop unroll(disable)
       while (b != end) {
         __builtin_prefetch(ahead.address += ahead.step, 0, 2);
-        if (kAStep <= 1 && ahead.a_rows) {
-          __builtin_prefetch(strip.a + at + ahead.a_rows[at >> 1 & 6], 0, 2);
-          __builtin_prefetch(strip.a + at + ahead.a_rows[(at >> 1 & 6) + 1], 0, 2);
-        }
+        if (ahead.a_lines) ahead.FetchTwoLinesOfA();
 #pragma unroll
         for (int i = 0; i < 4; ++i) {
           TENON_UPDATE(hn::MulAdd(Splat(a[r][at]), hn::LoadU(D(), b + v * lanes), sum))
@@ -119,11 +124,11 @@ HWY_NOINLINE void Tile(const Strip& strip, int64_t first_row, const Ahead& given
       }
       continue;
     }
-    if (kVectors > 1 && ahead.a_rows) {
+    if (kVectors > 1 && ahead.a_lines) {
 #pragma clang loop unroll(disable)
       for (; b != end; ++at, b += b_step) {
         __builtin_prefetch(ahead.address += ahead.step, 0, 2);
-        __builtin_prefetch(strip.a + at + ahead.a_rows[at & 7], 0, 2);
+        __builtin_prefetch(ahead.a + ahead.a_lines[steps++ / 2], 0, 2);
         TENON_UPDATE(hn::MulAdd(Splat(a[r][at]), LoadB<T>(b, v), sum))
       }
     }
@@ -190,14 +195,47 @@ class Fetching {
   const int64_t lines_, share_, parts_;
 };
 
+// The first panel's tiles each fetch the next one's part of A, one row after another. Column by
+// column, rows that are a multiple of 4 KiB apart would evict those being read from their one set
+// of the first-level cache.
+class FetchingOfA {
+ public:
+  FetchingOfA(const Strip& strip, int64_t tile_rows)
+      : strip_(strip),
+        is_needed_(strip.fetches_a && strip.a_step == 1 && strip.rows >= 16 && strip.depth >= 64) {
+    if (!is_needed_) return;
+    int64_t *line = lines_, *const end = lines_ + CeilDiv(strip.depth, 2);
+    for (int64_t row = 0; row < tile_rows; ++row) {
+      for (const Strip::Run* run = strip.runs; run != strip.runs + strip.run_count; ++run) {
+        for (int64_t i = 0; i < run->length && line != end; i += 16)
+          *line++ = strip.a_rows[row] - strip.a_rows[0] + run->offset + i;
+      }
+    }
+    std::fill(line, end, line[-1]);
+  }
+
+  bool is_needed() const { return is_needed_; }
+
+  // For the tile that ends at this row. After the last comes the first of the next slice.
+  HWY_INLINE void AddTo(Ahead& ahead, int64_t end) const {
+    ahead.a_lines = lines_;
+    ahead.a = strip_.a + (end < strip_.rows ? strip_.a_rows[end] : strip_.a_rows[0] + strip_.depth);
+  }
+
+ private:
+  const Strip& strip_;
+  const bool is_needed_;
+  int64_t lines_[kMaxDepth / 2];
+};
+
 constexpr int kSingleSteps = -1;
 
 // The usual strip has a packed B, and a depth that comes in whole fours. Its tiles [first, end) go
 // without most of what Tile does before its first step, which at a depth of 64 is a tenth of the
 // time. A's step is kAStep, unless that is 0. With kSingleSteps, every run has the length 1.
-template <int kRows, int kVectors, int kAStep, bool kIsOneRun>
-HWY_NOINLINE void UsualTiles(const Strip& strip, const Fetching& fetching, int64_t first,
-                             int64_t end, int64_t row) {
+template <int kRows, int kVectors, int kAStep, bool kIsOneRun, bool kFetchesA>
+HWY_NOINLINE void UsualTiles(const Strip& strip, const Fetching& fetching, const FetchingOfA& of_a,
+                             int64_t first, int64_t end, int64_t row) {
   const int64_t lanes = Lanes(), a_step = kAStep ? kAStep : strip.a_step;
   const bool has_terms = strip.epilogue.has_terms();
   for (int64_t tile = first; tile < end; ++tile, row += kRows) {
@@ -206,6 +244,7 @@ HWY_NOINLINE void UsualTiles(const Strip& strip, const Fetching& fetching, int64
     const float* a[kRows];
     for (int r = 0; r < kRows; ++r) a[r] = Opaque(strip.a + strip.a_rows[row + r]);
     Ahead ahead = kAStep == kSingleSteps ? Ahead() : fetching.Of(tile, 4);
+    if constexpr (kFetchesA) of_a.AddTo(ahead, row + kRows);
     TENON_ROWS(TENON_VECTORS, TENON_DECLARE)
     const float* b = strip.b;
     const Strip::Run* run = strip.runs;
@@ -220,6 +259,7 @@ HWY_NOINLINE void UsualTiles(const Strip& strip, const Fetching& fetching, int64
 #pragma clang loop unroll(disable)
       do {
         __builtin_prefetch(ahead.address += ahead.step, 0, 2);
+        if constexpr (kFetchesA) ahead.FetchTwoLinesOfA();
 #pragma unroll
         for (int i = 0; i < 4; ++i, b += kVectors * lanes) {
           TENON_UPDATE(hn::MulAdd(Splat(a[r][at]), hn::LoadU(D(), b + v * lanes), sum))
@@ -233,25 +273,28 @@ HWY_NOINLINE void UsualTiles(const Strip& strip, const Fetching& fetching, int64
   }
 }
 
-template <int kAStep, bool kIsOneRun = true>
-void UsualStrip(const Strip& strip, const EvenTiles& tiles, const Fetching& fetching) {
+template <int kAStep, bool kIsOneRun = true, bool kFetchesA = false>
+void UsualStrip(const Strip& strip, const EvenTiles& tiles, const Fetching& fetching,
+                const FetchingOfA& of_a) {
   const int64_t tall = tiles.height == 6 ? tiles.count : tiles.taller;
-  UsualTiles<6, 2, kAStep, kIsOneRun>(strip, fetching, 0, tall, 0);
+  UsualTiles<6, 2, kAStep, kIsOneRun, kFetchesA>(strip, fetching, of_a, 0, tall, 0);
   if (tall < tiles.count)
-    UsualTiles<5, 2, kAStep, kIsOneRun>(strip, fetching, tall, tiles.count, 6 * tall);
+    UsualTiles<5, 2, kAStep, kIsOneRun, kFetchesA>(strip, fetching, of_a, tall, tiles.count,
+                                                   6 * tall);
 }
 
 // An image's patches come in runs of 3 or 9, each too short to repay a loop of its own.
 constexpr int64_t kMostSingleSteps = 160;
 
-[[maybe_unused]] void ShallowStrip(Strip strip, const EvenTiles& tiles, const Fetching& fetching) {
+[[maybe_unused]] void ShallowStrip(Strip strip, const EvenTiles& tiles, const Fetching& fetching,
+                                   const FetchingOfA& of_a) {
   Strip::Run steps[kMostSingleSteps], *next = steps;
   for (const Strip::Run* run = strip.runs; run != strip.runs + strip.run_count; ++run) {
     for (int64_t i = 0; i < run->length; ++i) *next++ = {run->offset + i * strip.a_step, 1};
   }
   strip.runs = steps;
   strip.run_count = static_cast<int>(strip.depth);
-  UsualStrip<kSingleSteps, false>(strip, tiles, fetching);
+  UsualStrip<kSingleSteps, false>(strip, tiles, fetching, of_a);
 }
 
 // With 12 sums, counting and fetching are a fifth of a step's instructions unless several steps
@@ -264,7 +307,7 @@ void Tiles(const Strip& strip, Access last, std::integer_sequence<int, kIndex...
                                     Access) = {Tile<kIndex + 1, kVectors, Access>...};
   const EvenTiles tiles(strip.rows, TileRows(kVectors));
   const Fetching fetching(strip, tiles.count, kVectors * Lanes());
-  const bool fetches_a = strip.fetches_a && strip.a_step == 1 && strip.rows >= 16;
+  const FetchingOfA of_a(strip, TileRows(kVectors));
   const UnrolledTile* unrolled = nullptr;  // The tiles of 5 and of 6 rows.
   if constexpr (kFewRegisters && kVectors == 2 && std::is_same_v<Access, Whole>) {
     static constexpr UnrolledTile kByRow[] = {Tile<5, 2, Whole, 1>, Tile<6, 2, Whole, 1>};
@@ -276,14 +319,15 @@ void Tiles(const Strip& strip, Access last, std::integer_sequence<int, kIndex...
     const bool is_in_fours = std::all_of(strip.runs, strip.runs + strip.run_count, has_fours);
     if (!is_in_fours && is_packed && tiles.height >= 5 && tiles.count >= 4 &&
         strip.depth <= std::min<int64_t>(kMostSingleSteps, 24 * strip.run_count))
-      return ShallowStrip(strip, tiles, fetching);
-    if (unrolled && is_packed && !fetches_a && is_in_fours) {
-      const auto usual = strip.run_count > 1
+      return ShallowStrip(strip, tiles, fetching, of_a);
+    if (unrolled && is_packed && is_in_fours && !(of_a.is_needed() && strip.run_count > 1)) {
+      const auto usual = of_a.is_needed() ? UsualStrip<1, true, true>
+                         : strip.run_count > 1
                              ? (strip.a_step == 1 ? UsualStrip<1, false> : UsualStrip<0, false>)
                          : strip.a_step == 1           ? UsualStrip<1>
                          : strip.a_step == kPackedRows ? UsualStrip<kPackedRows>
                                                        : UsualStrip<0>;
-      return usual(strip, tiles, fetching);
+      return usual(strip, tiles, fetching, of_a);
     }
   }
   for (int64_t tile = 0, row = 0; tile < tiles.count; ++tile) {
@@ -291,8 +335,7 @@ void Tiles(const Strip& strip, Access last, std::integer_sequence<int, kIndex...
     if (strip.fetches_c) PrefetchResult<kVectors>(strip, row, row + rows, true);
     // One vector of B to a step leaves the load ports no time to fetch.
     Ahead ahead = kVectors == 1 ? Ahead() : unrolled ? fetching.Of(tile, 4) : fetching.Of(tile, 1);
-    if (fetches_a && row + rows < strip.rows)
-      ahead.a_rows = strip.a_rows + std::min(row + rows, strip.rows - 8);
+    if (of_a.is_needed()) of_a.AddTo(ahead, row + rows);
     if (unrolled) {
       unrolled[rows - 5](strip, row, ahead, Whole());
     } else {
