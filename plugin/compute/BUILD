@@ -37,6 +37,7 @@ cc_library(
 
 simd_library(
     name = "gemm_tiles",
+    textual_hdrs = ["gemm_fetching.h"],
     visibility = ["//plugin/compute:__subpackages__"],
     deps = [":layout"],
 )

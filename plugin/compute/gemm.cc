@@ -31,6 +31,8 @@ constexpr int64_t kAmpleRows = 96;
 
 // Where both operands are copied, a slice this deep is halved, so that they fit the cache.
 constexpr int64_t kLongSlice = 256;
+// Adding up a part of the depth costs as much as ten more steps of it.
+constexpr int64_t kLongPart = 1024;
 
 // So many packed weights stay in the second-level cache, and are not worth fetching.
 constexpr int64_t kCached = 80 << 10;
@@ -44,7 +46,8 @@ constexpr int64_t kStreamedRows = 16, kLongRow = 512, kUncached = 512 << 10;
 bool ReadsInPlace(const Product& p, const Panels& panels) {
   return !p.b.writer && p.b.columns.is_contiguous() && p.b.rows.is_one_run() &&
          p.b.rows.step() > 0 &&
-         (p.b.rows.step() <= 2 * panels.width || p.a.rows.size() <= 12 ||
+         (p.b.rows.step() <= 2 * panels.width ||
+          p.a.rows.size() <= (p.b.rows.step() < kLongRow ? 18 : 12) ||
           panels.depth * p.b.rows.step() <= kSmallOperand);
 }
 
@@ -84,7 +87,10 @@ void MultiplyBlock(const Workers& workers, const Product& p, const Panels& panel
   int64_t c_rows[kMaxBlockRows];
   p.c_rows.Offsets(rows.begin, rows.end, c_rows);
   alignas(64) float own_panel[(kMaxDepth + 1) * kWidestPanel];
-  const int64_t group = a.is_paired() ? 1 : PanelsAtOnce(p, panels, columns);
+  const bool tiles_copy_b = p.sum_type == DType::kFloat32 && !a.is_paired() &&
+                            panels.tiles.CopyAsTheyGo(rows.end - rows.begin) &&
+                            p.a.columns.is_one_run() && Locate(p, panels, 0, 0).first;
+  const int64_t group = a.is_paired() || tiles_copy_b ? 1 : PanelsAtOnce(p, panels, columns);
   const bool in_place = ReadsInPlace(p, panels);
   const auto locate = [&](int64_t panel, int64_t slice) { return Locate(p, panels, panel, slice); };
   const auto multiply = p.sum_type == DType::kFloat64 ? WordTiles::Get().multiply_doubles
@@ -107,6 +113,9 @@ void MultiplyBlock(const Workers& workers, const Product& p, const Panels& panel
       strip.columns = panels.Columns(panel);
       if (p.packed_b || (in_place && strip.columns == panels.PaddedColumns(panel))) {
         std::tie(strip.b, strip.b_step) = locate(panel, slice);
+      } else if (tiles_copy_b && strip.columns == panels.width) {
+        std::tie(strip.b_source.data, strip.b_source.step) = locate(panel, slice);
+        strip.b = own_panel, strip.b_step = panels.width;
       } else if (group > 1) {
         const int64_t place = (panel - columns.begin) % group;
         const int64_t pitch = (panels.Rows(slice) + 1) * panels.width;
@@ -149,6 +158,7 @@ void MultiplyBlock(const Workers& workers, const Product& p, const Panels& panel
       strip.epilogue = is_last ? p.epilogue.At(column, column) : Epilogue();
       strip.fetches_a = panel == columns.begin && strip.a == p.a.data;
       multiply(strip);
+      strip.a_source = strip.b_source = {};
     }
   }
   if (!p.epilogue.on_finished) return;
@@ -282,7 +292,8 @@ void Multiply(const Workers& workers, const Product& product) {
   if (parts >= std::max<int64_t>(2, std::min(threads, grid.down * grid.across + 1)) && !is_uneven &&
       IsPlain(product)) {
     // Whole rounds of the threads, or the last part would run alone.
-    const int64_t count = parts < threads ? parts : parts - parts % threads;
+    const int64_t most = std::min(parts, std::max(2 * threads, k / kLongPart));
+    const int64_t count = most < threads ? most : most - most % threads;
     // Parts of equal depth, unless B is cut already.
     const int64_t depth = CeilDiv(k, RoundUp(panels.slices, count));
     const Panels even(product.b, product.packed_b      ? kMaxDepth

@@ -46,6 +46,9 @@ RowsOfA::RowsOfA(const Workers& workers, const Product& p, const Panels& panels,
   } else if (is_transposed &&
              (is_paired() || (uses > (a_.columns.is_one_run() ? 2 : 1) && step > 2 * kLine))) {
     PlanGroups(workers);
+    tiles_copy_ = p.sum_type == DType::kFloat32 && !is_paired() &&
+                  panels.tiles.CopyAsTheyGo(height_) && a_.columns.is_one_run() &&
+                  offsets_[height_ - 1] - offsets_[0] == height_ - 1;
   } else if (uses >= kManyUses && height_ > 64 && a_.columns.is_contiguous() &&
              a_.rows.step() % 512 == 0) {
     PlanRows(workers, Copy::kRows, panels.depth);
@@ -92,11 +95,15 @@ Strip RowsOfA::Slice(int64_t slice) {
   if (copy_ == Copy::kRows) CopyRows(strip);
   if (copy_ == Copy::kPairs) words_.pair_columns(strip, pitch_, memory_.get());
   if (copy_ == Copy::kDoubles) CopyDoubles(strip);
-  if (copy_ == Copy::kGroups)
+  Strip::Source source;
+  if (tiles_copy_) {
+    source = {a_.data + offsets_[0] + runs_[0].offset, strip.a_step};
+  } else if (copy_ == Copy::kGroups) {
     is_paired() ? CopyGroups<kPairedRows>(strip) : CopyGroups<kPackedRows>(strip);
+  }
   runs_[0] = {0, is_paired() ? CeilDiv(depth, 2) : depth};
   strip = {height_, memory_.get(), copy_offsets_, runs_, 1, step_};
-  strip.depth = runs_[0].length;
+  strip.depth = runs_[0].length, strip.a_source = source;
   return strip;
 }
 

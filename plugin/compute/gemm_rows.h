@@ -22,7 +22,8 @@ class RowsOfA {
   bool is_paired() const { return words_.multiply_pairs; }
   const WordTiles& words() const { return words_; }
 
-  // Returns a strip that has only its A, and is valid until the next call.
+  // Returns a strip that has only its A, and is valid until the next call. Its `a_source` is for
+  // the first panel alone.
   Strip Slice(int64_t slice);
 
   // Has the strip fetch a slice of a transposed A meanwhile, from this row on.
@@ -48,6 +49,7 @@ class RowsOfA {
   const Panels& panels_;
   const int64_t height_;
   Copy copy_ = Copy::kNone;
+  bool tiles_copy_ = false;
   int64_t pitch_ = 0;  // From one row or group of the copy to the next.
   int64_t step_ = 1;   // Along its depth.
   int64_t group_count_ = 0;

@@ -117,6 +117,23 @@ TEST_CASE("products of several blocks, slices and parts") {
   });
 }
 
+TEST_CASE("products whose operands the tiles copy") {
+  OnEveryIsa([](const Workers& workers, Random& random) {
+    for (int m = 19; m < 43; ++m) {  // Every mix of tile heights, with A transposed or not.
+      for (const int options : {0, 1, 1 | 4, 1 | 8})
+        CheckProduct(workers.Serial(), random, m, 65 + m, 48 + m % 18, options);
+    }
+    CheckProduct(workers.Serial(), random, 40, 3, 1400, 1);
+    CheckProduct(workers, random, 37, 2310, 70, 1);
+  });
+}
+
+TEST_CASE("products of one block of rows, whose panels the threads share unevenly") {
+  OnEveryIsa([](const Workers& workers, Random& random) {
+    for (const int options : {0, 4 | 8}) CheckProduct(workers, random, 46, 120, 2401, options);
+  });
+}
+
 TEST_CASE("a long sum is shared out even if it has fewer parts than there are threads") {
   struct CountingMachine : TestMachine {
     void Distribute(int64_t tasks, int threads, const TaskBody& body) override {

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "plugin/compute/gemm_fetching.h"
 #include "plugin/compute/simd.h"
 #include "plugin/compute/workers.h"
 
@@ -13,6 +14,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace tenon::HWY_NAMESPACE {
 namespace {
+
+using gemm::Ahead, gemm::Fetching, gemm::FetchingOfA;
 
 // Keeps the compiler from rewriting the address as a base and an index.
 HWY_INLINE const float* Opaque(const float* address) {
@@ -30,20 +33,6 @@ HWY_INLINE V LoadB(const float* row, int64_t v) {
         D(), hn::LoadU(hn::Rebind<T, D>(), reinterpret_cast<const T*>(row) + v * Lanes()));
   }
 }
-
-// What a tile fetches into the second-level cache: one address for each step of the depth.
-struct Ahead {
-  const char* address;
-  int64_t step;
-  // If not null, lines of A to fetch as well: one offset from `a` for every two steps.
-  const int64_t* a_lines = nullptr;
-  const float* a = nullptr;
-
-  HWY_INLINE void FetchTwoLinesOfA() {
-    __builtin_prefetch(a + *a_lines++, 0, 2);
-    __builtin_prefetch(a + *a_lines++, 0, 2);
-  }
-};
 
 // Applies the epilogue to a tile's sums, and stores them in the rows `c_rows`.
 #define TENON_FINISH_TILE(last)                                                                 \
@@ -158,76 +147,6 @@ HWY_INLINE void PrefetchResult(const Strip& strip, int64_t begin, int64_t end, b
   if (has_terms && strip.epilogue.residual) fetch(strip.epilogue.residual);
 }
 
-// The tiles of a strip share out the fetching of the next panel, since memory is slower than any
-// one of them. If it is contiguous each takes a part, and if not a cache line of some rows.
-class Fetching {
- public:
-  Fetching(const Strip& strip, int64_t tiles, int64_t width)
-      : strip_(strip),
-        next_(reinterpret_cast<const char*>(strip.next_b)),
-        lines_(CeilDiv(width, 16)),
-        share_(next_ && strip.next_b_step == width
-                   ? std::min<int64_t>(64, CeilDiv(4 * width, tiles))
-                   : 0),
-        parts_(kFewRegisters && tiles >= 4 * lines_ ? 4 : 1) {}
-
-  // Whether each tile may fetch only once in four steps.
-  bool is_light() const { return !next_ || (share_ ? share_ <= 16 : parts_ == 4); }
-
-  // For a tile that fetches once in `period` steps.
-  HWY_INLINE Ahead Of(int64_t tile, int64_t period) const {
-    if (share_) return {next_ + tile * strip_.depth * share_, period * share_};
-    if (next_ && tile < parts_ * lines_) {
-      const int64_t row_bytes = 4 * strip_.next_b_step, step = period * row_bytes;
-      if (period == parts_)
-        return {next_ + tile % period * row_bytes + tile / period * 64 - step, step};
-      if (tile < lines_) return {next_ + tile * 64 - step, step};
-    }
-    if (!strip_.lookahead || strip_.lookahead->is_empty())
-      return {reinterpret_cast<const char*>(strip_.b), 0};
-    const Lookahead::Column column = strip_.lookahead->Take(strip_.depth / period);
-    return {column.address - column.step, column.step};
-  }
-
- private:
-  const Strip& strip_;
-  const char* const next_;
-  const int64_t lines_, share_, parts_;
-};
-
-// The first panel's tiles each fetch the next one's part of A, one row after another. Column by
-// column, rows that are a multiple of 4 KiB apart would evict those being read from their one set
-// of the first-level cache.
-class FetchingOfA {
- public:
-  FetchingOfA(const Strip& strip, int64_t tile_rows)
-      : strip_(strip),
-        is_needed_(strip.fetches_a && strip.a_step == 1 && strip.rows >= 16 && strip.depth >= 64) {
-    if (!is_needed_) return;
-    int64_t *line = lines_, *const end = lines_ + CeilDiv(strip.depth, 2);
-    for (int64_t row = 0; row < tile_rows; ++row) {
-      for (const Strip::Run* run = strip.runs; run != strip.runs + strip.run_count; ++run) {
-        for (int64_t i = 0; i < run->length && line != end; i += 16)
-          *line++ = strip.a_rows[row] - strip.a_rows[0] + run->offset + i;
-      }
-    }
-    std::fill(line, end, line[-1]);
-  }
-
-  bool is_needed() const { return is_needed_; }
-
-  // For the tile that ends at this row. After the last comes the first of the next slice.
-  HWY_INLINE void AddTo(Ahead& ahead, int64_t end) const {
-    ahead.a_lines = lines_;
-    ahead.a = strip_.a + (end < strip_.rows ? strip_.a_rows[end] : strip_.a_rows[0] + strip_.depth);
-  }
-
- private:
-  const Strip& strip_;
-  const bool is_needed_;
-  int64_t lines_[kMaxDepth / 2];
-};
-
 constexpr int kSingleSteps = -1;
 
 // The usual strip has a packed B, and a depth that comes in whole fours. Its tiles [first, end) go
@@ -275,12 +194,13 @@ HWY_NOINLINE void UsualTiles(const Strip& strip, const Fetching& fetching, const
 
 template <int kAStep, bool kIsOneRun = true, bool kFetchesA = false>
 void UsualStrip(const Strip& strip, const EvenTiles& tiles, const Fetching& fetching,
-                const FetchingOfA& of_a) {
-  const int64_t tall = tiles.height == 6 ? tiles.count : tiles.taller;
-  UsualTiles<6, 2, kAStep, kIsOneRun, kFetchesA>(strip, fetching, of_a, 0, tall, 0);
+                const FetchingOfA& of_a, int64_t first) {
+  const int64_t tall = std::max(first, tiles.height == 6 ? tiles.count : tiles.taller);
+  UsualTiles<6, 2, kAStep, kIsOneRun, kFetchesA>(strip, fetching, of_a, first, tall,
+                                                 tiles.Start(first));
   if (tall < tiles.count)
     UsualTiles<5, 2, kAStep, kIsOneRun, kFetchesA>(strip, fetching, of_a, tall, tiles.count,
-                                                   6 * tall);
+                                                   tiles.Start(tall));
 }
 
 // An image's patches come in runs of 3 or 9, each too short to repay a loop of its own.
@@ -294,7 +214,69 @@ constexpr int64_t kMostSingleSteps = 160;
   }
   strip.runs = steps;
   strip.run_count = static_cast<int>(strip.depth);
-  UsualStrip<kSingleSteps, false>(strip, tiles, fetching, of_a);
+  UsualStrip<kSingleSteps, false>(strip, tiles, fetching, of_a, 0);
+}
+
+// Reads the operands at their sources, and stores what it has read for the tiles that follow.
+template <int kRows, bool kCopiesA, bool kCopiesB>
+HWY_NOINLINE void CopyingTile(const Strip& strip, int64_t row, const Ahead& given) {
+  constexpr int kVectors = 2;
+  Ahead ahead = given;
+  const int64_t lanes = Lanes(), *const c_rows = strip.c_rows + row;
+  const float* a[kRows];
+  for (int r = 0; r < kRows; ++r) a[r] = strip.a + strip.a_rows[row + r] + strip.runs->offset;
+  // The last groups start before their tile's rows.
+  const int64_t shift = strip.a_rows[row] % kPackedRows;
+  float *group = const_cast<float*>(a[0]) - (kCopiesA ? shift : 0),
+        *panel = const_cast<float*>(strip.b);
+  const float* column = kCopiesA ? strip.a_source.data + row : nullptr;
+  const float* b = kCopiesB ? strip.b_source.data : strip.b;
+  const int64_t a_step = kCopiesA ? strip.a_source.step : strip.a_step;
+  const int64_t b_step = kCopiesB ? strip.b_source.step : strip.b_step;
+  int64_t at = 0;
+  TENON_ROWS(TENON_VECTORS, TENON_DECLARE)
+  const auto step = [&]() TENON_INLINE {
+    if constexpr (kCopiesA)
+      Whole().Store(Whole().Load(column - shift), group), group += kPackedRows;
+    const V left = Whole().Load(b), right = Whole().Load(b + lanes);
+    if constexpr (kCopiesB)
+      Whole().Store(left, panel), Whole().Store(right, panel + lanes), panel += 2 * lanes;
+    TENON_UPDATE(hn::MulAdd(Splat(kCopiesA ? column[r] : a[r][at]), v ? right : left, sum))
+    asm volatile("" ::: "memory");
+    b = Opaque(b + b_step);
+    if constexpr (kCopiesA) column = Opaque(column + a_step);
+    if constexpr (!kCopiesA) asm("" : "+r"(at += a_step));
+  };
+#pragma clang loop unroll(disable)
+  for (int64_t odd = strip.depth % 4; odd > 0; --odd) step();
+#pragma clang loop unroll(disable)
+  for (int64_t fours = strip.depth / 4; fours > 0; --fours) {
+    __builtin_prefetch(ahead.address += ahead.step, 0, 2);
+    if (!kCopiesA && ahead.a_lines) ahead.FetchTwoLinesOfA();
+    step(), step(), step(), step();
+  }
+  constexpr bool has_terms = true;
+  TENON_FINISH_TILE(Whole())
+}
+
+// Runs the tiles that have something to copy, and returns their number.
+template <int kTallest = 6>
+int64_t CopyingTiles(const Strip& strip, const EvenTiles& tiles, const Fetching& fetching,
+                     const FetchingOfA& of_a) {
+  static constexpr void (*kTiles[][2])(const Strip&, int64_t, const Ahead&) = {
+      {CopyingTile<kTallest - 1, false, true>, CopyingTile<kTallest, false, true>},
+      {CopyingTile<kTallest - 1, true, false>, CopyingTile<kTallest, true, false>},
+      {CopyingTile<kTallest - 1, true, true>, CopyingTile<kTallest, true, true>}};
+  const int64_t count = strip.a_source.data ? tiles.count : 1;
+  for (int64_t tile = 0; tile < count; ++tile) {
+    const int64_t row = tiles.Start(tile), end = tiles.Start(tile + 1);
+    if (strip.fetches_c) PrefetchResult<2>(strip, row, end, true);
+    Ahead ahead = fetching.Of(tile, 4);
+    if (of_a.is_needed()) of_a.AddTo(ahead, end);
+    const int kind = !strip.a_source.data ? 0 : tile == 0 && strip.b_source.data ? 2 : 1;
+    kTiles[kind][end - row == kTallest](strip, row, ahead);
+  }
+  return count;
 }
 
 // With 12 sums, counting and fetching are a fifth of a step's instructions unless several steps
@@ -306,10 +288,16 @@ void Tiles(const Strip& strip, Access last, std::integer_sequence<int, kIndex...
   static constexpr void (*kTiles[])(const Strip&, int64_t, const Ahead&,
                                     Access) = {Tile<kIndex + 1, kVectors, Access>...};
   const EvenTiles tiles(strip.rows, TileRows(kVectors));
-  const Fetching fetching(strip, tiles.count, kVectors * Lanes());
+  const Fetching fetching(strip, tiles.count, kVectors * Lanes(), kFewRegisters);
   const FetchingOfA of_a(strip, TileRows(kVectors));
   const UnrolledTile* unrolled = nullptr;  // The tiles of 5 and of 6 rows.
+  int64_t first = 0;
   if constexpr (kFewRegisters && kVectors == 2 && std::is_same_v<Access, Whole>) {
+    if constexpr (hn::MaxLanes(D()) == kPackedRows) {
+      if (strip.a_source.data || strip.b_source.data)
+        first = CopyingTiles(strip, tiles, fetching, of_a);
+      if (first == tiles.count) return;
+    }
     static constexpr UnrolledTile kByRow[] = {Tile<5, 2, Whole, 1>, Tile<6, 2, Whole, 1>};
     static constexpr UnrolledTile kAny[] = {Tile<5, 2, Whole, -1>, Tile<6, 2, Whole, -1>};
     const bool is_packed = strip.b_step == strip.columns;
@@ -317,7 +305,7 @@ void Tiles(const Strip& strip, Access last, std::integer_sequence<int, kIndex...
       unrolled = is_packed && strip.a_step == 1 ? kByRow : kAny;
     const auto has_fours = [](const Strip::Run& run) { return run.length % 4 == 0; };
     const bool is_in_fours = std::all_of(strip.runs, strip.runs + strip.run_count, has_fours);
-    if (!is_in_fours && is_packed && tiles.height >= 5 && tiles.count >= 4 &&
+    if (!is_in_fours && is_packed && !first && tiles.height >= 5 && tiles.count >= 4 &&
         strip.depth <= std::min<int64_t>(kMostSingleSteps, 24 * strip.run_count))
       return ShallowStrip(strip, tiles, fetching, of_a);
     if (unrolled && is_packed && is_in_fours && !(of_a.is_needed() && strip.run_count > 1)) {
@@ -327,10 +315,10 @@ void Tiles(const Strip& strip, Access last, std::integer_sequence<int, kIndex...
                          : strip.a_step == 1           ? UsualStrip<1>
                          : strip.a_step == kPackedRows ? UsualStrip<kPackedRows>
                                                        : UsualStrip<0>;
-      return usual(strip, tiles, fetching, of_a);
+      return usual(strip, tiles, fetching, of_a, first);
     }
   }
-  for (int64_t tile = 0, row = 0; tile < tiles.count; ++tile) {
+  for (int64_t tile = first, row = tiles.Start(first); tile < tiles.count; ++tile) {
     const int64_t rows = tiles.height + (tile < tiles.taller);
     if (strip.fetches_c) PrefetchResult<kVectors>(strip, row, row + rows, true);
     // One vector of B to a step leaves the load ports no time to fetch.

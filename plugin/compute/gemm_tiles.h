@@ -61,11 +61,26 @@ struct Strip {
   DType b_type = DType::kFloat32;
   bool fetches_a = false, fetches_c = true;  // Whether each is yet to come into the cache.
   Lookahead* lookahead = nullptr;            // What else to fetch, when there is time.
+
+  // If not null, the tiles are to copy the operand from there: see GemmTiles::CopyAsTheyGo. The
+  // strip has one run and the widest panel. A's rows are adjacent at the source, and go into
+  // groups.
+  struct Source {
+    const float* data = nullptr;
+    int64_t step = 0;  // Along the depth.
+  };
+  Source a_source = {}, b_source = {};
 };
 
 struct GemmTiles {
   // For the selected instruction set.
   static GemmTiles Get();
+
+  // Whether the tiles of so many rows can copy a strip's operands as they first read them, which
+  // hides the copy behind the arithmetic. Only those of AVX2 can.
+  bool CopyAsTheyGo(int64_t rows) const {
+    return lanes == kPackedRows && panel_vectors == 2 && rows >= 20;
+  }
 
   int64_t lanes;
   int64_t panel_vectors;  // The widest panel that the registers hold.

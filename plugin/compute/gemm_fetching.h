@@ -1,0 +1,100 @@
+// What the GEMM's tiles fetch into the cache while they multiply.
+
+#ifndef TENON_PLUGIN_COMPUTE_GEMM_FETCHING_H_
+#define TENON_PLUGIN_COMPUTE_GEMM_FETCHING_H_
+
+#include <algorithm>
+#include <cstdint>
+
+#include "plugin/compute/gemm_tiles.h"
+#include "plugin/compute/workers.h"
+
+namespace tenon::gemm {
+
+// What a tile fetches into the second-level cache: one address for each step of the depth.
+struct Ahead {
+  const char* address;
+  int64_t step;
+  // If not null, lines of A to fetch as well: one offset from `a` for every two steps.
+  const int64_t* a_lines = nullptr;
+  const float* a = nullptr;
+
+  [[gnu::always_inline]] void FetchTwoLinesOfA() {
+    __builtin_prefetch(a + *a_lines++, 0, 2);
+    __builtin_prefetch(a + *a_lines++, 0, 2);
+  }
+};
+
+// The tiles of a strip share out the fetching of the next panel, since memory is slower than any
+// one of them. If it is contiguous each takes a part, and if not a cache line of some rows.
+class Fetching {
+ public:
+  Fetching(const Strip& strip, int64_t tiles, int64_t width, bool may_unroll)
+      : strip_(strip),
+        next_(reinterpret_cast<const char*>(strip.next_b)),
+        lines_(CeilDiv(width, 16)),
+        share_(next_ && strip.next_b_step == width
+                   ? std::min<int64_t>(64, CeilDiv(4 * width, tiles))
+                   : 0),
+        parts_(may_unroll && tiles >= 4 * lines_ ? 4 : 1) {}
+
+  // Whether each tile may fetch only once in four steps.
+  bool is_light() const { return !next_ || (share_ ? share_ <= 16 : parts_ == 4); }
+
+  // For a tile that fetches once in `period` steps.
+  [[gnu::always_inline]] Ahead Of(int64_t tile, int64_t period) const {
+    if (share_) return {next_ + tile * strip_.depth * share_, period * share_};
+    if (next_ && tile < parts_ * lines_) {
+      const int64_t row_bytes = 4 * strip_.next_b_step, step = period * row_bytes;
+      if (period == parts_)
+        return {next_ + tile % period * row_bytes + tile / period * 64 - step, step};
+      if (tile < lines_) return {next_ + tile * 64 - step, step};
+    }
+    if (!strip_.lookahead || strip_.lookahead->is_empty())
+      return {reinterpret_cast<const char*>(strip_.b), 0};
+    const Lookahead::Column column = strip_.lookahead->Take(strip_.depth / period);
+    return {column.address - column.step, column.step};
+  }
+
+ private:
+  const Strip& strip_;
+  const char* const next_;
+  const int64_t lines_, share_, parts_;
+};
+
+// The first panel's tiles each fetch the next one's part of A, one row after another. Column by
+// column, rows that are a multiple of 4 KiB apart would evict those being read from their one set
+// of the first-level cache.
+class FetchingOfA {
+ public:
+  FetchingOfA(const Strip& strip, int64_t tile_rows)
+      : strip_(strip),
+        is_needed_(strip.fetches_a && strip.a_step == 1 && strip.rows >= 16 && strip.depth >= 64) {
+    if (!is_needed_) return;
+    int64_t *line = lines_, *const end = lines_ + CeilDiv(strip.depth, 2);
+    for (int64_t row = 0; row < tile_rows; ++row) {
+      for (const Strip::Run* run = strip.runs; run != strip.runs + strip.run_count; ++run) {
+        for (int64_t i = 0; i < run->length && line != end; i += 16)
+          *line++ = strip.a_rows[row] - strip.a_rows[0] + run->offset + i;
+      }
+    }
+    std::fill(line, end, line[-1]);
+  }
+
+  bool is_needed() const { return is_needed_; }
+
+  // For the tile that ends at this row. After the last comes the first of the next slice.
+  [[gnu::always_inline]] void AddTo(Ahead& ahead, int64_t end) const {
+    ahead.a_lines = lines_;
+    ahead.a = strip_.a + (end < strip_.rows ? strip_.a_rows[end] : strip_.a_rows[0] + strip_.depth);
+  }
+
+ private:
+  const Strip& strip_;
+  const bool is_needed_;
+  int64_t lines_[kMaxDepth / 2];
+};
+
+}  // namespace tenon::gemm
+
+#endif  // TENON_PLUGIN_COMPUTE_GEMM_FETCHING_H_
