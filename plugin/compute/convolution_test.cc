@@ -164,6 +164,39 @@ TEST_CASE("Winograd, with both tile sizes") {
   });
 }
 
+TEST_CASE("Winograd, with filters of 5 by 5 and of one row or column") {
+  OnEveryIsa([](const Workers& workers, Random& random) {
+    for (const int taps : {55, 13, 31, 15, 51, 17, 71}) {
+      CAPTURE(taps);
+      const auto extent = [&](int64_t count) {
+        Extent e{0, count == 1 ? 3 : taps == 55 ? 11 : 45, count, 1,
+                 1, random.Between(0, count - 1)};
+        e.input = e.span() - e.before - random.Between(0, count - 1);
+        return e;
+      };
+      const bool is_short = taps == 13 || taps == 31;
+      const int64_t c = is_short ? 91 : 41, features = c + 9;
+      const Window w{2, extent(taps / 10), extent(taps % 10), c};
+      const Example e(random, w, features, false);
+      const auto winograd = Winograd::IfFaster(w, features, Winograd::Use::kInference);
+      REQUIRE(winograd);
+      CHECK(
+          Winograd::IfFaster({1000, w.y, w.x, c}, features, Winograd::Use::kTraining).has_value() ==
+          is_short);
+      const Matrix filter = FilterMatrix(w, e.filter.data(), features);
+      // With more threads than points, the points' products are shared out too.
+      TestMachine machine;
+      const Workers team = taps % 10 == 1 ? Workers(machine, 17) : workers;
+      std::vector<float> y(e.output.size(), kNaN), dw(e.filter.size(), kNaN);
+      REQUIRE(winograd->Convolve(team, e.input.data(), filter,
+                                 winograd->Prepare(team, filter).get(), {}, y.data()));
+      REQUIRE(winograd->FilterGradient(team, e.input.data(), e.upstream.data(), dw.data()));
+      CheckSums(y, e.output, w.taps() * c, 40);
+      CheckSums(dw, e.filter_gradient, w.batch * w.output_pixels(), 40);
+    }
+  });
+}
+
 TEST_CASE("depthwise convolutions and their gradients") {
   OnEveryIsa([](const Workers& workers, Random& random) {
     for (int i = 1; i < 150; ++i) {

@@ -367,21 +367,27 @@ void MultiplySeries(const Workers& workers, const Product& first, const Series& 
       first.packed_b || (ReadsInPlace(first, panels) && panels.columns % panels.tiles.lanes == 0);
   if (m > kMaxBlockRows || panels.slices > 1 || !b_is_ready || !first.a.columns.is_one_run() ||
       (!first.a.columns.is_contiguous() && m * panels.rows > kSmallOperand)) {
-    return workers.ParallelFor(series.count, [&](int64_t i) {
+    const bool are_few = 2 * series.count <= workers.threads();
+    const Workers outer = are_few ? workers.Serial() : workers,
+                  inner = are_few ? workers : workers.Serial();
+    return outer.ParallelFor(series.count, [&](int64_t i) {
       Product p = first;
       p.a.data += i * series.a, p.c += i * series.c;
       (p.packed_b ? p.packed_b : p.b.data) += i * series.b;
-      Multiply(workers.Serial().WithBFloat16Operands(false), p);
+      Multiply(inner.WithBFloat16Operands(false), p);
     });
   }
   int64_t a_rows[kMaxBlockRows], c_rows[kMaxBlockRows];
   first.a.rows.Offsets(0, m, a_rows), first.c_rows.Offsets(0, m, c_rows);
   const Strip::Run run{0, panels.rows};
-  workers.ParallelFor(series.count, [&](int64_t i) {
+  const int64_t parts = std::min(CeilDiv(workers.threads(), series.count), panels.count);
+  workers.ParallelFor(series.count * parts, [&](int64_t task) {
+    const int64_t i = task / parts;
+    const Range columns = Range::Part(panels.count, task % parts, parts);
     Strip strip{m, first.a.data + i * series.a, a_rows, &run, 1, first.a.columns.step()};
     strip.depth = panels.rows, strip.c_rows = c_rows, strip.accumulate = first.accumulate;
     strip.fetches_c = false;  // It is scratch, which the second-level cache holds.
-    for (int64_t panel = 0; panel < panels.count; ++panel) {
+    for (int64_t panel = columns.begin; panel < columns.end; ++panel) {
       std::tie(strip.b, strip.b_step) = Locate(first, panels, panel, 0);
       strip.b += i * series.b;
       if (first.packed_b && series.count * series.b > kCached) {

@@ -66,8 +66,8 @@ struct Series {
   int64_t count, a, b, c;
 };
 
-// For products with no epilogue, whose C is scratch. Small ones are planned once, and each runs on
-// one thread. Their operands are never taken for bfloat16.
+// For products with no epilogue, whose C is scratch. Small ones are planned once. Their operands
+// are never taken for bfloat16.
 void MultiplySeries(const Workers& workers, const Product& first, const Series& series);
 
 // Returns B as the panels that the selected instruction set reads fastest, or null.

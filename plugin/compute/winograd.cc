@@ -15,6 +15,8 @@ namespace {
 
 // What one thread may fill of its second-level cache with the filter, and with tiles.
 constexpr int64_t kFilterFloats = 160 << 10, kTileFloats = 64 << 10;
+// A filter of so many floats can be read from the last-level cache by each thread.
+constexpr int64_t kRereadFloats = 640 << 10;
 // Tiles to a block where all threads share it: enough to repay reading the filter from memory.
 constexpr int64_t kSharedTiles = 96;
 
@@ -99,18 +101,15 @@ bool is_enabled = true;
 void Winograd::SetEnabled(bool enabled) { is_enabled = enabled; }
 
 std::optional<Winograd> Winograd::IfFaster(const Window& w, int64_t features, Use use) {
-  const auto suits = [](const Extent& e) {
-    return e.taps == 3 && e.stride == 1 && e.dilation == 1;
-  };
-  if (!is_enabled || !w.is_flat() || w.groups > 1 || !suits(w.y) || !suits(w.x) ||
-      std::min(w.channels, features) < kMaxLanes)
+  if (!is_enabled || !WinogradTiles::Suit(w) || std::min(w.channels, features) < kMaxLanes)
     return std::nullopt;
   // In multiply-adds. Fetching a weight costs about 16 of them, transforming and packing one 48
   // more, and transforming a value of an image 7.
   const double weights = static_cast<double>(w.channels) * features;
-  double least = 0.85 * 9 * weights * (w.batch * w.output_pixels() + 16);
+  double least = 0.85 * w.taps() * weights * (w.batch * w.output_pixels() + 16);
   std::optional<Winograd> best;
-  for (int size = 2; size <= (use == Use::kTraining ? 2 : 4); size += 2) {
+  for (int size = 2; size <= (w.taps() == 9 ? 4 : 2); size += 2) {
+    if (use == Use::kTraining && size + std::max(w.y.taps, w.x.taps) - 1 > 4) break;
     const WinogradTiles tiles{w, features, size};
     const double cost = tiles.points() * (tiles.count() * (weights + 7 * (w.channels + features)) +
                                           weights * (use == Use::kInference ? 16 : 64));
@@ -130,9 +129,9 @@ Scratch Winograd::Prepare(const Workers& workers, const Matrix& filter) const {
   const int64_t c = tiles_.window.channels, n = tiles_.features;
   const bool is_dense =
       filter.columns.is_contiguous() && filter.rows.is_one_run() && filter.rows.step() == n;
-  const Scratch dense = is_dense ? NoScratch() : workers.Allocate(9 * c * n);
+  const Scratch dense = is_dense ? NoScratch() : workers.Allocate(filter.rows.size() * n);
   if (!is_dense && !dense) return NoScratch();
-  if (dense) CopyMatrix(workers, filter, dense.get(), Axis(9 * c, n));
+  if (dense) CopyMatrix(workers, filter, dense.get(), Axis(filter.rows.size(), n));
   const float* taps = dense ? dense.get() : filter.data;
 
   std::vector<float> header(header_floats());
@@ -181,12 +180,15 @@ bool Winograd::ConvolveTiles(const Workers& workers, const float* input, const f
   const int64_t c = tiles_.window.channels, n = tiles_.sum_width(), total = tiles_.count(),
                 points = tiles_.points();
   const int64_t filter_step = transformed_floats() / points;
-  // Either each thread takes small blocks through all three stages, or all share each stage.
-  const bool apart = FilterFitsCache() && total >= 12 * workers.threads();
+  // Either each thread takes small blocks through all three stages, or all share each stage. That
+  // reads the filter less often, but moves every point from one core to another twice.
+  const bool fits = FilterFitsCache();
+  const bool apart =
+      transformed_floats() <= kRereadFloats && total >= (fits ? 1 : 4) * kGroup * workers.threads();
   const Workers outer = apart ? workers : workers.Serial(),
                 inner = apart ? workers.Serial() : workers;
   const int64_t blocks =
-      RoundUp(CeilDiv(total, apart ? TilesInCache(tiles_) : kSharedTiles), outer.threads());
+      RoundUp(CeilDiv(total, apart && fits ? TilesInCache(tiles_) : kSharedTiles), outer.threads());
   std::atomic<bool> finite{true};
   outer.ParallelRanges(blocks, kTileFloats, [&](int64_t first_block, int64_t end_block) {
     const Points inputs(inner, tiles_, CeilDiv(total, blocks) + kGroup, c),
@@ -244,7 +246,7 @@ bool Winograd::FilterGradient(const Workers& workers, const float* input, const 
     }
   });
   tiles_.ToFilterGradient(sum.get(), c * n, result);
-  return AllFinite(result, 9 * c * n) &&
+  return AllFinite(result, tiles_.window.taps() * c * n) &&
          MendFilterGradient(workers, tiles_, sum.get(), input, gradient, result);
 }
 

@@ -1,4 +1,4 @@
-// Winograd's convolution for 3 by 3 filters, which trades multiplications for additions.
+// Winograd's convolution for small filters, which trades multiplications for additions.
 //
 // It mixes a tile's inputs, so a NaN or an infinity would spread further than it should, and so
 // would the rounding of a huge value (winograd_guard.h). Whatever returns false here has met such a
@@ -16,8 +16,9 @@ namespace tenon {
 
 class Winograd {
  public:
-  // Tiles of 4 round several times more than the direct sum. A forward pass in training does
-  // without them, since an error there can tip a ReLU and so change whole gradients.
+  // Tiles that are more than 4 inputs wide round several times more than the direct sum. A forward
+  // pass in training does without them, since an error there can tip a ReLU and so change whole
+  // gradients.
   enum class Use { kInference, kTraining, kGradient };
 
   // Returns nothing where the direct convolution is about as fast.

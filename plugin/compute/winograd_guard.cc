@@ -69,22 +69,22 @@ bool SumSparseTerms(const WinogradTiles& tiles, bool is_channel, int64_t index, 
       outputs{output_gradient, w.y.output, w.x.output, n};
   const Images &own = is_channel ? inputs : outputs, &other = is_channel ? outputs : inputs;
   const int64_t pixels = w.batch * own.height * own.width, direction = is_channel ? -1 : 1;
-  std::vector<double> sums(9 * other.depth);
+  std::vector<double> sums(w.taps() * other.depth);
   for (int64_t pixel = 0, terms = 0; pixel < pixels; ++pixel) {
     const double value = own.data[pixel * own.depth + index];
     if (value == 0) continue;
     if (++terms > pixels / 8) return false;
     const int64_t row = pixel / own.width, image = row / own.height;
-    for (int64_t tap = 0; tap < 9; ++tap) {
-      const int64_t y = row % own.height + direction * (tap / 3 - w.y.before);
-      const int64_t x = pixel % own.width + direction * (tap % 3 - w.x.before);
+    for (int64_t tap = 0; tap < w.taps(); ++tap) {
+      const int64_t y = row % own.height + direction * (tap / w.x.taps - w.y.before);
+      const int64_t x = pixel % own.width + direction * (tap % w.x.taps - w.x.before);
       if (y < 0 || y >= other.height || x < 0 || x >= other.width) continue;
       const float* factors =
           other.data + ((image * other.height + y) * other.width + x) * other.depth;
       for (int64_t i = 0; i < other.depth; ++i) sums[tap * other.depth + i] += value * factors[i];
     }
   }
-  for (int64_t tap = 0; tap < 9; ++tap) {
+  for (int64_t tap = 0; tap < w.taps(); ++tap) {
     for (int64_t i = 0; i < other.depth; ++i)
       gradient[tap * c * n + (is_channel ? index * n + i : i * n + index)] =
           sums[tap * other.depth + i];
@@ -99,7 +99,7 @@ bool IsOrdinaryFilter(const WinogradTiles& tiles, const float* filter, float* we
   std::vector<float> low(n), high(n);
   std::fill_n(weights, c, 0.f);
   int64_t zeros = 0;
-  for (int64_t tap = 0; tap < 9; ++tap)
+  for (int64_t tap = 0; tap < tiles.window.taps(); ++tap)
     zeros += Magnitudes::Get().survey(filter + tap * c * n, c, n, low.data(), high.data(), weights);
   if (zeros || std::count(low.begin(), low.end(), 0.f) || std::count(high.begin(), high.end(), 0.f))
     return false;
@@ -159,14 +159,14 @@ bool MendFilterGradient(const Workers& workers, const WinogradTiles& tiles, cons
     magnitudes.largest_of_columns(points + i * n, tiles.points(), c * n, n, largest.data());
     magnitudes.sum(largest.data(), 1, n, &scale[i], &scale[c]);
     for (int64_t j = 0; j < n && !(has_negative && has_positive); ++j) {
-      const float center = gradient[(4 * c + i) * n + j] * kMostCancellation;
+      const float center = gradient[(tiles.window.taps() / 2 * c + i) * n + j] * kMostCancellation;
       has_negative |= center < -largest[j];
       has_positive |= center > largest[j];
     }
   }
   if (!has_negative || !has_positive) return false;
   std::set<int64_t> doubtful;
-  for (int64_t tap = 0; tap < 9; ++tap) {
+  for (int64_t tap = 0; tap < tiles.window.taps(); ++tap) {
     std::fill(own.begin(), own.end(), 0.f);
     magnitudes.sum(gradient + tap * c * n, c, n, &own[0], &own[c]);
     for (int64_t i = 0; i < c + n; ++i) {

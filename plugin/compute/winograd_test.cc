@@ -77,6 +77,27 @@ TEST_CASE("a window of zeros gives exactly zero") {
   });
 }
 
+TEST_CASE("with tiles of 2, an output is made of its own window alone") {
+  OnEveryIsa([](const Workers& workers, Random& random) {
+    for (const int64_t taps : {5, 7}) {
+      const int64_t down = taps == 5 ? 5 : 1;
+      const Window w{
+          1, {kSide, kSide, down, 1, 1, down / 2}, {kSide, kSide, taps, 1, 1, taps / 2}, kChannels};
+      const auto winograd = Winograd::IfFaster(w, kFeatures, Winograd::Use::kInference);
+      REQUIRE(winograd);
+      const std::vector<float> weights = random.Floats(w.taps() * kChannels * kFeatures);
+      const Matrix filter = FilterMatrix(w, weights.data(), kFeatures);
+      for (const int64_t at : {10, 11}) {
+        std::vector<float> input(kPixels * kChannels), output(kPixels * kFeatures, kNaN);
+        Layer::Fill(input, at, at, 1e20);
+        REQUIRE(winograd->Convolve(workers, input.data(), filter,
+                                   winograd->Prepare(workers, filter).get(), {}, output.data()));
+        CHECK(std::count(output.begin(), output.end(), 0.f) == (kPixels - w.taps()) * kFeatures);
+      }
+    }
+  });
+}
+
 TEST_CASE("a filter with a zero, or with a feature of one sign, is applied directly") {
   OnEveryIsa([](const Workers& workers, Random& random) {
     for (const float sign : {0, 1, -1}) {

@@ -5,132 +5,71 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "plugin/compute/winograd_tiles.cc"
 #include "hwy/foreach_target.h"
-#include "plugin/compute/vector-inl.h"
+#include "plugin/compute/winograd_transforms-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::HWY_NAMESPACE {
 namespace {
 
-using hn::Add, hn::Mul, hn::MulAdd, hn::Sub;
+using hn::Add;
 
-// Size 4 interpolates at 0, ±kA, ±kB and infinity. These are exact in binary, and round several
-// times less than the textbook's 1 and 2.
-constexpr float kA = 0.625f, kB = 1.5f, kA2 = kA * kA, kB2 = kB * kB;
+// A tile of kSize outputs for a filter of kTaps, along both dimensions or along one.
+template <int kOutputs, int kTaps, bool kBoth>
+struct Kind {
+  static constexpr int kSize = kOutputs, kPoints = kSize + kTaps - 1;
+  static constexpr bool kIsSquare = kBoth;
 
-// A transform along one dimension takes kIn values from `in(i)` and gives kOut to `out(i, value)`.
-#define TENON_TRANSFORM(Name, inputs, outputs)         \
-  struct Name {                                        \
-    static constexpr int kIn = inputs, kOut = outputs; \
-    template <typename In, typename Out>               \
-    static HWY_INLINE void Apply(In in, Out out);      \
-  };                                                   \
-  template <typename In, typename Out>                 \
-  HWY_INLINE void Name::Apply(In in, Out out)
+  using Input = winograd::Input<kPoints>;
+  using Filter = winograd::Evaluate<kPoints, kTaps, true>;
+  using Output = winograd::Collect<kPoints, kSize, false>;
+  using OutputGradient = winograd::Evaluate<kPoints, kSize, false>;
+  using FilterGradient = winograd::Collect<kPoints, kTaps, true>;
+};
 
-TENON_TRANSFORM(Input2, 4, 4) {
-  const V d1 = in(1), d2 = in(2);
-  out(0, Sub(in(0), d2)), out(1, Add(d1, d2)), out(2, Sub(d2, d1)), out(3, Sub(in(3), d1));
-}
-
-TENON_TRANSFORM(Filter2, 3, 4) {
-  const V g0 = in(0), g1 = in(1), g2 = in(2), ends = Add(g0, g2);
-  out(0, g0), out(1, Mul(Add(ends, g1), Splat(0.5f))), out(2, Mul(Sub(ends, g1), Splat(0.5f))),
-      out(3, g2);
-}
-
-TENON_TRANSFORM(Output2, 4, 2) {
-  const V m1 = in(1), m2 = in(2);
-  out(0, Add(Add(m1, m2), in(0))), out(1, Add(Sub(m1, m2), in(3)));
-}
-
-// The transposes of Output2 and Filter2.
-TENON_TRANSFORM(OutputGradient2, 2, 4) {
-  const V y0 = in(0), y1 = in(1);
-  out(0, y0), out(1, Add(y0, y1)), out(2, Sub(y0, y1)), out(3, y1);
-}
-
-TENON_TRANSFORM(FilterGradient2, 4, 3) {
-  const V u1 = in(1), u2 = in(2), mean = Mul(Add(u1, u2), Splat(0.5f));
-  out(0, Add(in(0), mean)), out(1, Mul(Sub(u1, u2), Splat(0.5f))), out(2, Add(in(3), mean));
-}
-
-TENON_TRANSFORM(Input4, 6, 6) {
-  const V d1 = in(1), d2 = in(2), d3 = in(3), d4 = in(4);
-  out(0, MulAdd(Splat(kA2 * kB2), in(0), MulAdd(Splat(-kA2 - kB2), d2, d4)));
-  const auto pair = [&](int i, float point, float other_squared) HWY_ATTR {
-    const V even = MulAdd(Splat(-other_squared), d2, d4),
-            odd = MulAdd(Splat(-other_squared), d1, d3);
-    out(i, MulAdd(Splat(point), odd, even)), out(i + 1, MulAdd(Splat(-point), odd, even));
-  };
-  pair(1, kA, kB2), pair(3, kB, kA2);
-  out(5, MulAdd(Splat(kA2 * kB2), d1, MulAdd(Splat(-kA2 - kB2), d3, in(5))));
-}
-
-TENON_TRANSFORM(Filter4, 3, 6) {
-  const V g0 = in(0), g1 = in(1), g2 = in(2);
-  out(0, hn::Div(g0, Splat(kA2 * kB2)));
-  const auto pair = [&](int i, float point, float other_squared) HWY_ATTR {
-    const V even = MulAdd(Splat(point * point), g2, g0);
-    const V divisor = Splat(2 * point * point * (point * point - other_squared));
-    out(i, hn::Div(MulAdd(Splat(point), g1, even), divisor));
-    out(i + 1, hn::Div(MulAdd(Splat(-point), g1, even), divisor));
-  };
-  pair(1, kA, kB2), pair(3, kB, kA2);
-  out(5, g2);
-}
-
-TENON_TRANSFORM(Output4, 6, 4) {
-  const V m1 = in(1), m2 = in(2), m3 = in(3), m4 = in(4);
-  const V a_sum = Add(m1, m2), a_difference = Sub(m1, m2), b_sum = Add(m3, m4),
-          b_difference = Sub(m3, m4);
-  out(0, Add(Add(a_sum, b_sum), in(0)));
-  out(1, MulAdd(Splat(kA), a_difference, Mul(Splat(kB), b_difference)));
-  out(2, MulAdd(Splat(kA2), a_sum, Mul(Splat(kB2), b_sum)));
-  out(3, MulAdd(Splat(kA2 * kA), a_difference, MulAdd(Splat(kB2 * kB), b_difference, in(5))));
-}
-
-// The transposes of Output4 and Filter4.
-TENON_TRANSFORM(OutputGradient4, 4, 6) {
-  const V y0 = in(0), y1 = in(1), y2 = in(2), y3 = in(3);
-  out(0, y0);
-  const auto pair = [&](int i, float point) HWY_ATTR {
-    const V even = MulAdd(Splat(point * point), y2, y0), odd = MulAdd(Splat(point * point), y3, y1);
-    out(i, MulAdd(Splat(point), odd, even)), out(i + 1, MulAdd(Splat(-point), odd, even));
-  };
-  pair(1, kA), pair(3, kB);
-  out(5, y3);
-}
-
-TENON_TRANSFORM(FilterGradient4, 6, 3) {
-  const V a = Splat(2 * kA2 * (kA2 - kB2)), b = Splat(2 * kB2 * (kB2 - kA2));
-  const V a_sum = hn::Div(Add(in(1), in(2)), a), a_difference = hn::Div(Sub(in(1), in(2)), a);
-  const V b_sum = hn::Div(Add(in(3), in(4)), b), b_difference = hn::Div(Sub(in(3), in(4)), b);
-  out(0, Add(Add(a_sum, b_sum), hn::Div(in(0), Splat(kA2 * kB2))));
-  out(1, MulAdd(Splat(kA), a_difference, Mul(Splat(kB), b_difference)));
-  out(2, MulAdd(Splat(kA2), a_sum, MulAdd(Splat(kB2), b_sum, in(5))));
-}
-
-// Applies the transform along both dimensions. `read(y, apply)` calls `apply` with a function that
-// gives row y's values, and `write(x, apply)` with one that takes column x's. Unrolling the loops
-// would make the compiler work out, and spill, an address for every value.
-template <typename T, typename Read, typename Write>
-HWY_INLINE void Square(Read read, Write write) {
-  alignas(64) float middle[T::kIn][T::kOut][kMaxLanes];
-#pragma clang loop unroll(disable)
-  for (int64_t y = 0; y < T::kIn; ++y) {
-    read(y, [&](auto in) TENON_INLINE {
-      T::Apply(in, [&](int x, V v) TENON_INLINE { Whole().Store(v, middle[y][x]); });
-    });
-  }
-#pragma clang loop unroll(disable)
-  for (int64_t x = 0; x < T::kOut; ++x) {
-    write(x, [&](auto out) TENON_INLINE {
-      T::Apply([&](int y) TENON_INLINE { return Whole().Load(middle[y][x]); }, out);
-    });
+// Returns `choose(kind)`.
+template <typename Choose>
+auto ForKind(const WinogradTiles& t, const Choose& choose) {
+  if (t.size == 4) return choose(Kind<4, 3, true>());
+  switch (t.window.taps()) {
+    case 3:
+      return choose(Kind<2, 3, false>());
+    case 5:
+      return choose(Kind<2, 5, false>());
+    case 7:
+      return choose(Kind<2, 7, false>());
+    case 9:
+      return choose(Kind<2, 3, true>());
+    default:
+      return choose(Kind<2, 5, true>());
   }
 }
 
-// For Square: a transform's values, row by row and `step` apart.
+// `read(y, apply)` calls `apply` with a function that gives row y's values, and `write(x, apply)`
+// with one that takes column x's. A tile that is not square is read as row 0, and written as column
+// 0. Unrolling the loops would make the compiler work out, and spill, an address for every value.
+template <typename T, bool kIsSquare, typename Read, typename Write>
+HWY_INLINE void Transform(Read read, Write write) {
+  if constexpr (!kIsSquare) {
+    read(0, [&](auto in)
+                TENON_INLINE { write(0, [&](auto out) TENON_INLINE { T::Apply(in, out); }); });
+  } else {
+    alignas(64) float middle[T::kIn][T::kOut][kMaxLanes];
+#pragma clang loop unroll(disable)
+    for (int64_t y = 0; y < T::kIn; ++y) {
+      read(y, [&](auto in) TENON_INLINE {
+        T::Apply(in, [&](int x, V v) TENON_INLINE { Whole().Store(v, middle[y][x]); });
+      });
+    }
+#pragma clang loop unroll(disable)
+    for (int64_t x = 0; x < T::kOut; ++x) {
+      write(x, [&](auto out) TENON_INLINE {
+        T::Apply([&](int y) TENON_INLINE { return Whole().Load(middle[y][x]); }, out);
+      });
+    }
+  }
+}
+
+// For Transform: a tile's values, row by row and `step` apart.
 template <typename T, typename Access>
 HWY_INLINE auto Reader(const float* from, int64_t step, Access access) {
   return [=](int64_t y, auto apply) TENON_INLINE {
@@ -138,10 +77,11 @@ HWY_INLINE auto Reader(const float* from, int64_t step, Access access) {
   };
 }
 
-template <typename T, typename Access>
+template <typename T, bool kIsSquare, typename Access>
 HWY_INLINE auto Writer(float* to, int64_t step, Access access) {
+  const int64_t row = (kIsSquare ? T::kOut : 1) * step;
   return [=](int64_t x, auto apply) TENON_INLINE {
-    apply([&](int y, V v) TENON_INLINE { access.Store(v, to + x * step + y * T::kOut * step); });
+    apply([&](int y, V v) TENON_INLINE { access.Store(v, to + x * step + y * row); });
   };
 }
 
@@ -153,21 +93,23 @@ int64_t Lookahead(int size, int64_t width, int64_t channels) {
 // Calls `body(index from begin, image, top, left)` for each tile.
 template <typename Body>
 HWY_INLINE void ForEachTile(const WinogradTiles& t, int64_t begin, int64_t end, const Body& body) {
-  const int64_t down = t.down(), across = t.across();
+  const int64_t down = t.down(), across = t.across(), height = t.height(), width = t.width();
   int64_t image = begin / (down * across), y = begin / across % down, x = begin % across;
   for (int64_t i = 0; i < end - begin; ++i) {
-    body(i, image, y * t.size, x * t.size);
+    body(i, image, y * height, x * width);
     if (++x == across) x = 0, ++y;
     if (y == down) y = 0, ++image;
   }
 }
 
 // Transforms the tiles of images, where the first tile starts `above` and `before` the corner.
-template <typename T, int kSize>
+template <typename K, typename T>
 void FromImages(const WinogradTiles& tiles, const float* images, int64_t height, int64_t width,
                 int64_t channels, int64_t above, int64_t before, int64_t begin, int64_t end,
                 float* points, int64_t step) {
-  const int64_t ahead = Lookahead(kSize, width, channels);
+  const int64_t ahead = Lookahead(K::kSize, width, channels);
+  const bool is_upright = !K::kIsSquare && tiles.width() == 1;
+  const int64_t along = is_upright ? width * channels : channels;
   ForEachTile(
       tiles, begin, end, [&](int64_t i, int64_t image, int64_t top, int64_t left) TENON_INLINE {
         top -= above, left -= before;
@@ -176,22 +118,23 @@ void FromImages(const WinogradTiles& tiles, const float* images, int64_t height,
           const int64_t low = std::clamp<int64_t>(-first, 0, T::kIn);
           return (1 << std::clamp<int64_t>(size - first, low, T::kIn)) - (1 << low);
         };
-        const int rows = within(top, height), columns = within(left, width);
+        int rows = within(top, height), columns = within(left, width);
+        if (is_upright) std::swap(rows, columns);
         ForEachWholeVector(channels, [&](int64_t c, auto access) TENON_INLINE {
           const auto read = [&](int64_t y, auto apply) TENON_INLINE {
             const int64_t row = corner + y * width * channels + c;
             if (c % 16 == 0) {
-              for (int x = T::kIn - kSize; x < T::kIn; ++x)
-                Prefetch(images, row + x * channels + ahead);
+              for (int x = T::kIn - K::kSize; x < T::kIn; ++x)
+                Prefetch(images, row + x * along + ahead);
             }
             const int present = rows >> y & 1 ? columns : 0;
-            const auto load = [&](int x) TENON_INLINE {
-              return access.Load(images + (row + x * channels));
-            };
+            const auto load = [&](int x)
+                                  TENON_INLINE { return access.Load(images + (row + x * along)); };
             if (present == (1 << T::kIn) - 1) return apply(load);
             apply([&](int x) TENON_INLINE { return present >> x & 1 ? load(x) : hn::Zero(D()); });
           };
-          Square<T>(read, Writer<T>(points + i * channels + c, step, access));
+          Transform<T, K::kIsSquare>(
+              read, Writer<T, K::kIsSquare>(points + i * channels + c, step, access));
         });
       });
 }
@@ -199,31 +142,34 @@ void FromImages(const WinogradTiles& tiles, const float* images, int64_t height,
 void Inputs(const WinogradTiles& t, const float* input, int64_t begin, int64_t end, float* points,
             int64_t step) {
   const Window& w = t.window;
-  (t.size == 2 ? FromImages<Input2, 2> : FromImages<Input4, 4>)(t, input, w.y.input, w.x.input,
-                                                                w.channels, w.y.before, w.x.before,
-                                                                begin, end, points, step);
+  const auto from =
+      ForKind(t, [](auto k) { return &FromImages<decltype(k), typename decltype(k)::Input>; });
+  from(t, input, w.y.input, w.x.input, w.channels, w.y.before, w.x.before, begin, end, points,
+       step);
 }
 
 void OutputGradients(const WinogradTiles& t, const float* gradient, int64_t begin, int64_t end,
                      float* points, int64_t step) {
-  (t.size == 2 ? FromImages<OutputGradient2, 2>
-               : FromImages<OutputGradient4, 4>)(t, gradient, t.window.y.output, t.window.x.output,
-                                                 t.features, 0, 0, begin, end, points, step);
+  const auto from = ForKind(
+      t, [](auto k) { return &FromImages<decltype(k), typename decltype(k)::OutputGradient>; });
+  from(t, gradient, t.window.y.output, t.window.x.output, t.features, 0, 0, begin, end, points,
+       step);
 }
 
-template <typename T>
+template <typename K, typename T = typename K::Output>
 bool ToImages(const WinogradTiles& tiles, const float* points, int64_t step, int64_t begin,
               int64_t end, Epilogue epilogue, float* output) {
   const int64_t height = tiles.window.y.output, width = tiles.window.x.output,
                 features = tiles.features;
   V witness = hn::Zero(D());
   const int64_t pitch = epilogue.pitch ? epilogue.pitch : features;
-  const int64_t row = width * pitch, ahead = Lookahead(T::kOut, width, pitch);
+  const bool is_level = !K::kIsSquare && tiles.height() == 1;
+  const int64_t row = is_level ? pitch : width * pitch, ahead = Lookahead(T::kOut, width, pitch);
   const bool is_plain = !epilogue.has_terms();
   ForEachTile(tiles, begin, end,
               [&](int64_t i, int64_t image, int64_t top, int64_t left) TENON_INLINE {
                 const int64_t corner = ((image * height + top) * width + left) * pitch;
-                const int64_t rows = height - top, columns = width - left;
+                const int64_t rows = is_level ? width - left : height - top, columns = width - left;
                 ForEachWholeVector(features, [&](int64_t c, auto access) TENON_INLINE {
                   V total = hn::Zero(D());
                   const auto write = [&](int64_t x, auto apply) TENON_INLINE {
@@ -239,7 +185,8 @@ bool ToImages(const WinogradTiles& tiles, const float* points, int64_t step, int
                       access.Store(sum, output + column + y * row);
                     });
                   };
-                  Square<T>(Reader<T>(points + i * tiles.sum_width() + c, step, access), write);
+                  Transform<T, K::kIsSquare>(
+                      Reader<T>(points + i * tiles.sum_width() + c, step, access), write);
                   witness = Witness(witness, total);
                 });
               });
@@ -248,25 +195,29 @@ bool ToImages(const WinogradTiles& tiles, const float* points, int64_t step, int
 
 bool Outputs(const WinogradTiles& t, const float* points, int64_t step, int64_t begin, int64_t end,
              const Epilogue& epilogue, float* output) {
-  return (t.size == 2 ? ToImages<Output2> : ToImages<Output4>)(t, points, step, begin, end,
-                                                               epilogue, output);
+  const auto to = ForKind(t, [](auto k) { return &ToImages<decltype(k)>; });
+  return to(t, points, step, begin, end, epilogue, output);
 }
 
-template <typename T>
+template <typename K, typename T>
 void Planes(const float* from, int64_t from_step, int64_t count, float* to, int64_t to_step) {
   ForEachVector(count, [&](int64_t i, auto access) TENON_INLINE {
-    Square<T>(Reader<T>(from + i, from_step, access), Writer<T>(to + i, to_step, access));
+    Transform<T, K::kIsSquare>(Reader<T>(from + i, from_step, access),
+                               Writer<T, K::kIsSquare>(to + i, to_step, access));
   });
 }
 
-void Filters(int size, const float* taps, int64_t tap_step, int64_t count, float* points,
-             int64_t step) {
-  (size == 2 ? Planes<Filter2> : Planes<Filter4>)(taps, tap_step, count, points, step);
+void Filters(const WinogradTiles& t, const float* taps, int64_t tap_step, int64_t count,
+             float* points, int64_t step) {
+  const auto planes =
+      ForKind(t, [](auto k) { return &Planes<decltype(k), typename decltype(k)::Filter>; });
+  planes(taps, tap_step, count, points, step);
 }
 
-void FilterGradients(int size, const float* points, int64_t count, float* taps) {
-  (size == 2 ? Planes<FilterGradient2> : Planes<FilterGradient4>)(points, count, count, taps,
-                                                                  count);
+void FilterGradients(const WinogradTiles& t, const float* points, int64_t count, float* taps) {
+  const auto planes =
+      ForKind(t, [](auto k) { return &Planes<decltype(k), typename decltype(k)::FilterGradient>; });
+  planes(points, count, count, taps, count);
 }
 
 }  // namespace
@@ -299,11 +250,11 @@ void WinogradTiles::FromOutputGradient(const float* gradient, int64_t begin, int
 
 void WinogradTiles::FromFilter(const float* taps, int64_t tap_step, int64_t count, float* points,
                                int64_t step) const {
-  HWY_DYNAMIC_DISPATCH(Filters)(size, taps, tap_step, count, points, step);
+  HWY_DYNAMIC_DISPATCH(Filters)(*this, taps, tap_step, count, points, step);
 }
 
 void WinogradTiles::ToFilterGradient(const float* points, int64_t count, float* taps) const {
-  HWY_DYNAMIC_DISPATCH(FilterGradients)(size, points, count, taps);
+  HWY_DYNAMIC_DISPATCH(FilterGradients)(*this, points, count, taps);
 }
 
 }  // namespace tenon

@@ -1,7 +1,8 @@
 // The SIMD half of Winograd's convolution: its transforms. winograd.cc does the planning.
 //
-// A tile is `size` outputs square, 2 or 4, and sees size + 2 inputs square. Transformed, it has
-// that many points, each of at least kMaxLanes channels; a point's data for all tiles lie together.
+// A tile has `size` outputs along each dimension in which the filter has several taps. That is 2,
+// or 4 for a 3 by 3 filter. Transformed, it has as many points as it sees inputs, each of at least
+// kMaxLanes channels; a point's data for all tiles lie together.
 
 #ifndef TENON_PLUGIN_COMPUTE_WINOGRAD_TILES_H_
 #define TENON_PLUGIN_COMPUTE_WINOGRAD_TILES_H_
@@ -16,9 +17,21 @@
 namespace tenon {
 
 struct WinogradTiles {
-  int64_t points() const { return (size + 2) * (size + 2); }
-  int64_t down() const { return CeilDiv(window.y.output, size); }
-  int64_t across() const { return CeilDiv(window.x.output, size); }
+  // Filters of 3 by 3 or 5 by 5, or one row or column of 3, 5 or 7 taps.
+  static bool Suit(const Window& w) {
+    const auto is_plain = [](const Extent& e) {
+      return e.stride == 1 && (e.taps == 1 || e.dilation == 1);
+    };
+    const int64_t taps = std::max(w.y.taps, w.x.taps);
+    return w.is_flat() && w.groups == 1 && is_plain(w.y) && is_plain(w.x) && taps % 2 && taps > 1 &&
+           (w.y.taps == w.x.taps ? taps <= 5 : w.taps() == taps && taps <= 7);
+  }
+
+  int64_t height() const { return window.y.taps > 1 ? size : 1; }
+  int64_t width() const { return window.x.taps > 1 ? size : 1; }
+  int64_t points() const { return (height() + window.y.taps - 1) * (width() + window.x.taps - 1); }
+  int64_t down() const { return CeilDiv(window.y.output, height()); }
+  int64_t across() const { return CeilDiv(window.x.output, width()); }
   int64_t count() const { return window.batch * down() * across(); }
 
   // The floats that ToOutput skips from one tile to the next: whole vectors, which store faster.
@@ -32,7 +45,7 @@ struct WinogradTiles {
   void FromOutputGradient(const float* gradient, int64_t begin, int64_t end, float* points,
                           int64_t step) const;
 
-  // Between `count` floats of each of the filter's nine taps, and of each point.
+  // Between `count` floats of each of the filter's taps, and of each point.
   void FromFilter(const float* taps, int64_t tap_step, int64_t count, float* points,
                   int64_t step) const;
   void ToFilterGradient(const float* points, int64_t count, float* taps) const;

@@ -15,7 +15,9 @@ namespace {
 
 void UseWinograd(const Winograd& winograd, const Window& window, const Matrix& filter, Step& step) {
   step.banded = nullptr;
-  step.packing = {1, "winograd" + std::to_string(winograd.tile_size()) + filter.rows.Key(),
+  step.packing = {1,
+                  "winograd" + std::to_string(winograd.tile_size()) + " " +
+                      std::to_string(window.taps()) + filter.rows.Key(),
                   winograd.prepared_floats(), [=](const Workers& workers, const float* data) {
                     return winograd.Prepare(workers, WithData(filter, data));
                   }};

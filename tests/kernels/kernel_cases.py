@@ -100,13 +100,18 @@ def conv2d(rng):
 
 
 def winograd(rng):
-    for size, channels, features, padding in [
-        ((28, 28), 64, 64, "SAME"),
-        ((35, 30), 48, 97, "VALID"),
-        ((23, 41), 65, 33, "SAME"),
+    for size, taps, channels, features, padding in [
+        ((28, 28), (3, 3), 64, 64, "SAME"),
+        ((35, 30), (3, 3), 48, 97, "VALID"),
+        ((23, 41), (3, 3), 65, 33, "SAME"),
+        ((21, 24), (5, 5), 33, 40, "VALID"),
+        ((17, 17), (7, 1), 64, 70, "SAME"),
+        ((1, 701), (1, 5), 48, 65, "SAME"),
+        ((1, 800), (1, 3), 96, 96, "VALID"),
     ]:
-        x, filters = _normal(rng, 2, *size, channels), _normal(rng, 3, 3, channels, features)
-        gradient = _normal(rng, 2, *(np.array(size) - 2 * (padding == "VALID")), features)
+        x, filters = _normal(rng, 2, *size, channels), _normal(rng, *taps, channels, features)
+        output = np.array(size) - (np.array(taps) - 1) * (padding == "VALID")
+        gradient = _normal(rng, 2, *output, features)
         yield from _convolution(
             "Conv2D", np.maximum(x, 0), filters, gradient, {"strides": [1] * 4, "padding": padding}
         )
