@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cmath>
 #include <vector>
 
 #include "plugin/compute/finite.h"
@@ -100,19 +101,25 @@ bool is_enabled = true;
 
 void Winograd::SetEnabled(bool enabled) { is_enabled = enabled; }
 
-std::optional<Winograd> Winograd::IfFaster(const Window& w, int64_t features, Use use) {
+std::optional<Winograd> Winograd::IfFaster(const Window& w, int64_t features, Use use,
+                                           int threads) {
   if (!is_enabled || !WinogradTiles::Suit(w) || std::min(w.channels, features) < kMaxLanes)
     return std::nullopt;
   // In multiply-adds. Fetching a weight costs about 16 of them, transforming and packing one 48
-  // more, and transforming a value of an image 7.
+  // more, and transforming a value of an image 7. A few threads leave memory the time to deliver
+  // cached weights while they multiply.
+  const auto with_fetching = [&](double uses) {
+    return use == Use::kInference && threads <= 4 ? std::hypot(uses, 16) : uses + 16;
+  };
   const double weights = static_cast<double>(w.channels) * features;
-  double least = 0.85 * w.taps() * weights * (w.batch * w.output_pixels() + 16);
+  double least = 0.85 * w.taps() * weights * with_fetching(w.batch * w.output_pixels());
   std::optional<Winograd> best;
   for (int size = 2; size <= (w.taps() == 9 ? 4 : 2); size += 2) {
     if (use == Use::kTraining && size + std::max(w.y.taps, w.x.taps) - 1 > 4) break;
     const WinogradTiles tiles{w, features, size};
-    const double cost = tiles.points() * (tiles.count() * (weights + 7 * (w.channels + features)) +
-                                          weights * (use == Use::kInference ? 16 : 64));
+    const double per_weight = with_fetching(tiles.count()) + (use == Use::kInference ? 0 : 48);
+    const double cost =
+        tiles.points() * (weights * per_weight + tiles.count() * 7 * (w.channels + features));
     if (cost < least) least = cost, best = Winograd(tiles);
   }
   return best;

@@ -21,8 +21,10 @@ class Winograd {
   // gradients.
   enum class Use { kInference, kTraining, kGradient };
 
-  // Returns nothing where the direct convolution is about as fast.
-  static std::optional<Winograd> IfFaster(const Window& window, int64_t features, Use use);
+  // Returns nothing where the direct convolution is about as fast. Only inference depends on the
+  // number of threads.
+  static std::optional<Winograd> IfFaster(const Window& window, int64_t features, Use use,
+                                          int threads = 1);
 
   // For the whole process. Call it before any convolution runs.
   static void SetEnabled(bool enabled);

@@ -98,6 +98,20 @@ TEST_CASE("with tiles of 2, an output is made of its own window alone") {
   });
 }
 
+TEST_CASE("a small image gets the larger transformed filter only where few threads share memory") {
+  const auto size = [](int64_t side, int threads) {
+    const Extent e{side, side, 3, 1, 1, 1};
+    const auto winograd =
+        Winograd::IfFaster({1, e, e, 512}, 512, Winograd::Use::kInference, threads);
+    return winograd ? winograd->tile_size() : 0;
+  };
+  CHECK(size(4, 2) == 0);
+  CHECK(size(7, 2) == 2);
+  CHECK(size(7, 16) == 0);
+  CHECK(size(14, 2) == 4);
+  CHECK(size(14, 16) == 2);
+}
+
 TEST_CASE("a filter with a zero, or with a feature of one sign, is applied directly") {
   OnEveryIsa([](const Workers& workers, Random& random) {
     for (const float sign : {0, 1, -1}) {

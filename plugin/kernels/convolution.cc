@@ -62,7 +62,8 @@ std::optional<Step> Forward(const Request& request) {
   const Matrix filter = FilterMatrix(*window, nullptr, features);
   const auto use = weights.is_steady ? Winograd::Use::kInference : Winograd::Use::kTraining;
   const auto make = [filter, features, rank = weights.rank(),
-                     winograd = Winograd::IfFaster(*window, features, use)](const Window& images) {
+                     winograd = Winograd::IfFaster(*window, features, use, request.threads)](
+                        const Window& images) {
     Step step =
         BandedStep({images, features, [filter](const Call& call, const Window& w) {
                       Convolve(call.workers, w, call.input(0), WithData(filter, call.input(1)),

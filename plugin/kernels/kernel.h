@@ -45,6 +45,7 @@ struct Request {
   // The elements of a small integer input, if they can be known before the step runs.
   std::function<std::optional<Shape>(int input)> integers;
   bool is_single_op = false;  // Whether it runs outside a region, as an eager op does.
+  int threads = 1;
 };
 
 // What Run is given. Pointers are aligned to no more than their elements.

@@ -19,7 +19,8 @@ Edge Source(Edge edge) {
       const auto entry = std::find_if_not(node.inputs.begin(), node.inputs.end(), ir::IsBackEdge);
       return entry == node.inputs.end() ? edge : Source(*entry);
     }
-    if (!ir::IsOneOf(node, {"Cast", "Enter", "Identity", "Reshape", "Switch", "Transpose"}))
+    if (!ir::IsOneOf(node, {"Cast", "Enter", "ExpandDims", "Identity", "Reshape", "Squeeze",
+                            "Switch", "Transpose"}))
       return edge;
   }
 }

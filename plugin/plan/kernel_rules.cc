@@ -90,8 +90,11 @@ constexpr Rule kConvolution{Convolution, Rule::kArithmetic, true, /*takes_empty_
 
 bool LowerKernel(Op& op) {
   const kernels::Kernel& kernel = *kernels::FindKernel(op.node.op);
-  kernels::Request request{
-      op.node, {}, [&](int input) { return op.Sizes(input); }, op.lowering.function().is_single_op};
+  kernels::Request request{op.node,
+                           {},
+                           [&](int input) { return op.Sizes(input); },
+                           op.lowering.function().is_single_op,
+                           op.lowering.backend.threads()};
   Value call{Value::kCall};
   for (int i = 0; i < static_cast<int>(op.inputs.size()); ++i) {
     // An empty input is a vector of sizes, which only Prepare reads.

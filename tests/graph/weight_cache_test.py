@@ -66,6 +66,18 @@ class WeightCacheTest(parameterized.TestCase):
             for _ in range(2):
                 np.testing.assert_allclose(product(x), np.float64(x) @ v.numpy(), atol=2e-3)
 
+    def test_a_filter_of_one_dimension_is_cached_and_follows_its_updates(self):
+        x, start = normals((2, 40, 48), (5, 48, 64))
+        v = tf.Variable(start)
+        convolve = tf.function(lambda x: tf.nn.conv1d(x, v, 1, "VALID"))
+        before = _in_use()
+        convolve(x)
+        self.assertGreaterEqual(_in_use() - before, start.nbytes, "nothing was cached")
+        v.assign(start[::-1])
+        patches = np.lib.stride_tricks.sliding_window_view(np.float64(x), 5, axis=1)
+        exact = np.einsum("bwct,tcn->bwn", patches, start[::-1])
+        np.testing.assert_allclose(convolve(x), exact, atol=2e-4)
+
     def test_a_v1_variable_follows_its_updates(self):
         x, start = normals((20, 30), (30, 20))
         with tf.Graph().as_default(), tf.compat.v1.Session() as session:
