@@ -81,6 +81,19 @@ int64_t PanelsAtOnce(const Product& p, const Panels& panels, Range columns) {
   return suits ? group : 1;
 }
 
+// So many panels of a transposed B are fetched together: about a cache line of each of their
+// columns during one tile.
+constexpr int64_t kFetchedPanels = 4;
+
+// Has the strip fetch the panels of a transposed B that start here.
+void FetchTransposed(const Product& p, const Panels& panels, int64_t panel, int64_t slice,
+                     Lookahead& lookahead) {
+  const int64_t step = p.b.columns.step();
+  lookahead.Clear();
+  lookahead.Add(p.b.data + panel * panels.width * step + slice * panels.depth,
+                kFetchedPanels * panels.width, step, panels.Rows(slice));
+}
+
 void MultiplyBlock(const Workers& workers, const Product& p, const Panels& panels, Range rows,
                    Range columns, Range slices) {
   RowsOfA a(workers, p, panels, rows, columns);
@@ -92,6 +105,10 @@ void MultiplyBlock(const Workers& workers, const Product& p, const Panels& panel
                             p.a.columns.is_one_run() && Locate(p, panels, 0, 0).first;
   const int64_t group = a.is_paired() || tiles_copy_b ? 1 : PanelsAtOnce(p, panels, columns);
   const bool in_place = ReadsInPlace(p, panels);
+  const bool fetches_transposed = !p.packed_b && !p.b.writer && p.b.rows.is_contiguous() &&
+                                  p.b.columns.is_one_run() &&
+                                  panels.rows * panels.columns > kCached;
+  Lookahead transposed;
   const auto locate = [&](int64_t panel, int64_t slice) { return Locate(p, panels, panel, slice); };
   const auto multiply = p.sum_type == DType::kFloat64 ? WordTiles::Get().multiply_doubles
                         : p.sum_type == DType::kInt32 ? WordTiles::Get().multiply_integers
@@ -154,6 +171,15 @@ void MultiplyBlock(const Workers& workers, const Product& p, const Panels& panel
                                : locate(next % panels.count, slices.begin);
       if (strip.b_type != p.packed_type || a.is_paired())
         strip.next_b_step *= 2;  // As if it were contiguous floats, or for half as many steps.
+      if (fetches_transposed && (panel - columns.begin) % kFetchedPanels == 0) {
+        const bool goes_on = panel + kFetchedPanels < columns.end;
+        FetchTransposed(p, panels,
+                        goes_on              ? panel + kFetchedPanels
+                        : next_slice > slice ? columns.begin
+                                             : columns.end,
+                        goes_on ? slice : next_slice, transposed);
+        strip.lookahead = &transposed;
+      }
       strip.c = p.c + column;
       strip.epilogue = is_last ? p.epilogue.At(column, column) : Epilogue();
       strip.fetches_a = panel == columns.begin && strip.a == p.a.data;

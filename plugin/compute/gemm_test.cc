@@ -113,6 +113,7 @@ TEST_CASE("products of several blocks, slices and parts") {
     }
     CheckProduct(workers, random, 40, 400, 130, 1 | 8);
     CheckProduct(workers, random, 7, 800, 90, 2 | 4 | 8);
+    CheckProduct(workers, random, 13, 300, 285, 2);
     CheckProduct(workers, random, 9, 12000, 17, 1);
   });
 }

@@ -376,8 +376,14 @@ void Pack(const Matrix& b, int64_t row, int64_t rows, int64_t column, int64_t co
         });
       }
     } else {
+      constexpr int kAtOnce = HWY_TARGET == HWY_AVX2 ? 8 : 4;
       const int64_t block_rows = step == 1 ? length / 4 * 4 : 0, block_columns = columns / 4 * 4;
-      for (int64_t j = 0; j < block_columns; j += 4) {
+      int64_t done = 0;
+      for (; done + kAtOnce <= block_columns; done += kAtOnce) {
+        for (int64_t i = 0; i < block_rows; i += 4)
+          Transpose4<kAtOnce>(from + i, offsets + done, panel + i * width + done, width);
+      }
+      for (int64_t j = done; j < block_columns; j += 4) {
         for (int64_t i = 0; i < block_rows; i += 4) {
           Transpose4(from + i, offsets + j, panel + i * width + j, width);
         }
