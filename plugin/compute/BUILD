@@ -46,6 +46,8 @@ cc_library(
     name = "gemm",
     srcs = [
         "gemm.cc",
+        "gemm_block.cc",
+        "gemm_block.h",
         "gemm_packing.cc",
         "gemm_panels.h",
         "gemm_rows.cc",

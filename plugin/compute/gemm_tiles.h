@@ -1,4 +1,4 @@
-// The SIMD half of a matrix product. gemm.cc does the planning.
+// The SIMD half of a matrix product. gemm.cc and gemm_block.cc do the planning.
 
 #ifndef TENON_PLUGIN_COMPUTE_GEMM_TILES_H_
 #define TENON_PLUGIN_COMPUTE_GEMM_TILES_H_
