@@ -1,6 +1,7 @@
 """A model that is ready to be timed, inside a worker process."""
 
 import functools
+import gc
 import tempfile
 import time
 from collections.abc import Callable
@@ -54,6 +55,8 @@ class Training(keras.callbacks.Callback):
     def run(self, enough: Enough) -> list[float]:
         self._times: list[float] = []
         self._enough = enough
+        # Closing the last turn's iterator can wait for seconds, which must not fall into a step.
+        gc.collect()
         self._trained.fit(
             self._data, steps_per_epoch=1 << 30, callbacks=[self], shuffle=False, verbose=0
         )
