@@ -1,5 +1,5 @@
 // One vector of channels goes along a whole row, which is too far between loads for the hardware
-// to fetch ahead. So each pixel asks for the one below it.
+// to fetch ahead. So each pixel asks for a line that will be needed later.
 
 #include "plugin/compute/depthwise3.h"
 
@@ -17,6 +17,15 @@ namespace {
 using hn::Add, hn::MulAdd;
 
 alignas(64) constexpr float kZeros[kMaxLanes] = {};
+
+// Images of no more floats are a band or a slice, and as a rule are in the second-level cache.
+constexpr int64_t kCached = 256 << 10;
+
+// How far ahead to fetch. From memory, the pixel that is `below` comes in time. From the cache it
+// would be evicted again before its use, so there it is the pixel's next line of channels.
+int64_t Distance(const Window& w, int64_t below) {
+  return w.batch * w.input_pixels() * w.channels <= kCached ? 16 : below;
+}
 
 // One row of an image, whose pixels are `step` apart. A row of padding reads as zeros.
 struct Row {
@@ -44,7 +53,7 @@ class Columns {
         middle_(input, w.y, w.x.input, w.channels, image, w.y.First(y) + 1),
         bottom_(input, w.y, w.x.input, w.channels, image, w.y.First(y) + 2),
         width_(w.x.input),
-        below_(w.x.input * w.channels),
+        ahead_(Distance(w, w.x.input * w.channels)),
         x_(-w.x.before) {
     if (x_ <= 0) return;
     for (Row* row : {&top_, &middle_, &bottom_}) row->data += x_ * row->step;
@@ -62,14 +71,14 @@ class Columns {
   template <typename Access, typename Use>
   HWY_INLINE void Next(Access access, Use use) {
     if (HWY_UNLIKELY(static_cast<uint64_t>(x_++) >= static_cast<uint64_t>(width_))) return;
-    for (int row = 1; row <= kStride; ++row) Prefetch(bottom_.data, row * below_);
+    for (int row = 1; row <= kStride; ++row) Prefetch(bottom_.data, row * ahead_);
     use(access.Load(top_.data), access.Load(middle_.data), access.Load(bottom_.data));
     top_.data += top_.step, middle_.data += middle_.step, bottom_.data += bottom_.step;
   }
 
  private:
   Row top_, middle_, bottom_;
-  const int64_t width_, below_;
+  const int64_t width_, ahead_;
   int64_t x_;
 };
 
@@ -80,6 +89,7 @@ enum class Terms { kNone, kAffine, kAffineAndRelu };
 template <int kStride, Terms kTerms>
 void ConvolveRows(const Window& w, const float* input, const float* filter, int64_t step_y,
                   int64_t step_x, const Epilogue& e, Destination out, int64_t begin, int64_t end) {
+  const int64_t ahead = Distance(w, out.row);
   for (int64_t i = begin; i < end; ++i) {
     const int64_t image = i / w.y.output, y = i % w.y.output;
     const Columns<kStride> rows(w, input, image, y);
@@ -112,7 +122,7 @@ void ConvolveRows(const Window& w, const float* input, const float* filter, int6
       for (int64_t left = w.x.output; left > 0; --left, to += out.pixel) {
         if (kStride == 2) step(false, true, false);
         step(true, kStride == 1, true);
-        Prefetch(to, out.row);
+        Prefetch(to, ahead);
         if (kTerms != Terms::kNone) third = Add(hn::Mul(Add(third, bias), scale), shift);
         access.Store(kTerms == Terms::kAffineAndRelu ? Rectify(third, high) : third, to);
       }
@@ -151,7 +161,7 @@ void SumRows(const Window& w, const float* input, const float* gradient, float* 
              int64_t end) {
   const int64_t c = w.channels, row = w.x.output * c;
   // Short rows go several at a time, to repay loading and storing the sums.
-  const int64_t band = std::max<int64_t>(1, 24 / w.x.output);
+  const int64_t band = std::max<int64_t>(1, 24 / w.x.output), ahead = Distance(w, band * row);
   std::fill_n(sums, 9 * c, 0.f);
   for (int64_t top = begin; top < end; top += band) {
     const int64_t first_image = top / w.y.output, first_y = top % w.y.output;
@@ -178,7 +188,7 @@ void SumRows(const Window& w, const float* input, const float* gradient, float* 
 #pragma clang loop unroll(disable)
         for (const float *from = gradient + i * row + j, *last = from + row; from < last;
              from += c) {
-          Prefetch(from, band * row);
+          Prefetch(from, ahead);
           step(access.Load(from), true, kStride == 1, true);
           if (kStride == 2) step(zero, false, true, false);
         }
@@ -205,7 +215,7 @@ void FilterGradient3(const Window& w, const float* input, const float* gradient,
 // neighbouring outputs, and an odd one by tap 1 alone.
 void StridedInputGradient3(const Window& w, const float* filter, const float* gradient,
                            float* result, int64_t begin, int64_t end) {
-  const int64_t c = w.channels, width = w.x.input * c;
+  const int64_t c = w.channels, width = w.x.input * c, ahead = Distance(w, width);
   const Extent down{w.y.output};
   for (int64_t i = begin; i < end; ++i) {
     const int64_t image = i / w.y.input, y = i % w.y.input + w.y.before;
@@ -218,7 +228,7 @@ void StridedInputGradient3(const Window& w, const float* filter, const float* gr
       const V n0 = tap(y % 2 * 3), n1 = tap(y % 2 * 3 + 1), n2 = tap(y % 2 * 3 + 2), f0 = tap(6),
               f1 = tap(7), f2 = tap(8);
       const auto store = [&](V value, int64_t at) TENON_INLINE {
-        Prefetch(result, (i + 1) * width + at + j);
+        Prefetch(result, i * width + ahead + at + j);
         if (at >= 0 && at < width) access.Store(value, result + i * width + at + j);
       };
       V carried = hn::Zero(D());
