@@ -21,7 +21,10 @@ cc_library(
 
 cc_library(
     name = "workers",
-    hdrs = ["workers.h"],
+    hdrs = [
+        "lookahead.h",
+        "workers.h",
+    ],
 )
 
 cc_library(
@@ -30,14 +33,18 @@ cc_library(
         "axis.h",
         "dtype.h",
         "epilogue.h",
-        "lookahead.h",
         "window.h",
     ],
 )
 
 simd_library(
     name = "gemm_tiles",
-    textual_hdrs = ["gemm_fetching.h"],
+    textual_hdrs = [
+        "gemm_copies-inl.h",
+        "gemm_fetching.h",
+        "gemm_tile-inl.h",
+        "gemm_unrolled-inl.h",
+    ],
     visibility = ["//plugin/compute:__subpackages__"],
     deps = [":layout"],
 )

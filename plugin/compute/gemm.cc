@@ -255,6 +255,7 @@ void MultiplySeries(const Workers& workers, const Product& first, const Series& 
     const Range columns = Range::Part(panels.count, task % parts, parts);
     Strip strip{m, first.a.data + i * series.a, a_rows, &run, 1, first.a.columns.step()};
     strip.depth = panels.rows, strip.c_rows = c_rows, strip.accumulate = first.accumulate;
+    strip.lookahead = workers.lookahead();
     strip.fetches_c = false;  // It is scratch, which the second-level cache holds.
     for (int64_t panel = columns.begin; panel < columns.end; ++panel) {
       std::tie(strip.b, strip.b_step) = Locate(first, panels, panel, 0);

@@ -12,6 +12,9 @@ namespace {
 // Up to this many rows of A are multiplied by 16-bit panels as they are.
 constexpr int64_t kMostRowsForNarrow = 8;
 
+// So many rows of A read a panel often enough to repay any copy of it.
+constexpr int64_t kManyRows = 48;
+
 // How many panels of an unpacked B a block copies at once. Narrow panels of long rows use few sets
 // of a cache, and so are evicted between being fetched and being copied.
 int64_t PanelsAtOnce(const Product& p, const Panels& panels, Range columns) {
@@ -38,9 +41,11 @@ void FetchTransposed(const Product& p, const Panels& panels, int64_t panel, int6
 }  // namespace
 
 bool ReadsInPlace(const Product& p, const Panels& panels) {
+  // Beside another, a panel of the widest kind uses only half of a cache's sets.
+  const bool repays_copy = panels.width == kWidestPanel && p.a.rows.size() >= kManyRows;
   return !p.b.writer && p.b.columns.is_contiguous() && p.b.rows.is_one_run() &&
          p.b.rows.step() > 0 &&
-         (p.b.rows.step() <= 2 * panels.width ||
+         (p.b.rows.step() <= (repays_copy ? 1 : 2) * panels.width ||
           p.a.rows.size() <= (p.b.rows.step() < kLongRow ? 18 : 12) ||
           panels.depth * p.b.rows.step() <= kSmallOperand);
 }
@@ -63,7 +68,7 @@ void MultiplyBlock(const Workers& workers, const Product& p, const Panels& panel
   p.c_rows.Offsets(rows.begin, rows.end, c_rows);
   alignas(64) float own_panel[(kMaxDepth + 1) * kWidestPanel];
   const bool tiles_copy_b = p.sum_type == DType::kFloat32 && !a.is_paired() &&
-                            panels.tiles.CopyAsTheyGo(rows.end - rows.begin) &&
+                            panels.tiles.CopyAsTheyGo(rows.end - rows.begin, panels.width) &&
                             p.a.columns.is_one_run() && Locate(p, panels, 0, 0).first;
   const int64_t group = a.is_paired() || tiles_copy_b ? 1 : PanelsAtOnce(p, panels, columns);
   const bool in_place = ReadsInPlace(p, panels);
@@ -80,6 +85,7 @@ void MultiplyBlock(const Workers& workers, const Product& p, const Panels& panel
   for (int64_t slice = slices.begin; slice < slices.end; ++slice) {
     const bool is_last = slice + 1 == slices.end;
     Strip strip = a.Slice(slice);
+    strip.lookahead = workers.lookahead();
     // A thread's next task is as a rule the block below, or else the next part of the depth.
     const bool goes_down = is_last && rows.end < p.a.rows.size();
     const int64_t next_slice = goes_down || slice + 1 == panels.slices ? slices.begin : slice + 1;

@@ -26,40 +26,50 @@ struct Ahead {
 };
 
 // The tiles of a strip share out the fetching of the next panel, since memory is slower than any
-// one of them. If it is contiguous each takes a part, and if not a cache line of some rows.
+// one of them. If it is contiguous each takes a part, and if not a cache line of some rows. Tiles
+// that are left over serve the lookahead.
 class Fetching {
  public:
-  Fetching(const Strip& strip, int64_t tiles, int64_t width, bool may_unroll)
+  // Unrolled tiles fetch once in `period` steps, and the others at each.
+  Fetching(const Strip& strip, int64_t tiles, int64_t width, int64_t period)
       : strip_(strip),
-        next_(reinterpret_cast<const char*>(strip.next_b)),
+        next_(strip.next_b == strip.b ? nullptr : reinterpret_cast<const char*>(strip.next_b)),
         lines_(CeilDiv(width, 16)),
+        parts_(tiles >= period * lines_ ? period : 1),
+        takers_(!next_                                          ? 0
+                : strip.next_b_step != width || has_lookahead() ? parts_ * lines_
+                                                                : tiles),
         share_(next_ && strip.next_b_step == width
-                   ? std::min<int64_t>(64, CeilDiv(4 * width, tiles))
+                   ? std::min<int64_t>(64, CeilDiv(4 * width, takers_))
                    : 0),
-        parts_(may_unroll && tiles >= 4 * lines_ ? 4 : 1) {}
+        is_light_(!next_ || parts_ == period || (share_ && share_ * period <= 64)) {}
 
-  // Whether each tile may fetch only once in four steps.
-  bool is_light() const { return !next_ || (share_ ? share_ <= 16 : parts_ == 4); }
+  // Whether unrolled tiles fetch often enough.
+  bool is_light() const { return is_light_; }
 
   // For a tile that fetches once in `period` steps.
   [[gnu::always_inline]] Ahead Of(int64_t tile, int64_t period) const {
-    if (share_) return {next_ + tile * strip_.depth * share_, period * share_};
-    if (next_ && tile < parts_ * lines_) {
+    if (tile < takers_) {
+      if (share_) return {next_ + tile * strip_.depth * share_, period * share_};
       const int64_t row_bytes = 4 * strip_.next_b_step, step = period * row_bytes;
       if (period == parts_)
         return {next_ + tile % period * row_bytes + tile / period * 64 - step, step};
       if (tile < lines_) return {next_ + tile * 64 - step, step};
     }
-    if (!strip_.lookahead || strip_.lookahead->is_empty())
-      return {reinterpret_cast<const char*>(strip_.b), 0};
+    if (!has_lookahead()) return {reinterpret_cast<const char*>(strip_.b), 0};
     const Lookahead::Column column = strip_.lookahead->Take(strip_.depth / period);
     return {column.address - column.step, column.step};
   }
 
  private:
+  bool has_lookahead() const { return strip_.lookahead && !strip_.lookahead->is_empty(); }
+
   const Strip& strip_;
   const char* const next_;
-  const int64_t lines_, share_, parts_;
+  const int64_t lines_, parts_;  // Of a row of the panel, and the tiles that share each.
+  const int64_t takers_;         // The tiles that fetch the panel.
+  const int64_t share_;          // The bytes of a contiguous panel that each fetches in a step.
+  const bool is_light_;
 };
 
 // The first panel's tiles each fetch the next one's part of A, one row after another. Column by

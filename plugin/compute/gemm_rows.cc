@@ -47,7 +47,7 @@ RowsOfA::RowsOfA(const Workers& workers, const Product& p, const Panels& panels,
              (is_paired() || (uses > (a_.columns.is_one_run() ? 2 : 1) && step > 2 * kLine))) {
     PlanGroups(workers);
     tiles_copy_ = p.sum_type == DType::kFloat32 && !is_paired() &&
-                  panels.tiles.CopyAsTheyGo(height_) && a_.columns.is_one_run() &&
+                  panels.tiles.CopyAsTheyGo(height_, panels.width) && a_.columns.is_one_run() &&
                   offsets_[height_ - 1] - offsets_[0] == height_ - 1;
   } else if (uses >= kManyUses && height_ > 64 && a_.columns.is_contiguous() &&
              a_.rows.step() % 512 == 0) {

@@ -124,8 +124,31 @@ TEST_CASE("products whose operands the tiles copy") {
       for (const int options : {0, 1, 1 | 4, 1 | 8})
         CheckProduct(workers.Serial(), random, m, 65 + m, 48 + m % 18, options);
     }
+    for (int m = 20; m < 56; m += 5) {  // The same for panels of 64 columns.
+      for (const int options : {0, 1, 1 | 4, 1 | 8})
+        CheckProduct(workers.Serial(), random, m, 33 + m, 192 + m % 3 * 30, options);
+    }
     CheckProduct(workers.Serial(), random, 40, 3, 1400, 1);
     CheckProduct(workers, random, 37, 2310, 70, 1);
+  });
+}
+
+TEST_CASE("unrolled tiles of every width") {
+  OnEveryIsa([](const Workers& workers, Random& random) {
+    for (int n = 8; n <= 64; n += 4) {  // A depth of 64 has A fetched, and 9 takes single steps.
+      for (const int k : {9, 16, 64})
+        CheckProduct(workers.Serial(), random, 45 + n % 3, k, n, 4 | n % 8 * 2 | n / 4 % 3 % 2);
+    }
+  });
+}
+
+TEST_CASE("tiles fetch what the workers will need next") {
+  OnEveryIsa([](const Workers& workers, Random& random) {
+    const std::vector<float> later(4096);
+    Lookahead lookahead;
+    lookahead.Add(later.data(), later.size() * sizeof(float));
+    CheckProduct(workers.SerialWith(lookahead), random, 200, 64, 128, 4);
+    CHECK(lookahead.is_empty());
   });
 }
 

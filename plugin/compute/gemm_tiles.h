@@ -76,15 +76,16 @@ struct GemmTiles {
   // For the selected instruction set.
   static GemmTiles Get();
 
-  // Whether the tiles of so many rows can copy a strip's operands as they first read them, which
-  // hides the copy behind the arithmetic. Only those of AVX2 can.
-  bool CopyAsTheyGo(int64_t rows) const {
-    return lanes == kPackedRows && panel_vectors == 2 && rows >= 20;
+  // Whether the tiles of so many rows can copy the operands of a panel so wide as they first read
+  // them, which hides the copy behind the arithmetic.
+  bool CopyAsTheyGo(int64_t rows, int64_t width) const {
+    return can_copy && width == lanes * panel_vectors && rows >= 20;
   }
 
   int64_t lanes;
   int64_t panel_vectors;  // The widest panel that the registers hold.
   int64_t tile_rows;      // For such a panel.
+  bool can_copy;
   void (*multiply)(const Strip& strip);
   // Copies rows of one panel, padding each with zeros to whole vectors.
   void (*pack)(const Matrix& b, int64_t row, int64_t rows, int64_t column, int64_t columns,

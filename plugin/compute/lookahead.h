@@ -28,6 +28,10 @@ class Lookahead {
                                      : Box{address, rows, step * 4, (width + 15) / 16};
   }
 
+  void Add(const void* data, int64_t bytes) {
+    Add(static_cast<const float*>(data), 1, bytes / 4, bytes / 4);
+  }
+
   // Takes the next `count` lines. It must not be empty.
   Column Take(int64_t count) {
     const Box& box = boxes_[first_];

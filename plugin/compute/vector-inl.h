@@ -130,20 +130,23 @@ HWY_INLINE V OrByLane(Mask usual, V value, V a, V b, Function function) {
   return hn::IfThenElse(usual, value, ByLane(a, b, function));
 }
 
-// Transposes kRows by 4 floats. 4 is the one vector size that every target has, and 8 is for AVX2.
+// Four floats from every fourth of these rows, one after another.
+template <class Tag>
+HWY_INLINE hn::Vec<Tag> LoadQuads(Tag d, const float* from, const int64_t* rows) {
+  if constexpr (constexpr int kLanes = hn::MaxLanes(Tag()); kLanes == 4) {
+    return hn::LoadU(d, from + rows[0]);
+  } else {
+    const hn::Half<Tag> half;
+    return hn::Combine(d, LoadQuads(half, from, rows + kLanes / 2), LoadQuads(half, from, rows));
+  }
+}
+
+// Transposes kRows by 4 floats. 4 is the one vector size that every target has.
 template <int kRows = 4>
 HWY_INLINE void Transpose4(const float* from, const int64_t* from_rows, float* to, int64_t step) {
   const hn::CappedTag<float, kRows> d;
   const hn::Repartition<uint64_t, decltype(d)> pairs;
-  const auto load = [&](int i) HWY_ATTR {
-    if constexpr (kRows == 4) {
-      return hn::LoadU(d, from + from_rows[i]);
-    } else {
-      const hn::Half<decltype(d)> half;
-      return hn::Combine(d, hn::LoadU(half, from + from_rows[i + 4]),
-                         hn::LoadU(half, from + from_rows[i]));
-    }
-  };
+  const auto load = [&](int i) HWY_ATTR { return LoadQuads(d, from, from_rows + i); };
   const auto low01 = hn::BitCast(pairs, hn::InterleaveLower(d, load(0), load(1)));
   const auto low23 = hn::BitCast(pairs, hn::InterleaveLower(d, load(2), load(3)));
   const auto high01 = hn::BitCast(pairs, hn::InterleaveUpper(d, load(0), load(1)));

@@ -8,6 +8,8 @@
 #include <functional>
 #include <memory>
 
+#include "plugin/compute/lookahead.h"
+
 namespace tenon {
 
 constexpr int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
@@ -59,6 +61,14 @@ class Workers {
     return workers;
   }
 
+  // Null, or what this thread will read or write after the step, for a GEMM to fetch meanwhile.
+  Lookahead* lookahead() const { return lookahead_; }
+  Workers SerialWith(Lookahead& lookahead) const {
+    Workers serial = Serial();
+    serial.lookahead_ = &lookahead;
+    return serial;
+  }
+
   // Calls `body(task)` for each of [0, tasks) and returns when all are done. The calling thread
   // takes part, so this finishes even if every other thread is busy.
   template <typename Body>
@@ -94,6 +104,7 @@ class Workers {
   Machine* machine_;
   int threads_;
   bool has_bfloat16_operands_ = false;
+  Lookahead* lookahead_ = nullptr;
 };
 
 }  // namespace tenon

@@ -154,6 +154,8 @@ struct SlicesStep {
   struct Member {
     std::variant<FusedLoop, CallStep> work;  // For one slice. A call has no fallback.
     std::vector<FusedLoop> afterwards = {};  // These reduce over the slices.
+    // For a call: the parts of tensors that the next members bring in from memory.
+    std::vector<Address> upcoming = {};
   };
 
   // A buffer that only the members use. Each thread needs room for one slice of it.

@@ -63,6 +63,25 @@ TEST_CASE("a few rows of a table are taken before it is converted") {
         1000);
 }
 
+TEST_CASE("in slices, a matmul fetches what the steps up to the next one touch first") {
+  GraphWriter g;
+  const Edge x = g.Argument(), weights = g.Argument(), gate = g.Argument();
+  const Edge hidden = g.Op("Mul", {g.Op("MatMul", {x, weights}), gate});
+  g.Result(g.Op("MatMul", {hidden, weights}));
+  const Plan plan = PlanOf(g, {{4096, 128}, {128, 128}, {4096, 128}}, 2);
+  const auto chains = StepsOf<plan::SlicesStep>(plan.block);
+  REQUIRE(chains.size() == 1);
+  const plan::SlicesStep::Member &first = chains[0]->members.front(),
+                                 &last = chains[0]->members.back();
+  const int64_t bytes = 4096 * 128 * sizeof(float) / chains[0]->slices;
+  REQUIRE(first.upcoming.size() == 1);  // The gate.
+  CHECK(first.upcoming[0].bytes == 0);
+  CHECK(first.upcoming[0].slice_bytes == bytes);
+  REQUIRE(last.upcoming.size() == 1);  // The next slice of x.
+  CHECK(last.upcoming[0].buffer == std::get<plan::CallStep>(first.work).inputs[0].buffer);
+  CHECK(last.upcoming[0].bytes == bytes);
+}
+
 TEST_CASE("many small layers of doubles go through the cache together") {
   GraphWriter g;
   const std::vector<DType> doubles = {DType::kFloat64};

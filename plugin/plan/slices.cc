@@ -30,6 +30,8 @@ constexpr int64_t kSumRatio = 8;
 // in the cache.
 constexpr size_t kMostMembers = 8, kMostLightMembers = 128;
 constexpr int64_t kLightWeights = 8 << 10;
+// What a kernel fetches for later members must leave it half of the second-level cache.
+constexpr int64_t kMostUpcomingBytes = 256 << 10;
 // How many other steps may stand between two members, and how many loops before the first kernel.
 constexpr size_t kMostSkipped = 5, kMostLeading = 3;
 
@@ -197,6 +199,7 @@ class Chain {
       }
       work.whole.steps.push_back(std::move(whole));
     }
+    FindUpcoming(work);
     GroupForTraces(work.whole.steps);
     const auto is_temporary = [&](int buffer) { return Has(temporaries_, buffer); };
     for (std::vector<int>* list : {&step.reads, &step.writes})
@@ -309,6 +312,36 @@ class Chain {
           work.temporary_bytes += RoundUp(bytes, Backend::kAlignment);
         }
       }
+    }
+  }
+
+  // A loop waits for memory and a kernel as a rule does not, so each kernel fetches for the members
+  // up to the next one, which may be at work on the following slice.
+  void FindUpcoming(SlicesStep& work) const {
+    const size_t count = members_.size();
+    std::vector<std::vector<Use>> fresh(count);  // By member: what it is the first to touch.
+    std::vector<int> touched = temporaries_;
+    for (size_t i = 0; i < count; ++i) {
+      for (const Use& use : members_[i].uses) {
+        if (!use.bytes || Has(touched, use.buffer)) continue;
+        touched.push_back(use.buffer);
+        fresh[i].push_back(use);
+      }
+    }
+    const auto is_call = [&](size_t i) {
+      return std::holds_alternative<CallStep>(work.members[i % count].work);
+    };
+    for (size_t i = 0; i < count; ++i) {
+      if (!is_call(i)) continue;
+      int64_t room = kMostUpcomingBytes;
+      size_t next = i;
+      do {
+        for (const Use& use : fresh[++next % count]) {
+          if (use.bytes > room || (is_call(next) && use.is_write)) continue;
+          room -= use.bytes;
+          work.members[i].upcoming.push_back({use.buffer, next < count ? 0 : use.bytes, use.bytes});
+        }
+      } while (!is_call(next));
     }
   }
 

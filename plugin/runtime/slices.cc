@@ -19,7 +19,9 @@ bool Execution::RunSlices(const plan::SlicesStep& step, size_t first, size_t end
         backend_.Allocate((own_bytes + addresses_.size() * sizeof(void*)) / sizeof(float));
     if (!memory) return void(succeeded = false);
     char* const bytes = reinterpret_cast<char*>(memory.get());
-    Context own{context.workers.Serial(), reinterpret_cast<void**>(bytes + own_bytes), false};
+    Lookahead lookahead;
+    Context own{context.workers.SerialWith(lookahead), reinterpret_cast<void**>(bytes + own_bytes),
+                false};
     for (const int buffer : step.buffers) own.addresses[buffer] = context.addresses[buffer];
     for (own.slice = step.slices * task / tasks;
          own.slice < step.slices * (task + 1) / tasks && succeeded; ++own.slice) {
@@ -28,6 +30,9 @@ bool Execution::RunSlices(const plan::SlicesStep& step, size_t first, size_t end
             temporaries ? temporaries + offset * step.slices + own.slice * size : bytes + offset;
       }
       for (size_t i = first; i < end && succeeded; ++i) {
+        lookahead.Clear();
+        for (const plan::Address& part : step.members[i].upcoming)
+          lookahead.Add(own.At(part), part.slice_bytes);
         if (const auto* loop = std::get_if<FusedLoop>(&step.members[i].work)) {
           loop->Run(own.workers, own.addresses, own.slice);
         } else if (!Call(std::get<plan::CallStep>(step.members[i].work), own, false)) {
