@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "plugin/plan/dilations.h"
 #include "plugin/plan/rules.h"
 
 namespace tenon::plan {
@@ -71,8 +72,12 @@ bool BatchToSpace(Op& op) {
     shape[i + 1] *= blocks->sizes[i];
     if (blocks->margins[2 * i] + blocks->margins[2 * i + 1] >= shape[i + 1]) return false;
   }
-  View view =
-      op.values.Reshape(op.values.Reshape(op.in(0), cut).Permute(Inverse(blocks->Order())), shape);
+  if (const std::optional<View> dilated =
+          DilatedDepthwise(op.values, op.in(0), blocks->sizes, blocks->margins))
+    return op.Return(*dilated);
+  const std::optional<View> uncopied = BeforeCopy(op.values, op.in(0), cut);
+  const View phases = uncopied ? *uncopied : op.values.Reshape(op.in(0), cut);
+  View view = op.values.Reshape(phases.Permute(Inverse(blocks->Order())), shape);
   for (size_t i = 0; i < blocks->sizes.size(); ++i) {
     const int64_t before = blocks->margins[2 * i];
     view = view.Slice(i + 1, before, shape[i + 1] - before - blocks->margins[2 * i + 1]);

@@ -5,6 +5,7 @@
 
 #include "plugin/compute/axis.h"
 #include "plugin/ir/ops.h"
+#include "plugin/plan/dilations.h"
 #include "plugin/plan/planned_loop.h"
 #include "plugin/plan/rules.h"
 
@@ -50,7 +51,8 @@ bool BatchMatMul(Op& op) {
 // oneDNN's kernel would give another shape, and TensorFlow's own has no gradients in groups.
 bool Convolution(Op& op) {
   const auto is_empty = [](const Operand& input) { return !input.view.count(); };
-  if (std::none_of(op.inputs.begin(), op.inputs.end(), is_empty)) return LowerKernel(op);
+  if (std::none_of(op.inputs.begin(), op.inputs.end(), is_empty))
+    return LowerDilatedSignals(op) || LowerKernel(op);
   bool has_images = false;
   const auto for_one_image = [&](int input, Shape shape) {
     if (input == 1) return shape;  // The filter, or its sizes.

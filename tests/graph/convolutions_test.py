@@ -5,7 +5,7 @@ import functools
 import numpy as np
 from absl.testing import parameterized
 
-from tests.graph.graph_runs import check, normals, on_tenon, run
+from tests.graph.graph_runs import check, normals, on_tenon, run, untraced
 from tests.support import processes
 
 _PLUMBING = {"Identity", "_Arg", "_EagerConst", "_Retval", "_Send"}
@@ -78,6 +78,30 @@ def first_or_last(first, rank, tf, x, w, depthwise, vectors):
 def dilated(tf, x, w):
     y = tf.nn.convolution(x, w, padding="SAME", dilations=[2, 3])
     return y, tf.gradients(tf.sin(y), [x, w])
+
+
+def dilated_signals(dilation, padding, tf, x, w):
+    y = tf.nn.convolution(x, w, padding=padding, dilations=dilation)
+    return y, tf.gradients(tf.sin(y), [x, w])
+
+
+def dilated_depthwise(dilations, padding, tf, x, w):
+    y = tf.nn.depthwise_conv2d(x[..., 1:], w, [1] * 4, padding, dilations=dilations)
+    return tf.nn.relu6(tf.nn.bias_add(y, tf.reshape(w[0, 0], [-1])))
+
+
+def other_blocks(tf, x, w):
+    """Puts a depthwise convolution between ops that are not each other's inverse."""
+    phases = tf.space_to_batch(x, [2, 3], [[1, 2], [0, 1]])
+    y, same = (tf.nn.depthwise_conv2d(phases, w, [1] * 4, p) for p in ("VALID", "SAME"))
+    uncut = [[0, 0], [0, 0]]
+    wider = tf.space_to_batch(x[..., :4], [2, 3, 1], [[1, 2], [0, 1], [1, 0]])
+    return [
+        tf.batch_to_space(tf.nn.depthwise_conv2d(wider, w, [1] * 4, "VALID"), [2, 3], uncut),
+        *(tf.batch_to_space(y, blocks, uncut) for blocks in ([3, 2], [2, 1], [1, 3], [2, 3])),
+        tf.batch_to_space(y, [2, 3], [[1, 0], [2, 1]]),
+        tf.batch_to_space(same, [2, 3], uncut),
+    ]
 
 
 def grouped(apart, tf, x, w):
@@ -218,6 +242,47 @@ class KindsTest(parameterized.TestCase):
         inputs = normals((2, 13, 14, 5), (3, 3, 5, 7))
         check(dilated, *inputs, scale=10)
         self.assertEmpty(on_tenon(_routes, dilated, inputs)[1])
+
+    @parameterized.parameters(
+        ((3, 61, 5), 3, 4, "SAME"),
+        ((1, 60, 19), 2, 5, "VALID"),
+        ((2, 40, 8), 5, 7, "VALID"),
+        ((3, 900, 128), 3, 2, "SAME"),  # By Winograd's algorithm.
+    )
+    def test_dilated_signals_are_not_rearranged(self, shape, taps, dilation, padding):
+        x, w = normals(shape, (taps, shape[2], shape[2] + 2))
+        program = functools.partial(dilated_signals, dilation, padding)
+        check(program, x, w / shape[2], times=16, scale=10)
+        self.assertEmpty(on_tenon(_routes, program, (x, w))[1])
+        worker = processes.worker(TENON="on", TENON_DUMP="on")
+        _, plans = worker.submit(untraced, program, [x, w]).result()
+        self.assertRegex(plans, rf"Conv2D: .* float\[{shape[0]},\d+,{dilation},{shape[2] + 2}\]")
+        self.assertRegex(plans, rf"BackpropInput: .* float\[{shape[0]},\d+,{dilation},{shape[2]}\]")
+        self.assertRegex(plans, rf"BackpropFilter: .* float\[{taps},1,{shape[2]},")
+
+    def test_dilated_signals_with_a_filter_that_is_not_finite(self):
+        x, w = normals((3, 61, 5), (3, 5, 7))
+        w[0, 1, 2] = np.inf
+        program = functools.partial(dilated_signals, 4, "SAME")
+        ours, stocks = (side(run, program, (x, w)) for side in (on_tenon, processes.on_stock))
+        self.assertIn("Conv2DBackpropInput", ours.host_ops)
+        for arrays in zip(ours.values, stocks.values, strict=True):
+            np.testing.assert_allclose(*arrays, atol=1e-3, strict=True)
+
+    @parameterized.parameters(
+        ((2, 13, 14, 20), (3, 3, 19, 1), [2, 3], "SAME"),
+        ((1, 12, 12, 17), (3, 2, 16, 2), [2, 2], "VALID"),
+        ((3, 5, 7, 9), (2, 3, 8, 1), [12, 18], "SAME"),
+        ((2, 1, 50, 6), (1, 5, 5, 1), [1, 4], "SAME"),
+    )
+    def test_dilated_depthwise_is_one_step(self, shape, filter_shape, dilations, padding):
+        program = functools.partial(dilated_depthwise, dilations, padding)
+        calls = check(program, *normals(shape, filter_shape), scale=4)
+        self.assertIn("_TenonDepthwiseConv2dNative", calls)
+        self.assertNoCommonElements(calls, ["SpaceToBatchND", "BatchToSpaceND"])
+
+    def test_blocks_that_are_no_dilation(self):
+        check(other_blocks, *normals((2, 13, 14, 5), (3, 3, 5, 1)), scale=4)
 
     @parameterized.parameters((8, 3, 5), (3, 8, 16), (20, 1, 1), (5, 1, 3))
     def test_groups(self, count, channels, features):

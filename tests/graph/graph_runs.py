@@ -1,5 +1,7 @@
 """Runs a function as a graph, in whichever process this is. Imports TensorFlow only then."""
 
+import os
+import tempfile
 from typing import NamedTuple
 
 import numpy as np
@@ -37,6 +39,21 @@ def run(program, inputs, dtype="float32", static=True):
     for record in trace.ops:
         calls[record.op] = calls.get(record.op, 0) + record.calls
     return Run(values, calls, {record.op for record in trace.ops if record.route == "host"})
+
+
+def untraced(program, inputs):
+    """Returns the results and the dump of the plans."""
+    import tensorflow as tf
+
+    with tempfile.TemporaryFile("w+") as dump:
+        stderr = os.dup(2)
+        os.dup2(dump.fileno(), 2)
+        results = tf.function(lambda *xs: program(tf, *xs), autograph=False)(*inputs)
+        values = [y.numpy() for y in tf.nest.flatten(results)]
+        os.dup2(stderr, 2)
+        os.close(stderr)
+        dump.seek(0)
+        return values, dump.read()
 
 
 def on_tenon(function, *arguments, fusion="on", threads=3):

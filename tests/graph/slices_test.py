@@ -1,13 +1,11 @@
 """Steps that run depth first over slices of the batch."""
 
-import os
 import re
-import tempfile
 
 import numpy as np
 from absl.testing import parameterized
 
-from tests.graph.graph_runs import check, normals, run
+from tests.graph.graph_runs import check, normals, run, untraced
 from tests.support import processes
 
 
@@ -71,21 +69,6 @@ def dense(tf, x):
     y = rows + tf.nn.gelu(rows @ up + 0.1) @ down
     y = tf.nn.batch_normalization(y, *tf.nn.moments(y, [1], keepdims=True), None, None, 0.01)
     return with_gradients(tf, y, x, up, down)
-
-
-def untraced(program, inputs):
-    """Returns the results and the dump of the plans."""
-    import tensorflow as tf
-
-    with tempfile.TemporaryFile("w+") as dump:
-        stderr = os.dup(2)
-        os.dup2(dump.fileno(), 2)
-        results = tf.function(lambda *xs: program(tf, *xs), autograph=False)(*inputs)
-        values = [y.numpy() for y in tf.nest.flatten(results)]
-        os.dup2(stderr, 2)
-        os.close(stderr)
-        dump.seek(0)
-        return values, dump.read()
 
 
 class SlicesTest(parameterized.TestCase):
