@@ -75,7 +75,7 @@ bool BatchToSpace(Op& op) {
   if (const std::optional<View> dilated =
           DilatedDepthwise(op.values, op.in(0), blocks->sizes, blocks->margins))
     return op.Return(*dilated);
-  const std::optional<View> uncopied = BeforeCopy(op.values, op.in(0), cut);
+  const std::optional<View> uncopied = BeforeCopy(op.values, op.in(0)).Reshape(cut);
   const View phases = uncopied ? *uncopied : op.values.Reshape(op.in(0), cut);
   View view = op.values.Reshape(phases.Permute(Inverse(blocks->Order())), shape);
   for (size_t i = 0; i < blocks->sizes.size(); ++i) {

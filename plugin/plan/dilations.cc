@@ -12,15 +12,11 @@ namespace {
 std::optional<View> Signals(const Values& values, const View& images) {
   if (images.rank() != 4 || images.shape[1] != 1) return std::nullopt;
   const int64_t count = images.shape[0], length = images.shape[2], channels = images.shape[3];
-  const Value& value = values.Of(images);
-  const Shape strides =
-      (images.is_dense() && value.kind == Value::kMap ? value.operands[0] : images)
-          .Squeezed()
-          .strides;
+  const View source = BeforeCopy(values, images);
+  const Shape strides = source.Squeezed().strides;
   const int64_t dilation = strides.size() < 3 ? 0 : strides.end()[-2] / channels;
   if (dilation < 2 || count % dilation) return std::nullopt;
-  const std::optional<View> phases =
-      BeforeCopy(values, images, {dilation, count / dilation, length, channels});
+  const std::optional<View> phases = source.Reshape({dilation, count / dilation, length, channels});
   if (!phases || !phases->Permute({1, 2, 0, 3}).is_dense()) return std::nullopt;
   return phases->Permute({1, 2, 0, 3});
 }
@@ -47,12 +43,12 @@ Padded WithoutPadding(const Values& values, const View& images) {
 
 }  // namespace
 
-std::optional<View> BeforeCopy(const Values& values, const View& view, const Shape& shape) {
+View BeforeCopy(const Values& values, const View& view) {
   const Value& copy = values.Of(view);
   const bool is_copy = copy.kind == Value::kMap && copy.function == Elementwise::Find("Move") &&
                        IsAllOf(view, copy) && copy.type == values.Of(copy.operands[0]).type &&
                        !copy.operands[0].is_dense() && !copy.home && copy.variable < 0;
-  return (is_copy ? copy.operands[0] : view).Reshape(shape);
+  return is_copy ? copy.operands[0] : view;
 }
 
 // A signal that is folded into rows as long as the dilation has its taps one below the other. So
@@ -87,7 +83,8 @@ bool LowerDilatedSignals(Op& op) {
             op.node,
             {gives_input ? sizes(0, {batch, images[2], dilation, images[3]}) : *first,
              gives_filter ? sizes(1, upright) : op.values.Reshape(op.in(1), upright)}};
-  if (gives_input || gives_filter) {
+  if (gives_input) folded.inputs.push_back(*first);
+  if (gives_filter) {
     const std::optional<View> gradient = Signals(op.values, op.in(2));
     if (!gradient) return false;
     folded.inputs.push_back(*gradient);
@@ -111,8 +108,9 @@ std::optional<View> DilatedDepthwise(Values& values, const View& phases, const S
   if (w.is_padded() || w.y.stride * w.x.stride * w.y.dilation * w.x.dilation != 1)
     return std::nullopt;
   w.batch /= blocks[0] * blocks[1];
-  const std::optional<View> cut = BeforeCopy(
-      values, plain.operands[0], {blocks[0], blocks[1], w.batch, w.y.input, w.x.input, w.channels});
+  const std::optional<View> cut =
+      BeforeCopy(values, plain.operands[0])
+          .Reshape({blocks[0], blocks[1], w.batch, w.y.input, w.x.input, w.channels});
   const std::optional<View> whole =
       cut ? cut->Permute({2, 3, 0, 4, 1, 5})
                 .Reshape({w.batch, w.y.input * blocks[0], w.x.input * blocks[1], w.channels})

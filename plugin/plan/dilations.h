@@ -10,8 +10,9 @@
 
 namespace tenon::plan {
 
-// The view's elements in this shape, read from where they were before a copy rearranged them.
-std::optional<View> BeforeCopy(const Values& values, const View& view, const Shape& shape);
+// The view's elements, in its order but perhaps in another shape, where they were before a copy
+// rearranged them. Without such a copy, the view itself.
+View BeforeCopy(const Values& values, const View& view);
 
 // Lowers Conv2D or one of its gradients, if it is part of a dilated 1-D convolution.
 bool LowerDilatedSignals(Op& op);
