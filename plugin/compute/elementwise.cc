@@ -110,7 +110,7 @@ void Map(const void* first, const void* second, const void* third, unsigned repe
      hn::IfThenElse(IsNegative(a), Mul(Splat(kSeluAlpha), Expm1(a)), Mul(Splat(kSeluScale), a)))   \
   DO(SeluGrad, 2, 2, kEqual,                                                                       \
      Mul(a, hn::IfThenElse(hn::Ge(b, Splat(0)), Splat(kSeluScale), Add(b, Splat(kSeluAlpha)))))    \
-  DO(Sigmoid, 1, 16, kBroadcast, Sigmoid(a))                                                       \
+  DO(Sigmoid, 1, 12, kBroadcast, Sigmoid(a))                                                       \
   DO(SigmoidGrad, 2, 2, kEqual, Mul(b, Mul(a, Sub(Splat(1), a))))                                  \
   DO(Sign, 1, 2, kBroadcast, OrNaN(Sub(Number(IsPositive(a)), Number(IsNegative(a))), a, a))       \
   DO(Sin, 1, 20, kBroadcast, Sin(a))                                                               \
@@ -230,22 +230,26 @@ constexpr int kMostChainedCost = 12;
 enum { TENON_FUNCTIONS(TENON_NUMBER) TENON_OWN_FUNCTIONS(TENON_NUMBER) };
 constexpr int CodeOf(int row) { return Link::kFunctions + 3 * row; }
 
-// SVE vectors cannot be in arrays, so the running values are the variables v0 to v7.
+// SVE vectors cannot be in arrays, so the running values are the variables v0 to v11.
 #define TENON_VECTOR(i, ...)        \
   if constexpr (i < kVectors) {     \
     [[maybe_unused]] V& v = v##i;   \
     const int64_t at = i * Lanes(); \
     __VA_ARGS__;                    \
   }
-#define TENON_EACH(...)         \
-  TENON_VECTOR(0, __VA_ARGS__); \
-  TENON_VECTOR(1, __VA_ARGS__); \
-  TENON_VECTOR(2, __VA_ARGS__); \
-  TENON_VECTOR(3, __VA_ARGS__); \
-  TENON_VECTOR(4, __VA_ARGS__); \
-  TENON_VECTOR(5, __VA_ARGS__); \
-  TENON_VECTOR(6, __VA_ARGS__); \
-  TENON_VECTOR(7, __VA_ARGS__);
+#define TENON_EACH(...)          \
+  TENON_VECTOR(0, __VA_ARGS__);  \
+  TENON_VECTOR(1, __VA_ARGS__);  \
+  TENON_VECTOR(2, __VA_ARGS__);  \
+  TENON_VECTOR(3, __VA_ARGS__);  \
+  TENON_VECTOR(4, __VA_ARGS__);  \
+  TENON_VECTOR(5, __VA_ARGS__);  \
+  TENON_VECTOR(6, __VA_ARGS__);  \
+  TENON_VECTOR(7, __VA_ARGS__);  \
+  TENON_VECTOR(8, __VA_ARGS__);  \
+  TENON_VECTOR(9, __VA_ARGS__);  \
+  TENON_VECTOR(10, __VA_ARGS__); \
+  TENON_VECTOR(11, __VA_ARGS__);
 // Each case jumps straight to the next one. With a jump of its own it is predicted better than from
 // one `switch`, and takes half the instructions, which are as many as the arithmetic's.
 #define TENON_LINK(label, ...)    \
@@ -274,36 +278,55 @@ constexpr int CodeOf(int row) { return Link::kFunctions + 3 * row; }
 template <int kVectors, typename Access>
 int64_t RunLinks(const Link* start, const void* const* arrays, int64_t offset, int64_t count,
                  Access access) {
-  static const void* const kCases[] = {
-      &&load,     &&store, &&add_to,
-      &&prefetch, &&end,   TENON_FUNCTIONS(TENON_LABELS) TENON_OWN_FUNCTIONS(TENON_LABELS)};
-  V v0 = Splat(0), v1 = v0, v2 = v0, v3 = v0, v4 = v0, v5 = v0, v6 = v0, v7 = v0;
+  static const void* const kCases[] = {&&load,
+                                       &&store,
+                                       &&add_to,
+                                       &&last_store,
+                                       &&last_add_to,
+                                       nullptr,
+                                       TENON_FUNCTIONS(TENON_LABELS)
+                                           TENON_OWN_FUNCTIONS(TENON_LABELS)};
+  V v0 = Splat(0), v1 = v0, v2 = v0, v3 = v0, v4 = v0, v5 = v0, v6 = v0, v7 = v0, v8 = v0, v9 = v0,
+    v10 = v0, v11 = v0;
   const Link* link;
   const auto array = [&](int i) {
     return static_cast<Real*>(const_cast<void*>(arrays[link->arrays[i].index])) +
            (offset & link->arrays[i].mask);
   };
+  const auto load = [&](const Real* from) TENON_INLINE { TENON_EACH(v = access.Load(from + at)) };
+  const auto store = [&](Real* to) TENON_INLINE { TENON_EACH(access.Store(v, to + at)) };
+  const auto add_to = [&](Real* to) TENON_INLINE {
+    TENON_EACH(access.Store(Add(access.Load(to + at), v), to + at))
+  };
+  // A jump through the table takes about as long as a link's arithmetic, so the links at both ends
+  // go without one of their own.
   for (; offset + kVectors * Lanes() <= count; offset += kVectors * Lanes()) {
-    link = start;
-    goto* kCases[link->code];
-    TENON_LINK(load, Real* const from = array(0); TENON_EACH(v = access.Load(from + at)))
-    TENON_LINK(store, Real* const to = array(0); TENON_EACH(access.Store(v, to + at)))
-    TENON_LINK(add_to, Real* const to = array(0);
-               TENON_EACH(access.Store(Add(access.Load(to + at), v), to + at)))
-    TENON_LINK(
-        prefetch, for (Real* const from : {array(0), array(1)}) {
-          TENON_EACH(if (at * sizeof(Real) % 64 == 0) Prefetch(from, at + Link::kAhead))
-        })
+    for (link = start; link->code == Link::kPrefetch; ++link) {
+      const Real* const from = array(0);
+      TENON_EACH(if (at * sizeof(Real) % 64 == 0) Prefetch(from, at + Link::kAhead))
+    }
+    load(array(0));
+    goto* kCases[(++link)->code];
+    TENON_LINK(load, load(array(0));)
+    TENON_LINK(store, store(array(0));)
+    TENON_LINK(add_to, add_to(array(0));)
     TENON_FUNCTIONS(TENON_CASES)
     TENON_OWN_FUNCTIONS(TENON_CASES)
-  end:;
+  last_add_to:
+    add_to(array(0));
+    continue;
+  last_store:
+    store(array(0));
   }
   return offset;
 }
 
+// More would not stay in 16 registers.
+constexpr int kChainVectors = HWY_ARCH_X86 && HWY_TARGET > HWY_AVX3 ? 8 : Link::kVectors;
+
 void RunChain(const Link* links, const void* const* arrays, int64_t count) {
-  int64_t at = RunLinks<Link::kVectors>(links, arrays, 0, count, Whole());
-  if (count - at >= 3 * Lanes()) at = RunLinks<3>(links, arrays, at, count, Whole());
+  int64_t at = RunLinks<kChainVectors>(links, arrays, 0, count, Whole());
+  if (count - at >= 4 * Lanes()) at = RunLinks<4>(links, arrays, at, count, Whole());
   if (count - at >= Lanes()) at = RunLinks<1>(links, arrays, at, count, Whole());
   if (at < count)
     RunLinks<1>(links, arrays, at, at + Lanes(), Partial{static_cast<size_t>(count - at)});

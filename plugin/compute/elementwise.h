@@ -52,14 +52,15 @@ struct Link {
   enum {
     kLoad,
     kStore,
-    kAddTo,     // Adds the running value to its array.
-    kPrefetch,  // Asks for what lies kAhead floats further on in both of its arrays.
-    kEnd,
+    kAddTo,  // Adds the running value to its array.
+    kLastStore,
+    kLastAddTo,
+    kPrefetch,  // Asks for what lies kAhead floats further on in its first array.
     // From here on: a function's code, plus the running value's place among its arguments.
     kFunctions
   };
   // Vectors that go through a chain together, to share the cost of deciding what comes next.
-  static constexpr int kVectors = 8;
+  static constexpr int kVectors = 12;
   static constexpr int64_t kAhead = 512;
 
   // An array that repeats holds kVectors vectors of one value.
@@ -72,7 +73,8 @@ struct Link {
   Array arrays[2] = {};  // Its other arguments, in order.
 };
 
-// Runs the links, up to a kEnd, on `count` elements of the arrays.
+// Runs the links on `count` elements of the arrays. They are any number of kPrefetch, a kLoad, and
+// others up to a kLastStore or a kLastAddTo.
 using ChainFunction = void (*)(const Link* links, const void* const* arrays, int64_t count);
 // For the selected instruction set.
 template <typename Real = float>

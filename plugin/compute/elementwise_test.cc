@@ -63,8 +63,7 @@ TEST_CASE("a link gives what its function does, whichever argument is in the reg
       for (int place = 0; place < row.arity && row.code >= 0; ++place, ++chained) {
         const Link links[] = {{Link::kLoad, {{place}}},
                               {row.code + place, {{place == 0 ? 1 : 0}, {place == 2 ? 1 : 2}}},
-                              {Link::kStore, {{3}}},
-                              {Link::kEnd}};
+                              {Link::kLastStore, {{3}}}};
         GetChainFunction()(links, arrays, kCount);
         CHECK(std::equal(actual.begin(), actual.end(), expected.begin(), is_same));
       }
@@ -113,7 +112,7 @@ TEST_CASE("Philox gives its published answer, and steps its counter once for eac
 TEST_CASE("sums, softmax and transposes of every width") {
   OnEveryIsa([](const Workers& workers, Random& random) {
     for (int64_t columns = 1; columns < 600; columns += 1 + columns / 8) {
-      const int64_t rows = random.Between(1, 37);
+      const int64_t rows = columns % 4 == 3 ? 3 : random.Between(1, 37);  // As an image's planes.
       const std::vector<float> x = random.Floats(rows * columns);
       std::vector<double> down(columns), across(rows), exponentials(rows), softmax,
           transposed(x.size());

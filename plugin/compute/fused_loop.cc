@@ -34,6 +34,11 @@ struct Accumulator {
   int64_t narrow_columns, narrow_terms;
 };
 
+// A register that lies in its buffer, and so moves by a fixed step from one tile to the next.
+struct Stream {
+  int64_t index, step;
+};
+
 double Neutral(const Reduction& reduction) {
   return reduction.kind == Reduction::kSum ? 0 : -INFINITY;
 }
@@ -47,7 +52,8 @@ struct TaskLayout {
     registers =
         Take<const void*>(loop.loads.size() + loop.instructions.size() + loop.reductions.size());
     loaded = Take<const char*>(loop.loads.size());
-    moving = Take<int>(loop.loads.size());
+    copied = Take<int>(loop.loads.size());
+    streams = Take<Stream>(loop.loads.size() + loop.stores.size());
     index = Take<int64_t>(loop.sizes.size());
     accumulators = Take<Accumulator>(loop.reductions.size());
     doubles = floats;
@@ -68,7 +74,7 @@ struct TaskLayout {
 
   const int64_t tile_size;  // In elements, with room for a vector past the end.
   const int64_t most_tiles;
-  int64_t registers, loaded, moving, index, accumulators, doubles, floats = 0;
+  int64_t registers, loaded, copied, streams, index, accumulators, doubles, floats = 0;
 };
 
 template <typename Real>
@@ -85,7 +91,8 @@ class Task {
         inner_step_(TileStep(loop, loop.inner)),
         registers_(reinterpret_cast<const void**>(memory + layout.registers)),
         loaded_(reinterpret_cast<const char**>(memory + layout.loaded)),
-        moving_(reinterpret_cast<int*>(memory + layout.moving)),
+        copied_(reinterpret_cast<int*>(memory + layout.copied)),
+        streams_(reinterpret_cast<Stream*>(memory + layout.streams)),
         index_(reinterpret_cast<int64_t*>(memory + layout.index)),
         accumulators_(reinterpret_cast<Accumulator*>(memory + layout.accumulators)) {}
 
@@ -102,7 +109,8 @@ class Task {
       const int64_t terms = (tile - begin) % kNarrowTerms;
       if (terms == 0) ClearChainedSums();
       RunPasses([&] { prefetcher.BeforePass(); });
-      if (terms + 1 == kNarrowTerms || tile + 1 == end) WidenChainedSums();
+      if (is_streamed_) tile += RunChainOnward(std::min(end - tile, kNarrowTerms - terms) - 1);
+      if ((tile + 1 - begin) % kNarrowTerms == 0 || tile + 1 == end) WidenChainedSums();
     }
     for (size_t i = 0; i < loop_.reductions.size(); ++i) Widen(i);
   }
@@ -118,6 +126,7 @@ class Task {
           if (run == 0 && index_[1] == first) loaded_[i] = nullptr;
           if (!loaded_[i] || loop_.loads[i].from.strides[1]) Load(i);
         }
+        PlaceResults();
         RunPasses([] {});
       }
     }
@@ -164,29 +173,64 @@ class Task {
     return static_cast<char*>(buffers_[access.buffer]) + offset * SizeOf(access.type);
   }
 
-  // Also notes the loads that differ from one tile to the next.
+  // Also notes the registers that differ from one tile to the next.
   void LoadAll() {
-    moving_count_ = 0;
+    const auto add_stream = [&](size_t index, const Access& access) {
+      streams_[stream_count_++] = {int64_t(index), access.strides[loop_.inner] * inner_step_};
+    };
     for (size_t i = 0; i < loop_.loads.size(); ++i) {
       loaded_[i] = nullptr;
       Load(i);
       bool moves = false;
       for (size_t j = 0; j < rank_; ++j)
         moves |= loop_.tile_counts[j] > 1 && loop_.loads[i].from.strides[j];
-      if (moves) moving_[moving_count_++] = static_cast<int>(i);
+      if (moves && loop_.load_tiles[i] < 0) add_stream(i, loop_.loads[i].from);
+      if (moves && loop_.load_tiles[i] >= 0) copied_[copied_count_++] = static_cast<int>(i);
+    }
+    PlaceResults();
+    is_streamed_ = loop_.chain_prefetches && !copied_count_;
+    for (size_t i = 0; i < loop_.instructions.size(); ++i) {
+      const FusedLoop::Instruction& instruction = loop_.instructions[i];
+      if (!instruction.code || instruction.target < 0) continue;
+      if (instruction.tile < 0)
+        add_stream(loop_.loads.size() + i, loop_.stores[instruction.target]);
+      is_streamed_ &= instruction.tile < 0;
     }
   }
 
+  void PlaceResults() {
+    for (size_t i = 0; i < loop_.instructions.size(); ++i) {
+      const FusedLoop::Instruction& instruction = loop_.instructions[i];
+      if (instruction.code) registers_[loop_.loads.size() + i] = PlaceOf(instruction);
+    }
+  }
+
+  void MoveStreams() {
+#pragma clang loop unroll(disable) vectorize(disable)
+    for (const Stream* stream = streams_; stream != streams_ + stream_count_; ++stream)
+      registers_[stream->index] = Register(stream->index) + stream->step;
+  }
+
+  // Runs up to `most` further tiles that need nothing but the chain, and returns their number.
+  int64_t RunChainOnward(int64_t most) {
+    int64_t& index = index_[loop_.inner];
+    const int64_t last = loop_.sizes[loop_.inner] - 2 * inner_step_, count = rows_ * columns_;
+    const Link* const links = loop_.passes[0].links.data();
+    int64_t tiles = 0;
+    for (; tiles < most && index <= last; ++tiles, index += inner_step_) {
+      MoveStreams();
+      loop_.run_chain(links, registers_, count);
+    }
+    return tiles;
+  }
+
   void LoadMoving() {
-    // As a rule only one index has moved, and what is read where it lies moves by a fixed step.
-    const bool is_next = index_[loop_.inner] > 0;
-    for (int j = 0; j < moving_count_; ++j) {
-      const int i = moving_[j];
-      if (is_next && loop_.load_tiles[i] < 0) {
-        registers_[i] = Register(i) + loop_.loads[i].from.strides[loop_.inner] * inner_step_;
-      } else {
-        Load(i);
-      }
+    for (int j = 0; j < copied_count_; ++j) Load(copied_[j]);
+    if (index_[loop_.inner] > 0) return MoveStreams();  // No other index has moved.
+    for (const Stream* stream = streams_; stream != streams_ + stream_count_; ++stream) {
+      const int64_t result = stream->index - loop_.loads.size();
+      if (result < 0) Load(stream->index);
+      if (result >= 0) registers_[stream->index] = PlaceOf(loop_.instructions[result]);
     }
   }
 
@@ -239,14 +283,11 @@ class Task {
       before();
       const FusedLoop::Instruction& last = loop_.instructions[pass.end - 1];
       if (!pass.links.empty()) {
-        for (const int i : pass.stored) results[i] = PlaceOf(loop_.instructions[i]);
         loop_.run_chain(pass.links.data(), registers, count);
       } else if (last.code) {
-        Real* const to = PlaceOf(last);
         const int* from = last.registers;
-        results[pass.first] = to;
         last.code(registers[from[0]], registers[from[1]], registers[from[2]], last.repeats, count,
-                  to);
+                  const_cast<void*>(results[pass.first]));
       } else {
         Reduce(last);
       }
@@ -329,9 +370,11 @@ class Task {
   const TileFunctionsOf<Real>& functions_ = TileFunctionsOf<Real>::Get();
   const void** const registers_;
   const char** const loaded_;  // By load: where what its tile holds, or its row numbers, came from.
-  int* const moving_;
-  int moving_count_ = 0;
-  int64_t* const index_;  // Of the present tile's first element.
+  int* const copied_;          // The loads that are copied into a tile, and differ between tiles.
+  Stream* const streams_;
+  int copied_count_ = 0, stream_count_ = 0;
+  bool is_streamed_ = false;  // Whether the loop is one chain, in which only streams move.
+  int64_t* const index_;      // Of the present tile's first element.
   Accumulator* const accumulators_;
   int64_t rows_ = 0, columns_ = 0;  // Of the present tile.
 };

@@ -61,7 +61,6 @@ struct FusedLoop {
   struct Pass {
     int first, end;
     std::vector<Link> links = {};
-    std::vector<int> stored = {};  // The instructions whose results the chain writes.
   };
 
   // Joins the dimensions that can be walked as one, and chooses the tiles.

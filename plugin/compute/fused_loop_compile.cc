@@ -1,6 +1,7 @@
 // FusedLoop::Compile: everything about a loop that can be decided before it runs.
 
 #include <algorithm>
+#include <utility>
 
 #include "plugin/compute/fused_loop.h"
 #include "plugin/compute/fused_loop_passes.h"
@@ -9,21 +10,30 @@
 namespace tenon {
 namespace {
 
-// A dozen tiles fit the first-level cache.
-constexpr int64_t kTileBytes = 2048;
-// Of the narrowest vectors whose chains are worth fitting a tile to.
-constexpr int64_t kVectorBytes = 32;
+// Ten tiles fit the first-level cache.
+constexpr int64_t kTileBytes = 3072;
+// Of the widest vectors whose chains a tile is fitted to.
+constexpr int64_t kVectorBytes = 64;
 // What moving an element to or from memory costs, in additions.
 constexpr int kMemoryCost = 4;
 
-void JoinDimensions(FusedLoop& loop) {
+// Copying so many elements takes as long as moving on to the next tile.
+constexpr int64_t kTileOverhead = 256;
+
+std::vector<std::vector<int64_t>*> AllStrides(FusedLoop& loop) {
   std::vector<std::vector<int64_t>*> all;
-  for (FusedLoop::Load& load : loop.loads) {
-    if (load.row_numbers >= 0) return;
-    all.push_back(&load.from.strides);
-  }
+  for (FusedLoop::Load& load : loop.loads) all.push_back(&load.from.strides);
   for (FusedLoop::Access& store : loop.stores) all.push_back(&store.strides);
   for (FusedLoop::Reduction& reduction : loop.reductions) all.push_back(&reduction.to.strides);
+  return all;
+}
+
+void JoinDimensions(FusedLoop& loop) {
+  if (std::any_of(loop.loads.begin(), loop.loads.end(),
+                  [](const FusedLoop::Load& load) { return load.row_numbers >= 0; })) {
+    return;
+  }
+  const std::vector<std::vector<int64_t>*> all = AllStrides(loop);
   for (size_t i = loop.sizes.size(); i-- > 1;) {
     const bool is_one = loop.sizes[i] == 1;
     const auto joins = [&](auto* strides) {
@@ -40,6 +50,22 @@ void JoinDimensions(FusedLoop& loop) {
   }
 }
 
+// Where pixels are repeated or summed in pairs, a tile takes one of each pair along a whole row.
+// With reductions the first dimension stays, since tasks share them out by it.
+void LengthenTiles(FusedLoop& loop) {
+  const auto sizes = loop.sizes.end();
+  const std::vector<std::vector<int64_t>*> all = AllStrides(loop);
+  if (loop.sizes.size() < (loop.reductions.empty() ? 3 : 4) || sizes[-3] < 4 * sizes[-2] ||
+      sizes[-2] * sizes[-1] * static_cast<int64_t>(all.size()) > kTileOverhead) {
+    return;
+  }
+  for (const FusedLoop::Reduction& reduction : loop.reductions) {
+    if (reduction.to.strides.end()[-2]) return;  // Its rows would no longer be adjacent.
+  }
+  std::swap(sizes[-3], sizes[-2]);
+  for (auto* strides : all) std::swap(strides->end()[-3], strides->end()[-2]);
+}
+
 // Whether a tile of several rows would have to be copied, as one gate of an LSTM's four would.
 bool HasGapsBetweenRows(const FusedLoop& loop) {
   const auto has_gaps = [&](const FusedLoop::Access& access) {
@@ -54,14 +80,14 @@ bool HasGapsBetweenRows(const FusedLoop& loop) {
 void ChooseTileShape(FusedLoop& loop) {
   const int64_t width = loop.sizes.back(), height = loop.sizes.end()[-2];
   const int64_t most = kTileBytes / SizeOf(loop.precision);
+  // A chain is fastest on whole groups of vectors.
+  const int64_t group = Link::kVectors * kVectorBytes / SizeOf(loop.precision);
   // A row of up to two tiles is not cut, so that what is broadcast down the rows stays put.
   const int64_t pieces = width <= 2 * most ? 1 : CeilDiv(width, most);
-  loop.tile_columns = pieces == 1 ? width : RoundUp(CeilDiv(width, pieces), kMaxLanes);
+  loop.tile_columns = pieces == 1 ? width : RoundUp(CeilDiv(width, pieces), group);
   loop.tile_rows = std::clamp<int64_t>(most / width, 1, height);
   if (4 * width >= most && HasGapsBetweenRows(loop)) loop.tile_rows = 1;
-  // A chain is fastest on whole groups of vectors, and a row or two fewer may give that.
-  const int64_t group = Link::kVectors * kVectorBytes / SizeOf(loop.precision);
-  for (int64_t rows = loop.tile_rows; rows < height && 4 * rows >= 3 * loop.tile_rows; --rows) {
+  for (int64_t rows = loop.tile_rows; rows < height && 2 * rows >= loop.tile_rows; --rows) {
     if (rows * width % group) continue;
     loop.tile_rows = rows;
     break;
@@ -137,6 +163,7 @@ int64_t CostOfElement(const FusedLoop& loop) {
 
 void FusedLoop::Compile() {
   JoinDimensions(*this);
+  LengthenTiles(*this);
   ChooseTileShape(*this);
   AssignTiles(*this);
   Resolve(*this);

@@ -64,10 +64,13 @@ class ChainWriter {
         if (j != place) link.arrays[count++] = ArrayOf(arguments[j]);
       }
       running = loads_ + i;
-      if (instruction.target < 0 && UsesWhileRunning(i, pass.end) == uses_[running]) continue;
+      if (instruction.target < 0 && i + 1 < pass.end &&
+          UsesWhileRunning(i, pass.end) == uses_[running])
+        continue;
       pass.links.push_back({Link::kStore, {{running}}});
-      pass.stored.push_back(i);
     }
+    int& last = pass.links.back().code;
+    last = last == Link::kStore ? Link::kLastStore : Link::kLastAddTo;
   }
 
   // For a chain that is the whole loop, and so can spread its requests evenly.
@@ -76,20 +79,18 @@ class ChainWriter {
     for (int i = 0; i < loads_; ++i) {
       if (loop_.load_tiles[i] < 0) streams.emplace_back(i, &loop_.loads[i].from);
     }
-    for (const int i : pass.stored) {
+    for (int i = pass.first; i < pass.end; ++i) {
       const Instruction& instruction = loop_.instructions[i];
-      if (instruction.tile < 0) streams.emplace_back(loads_ + i, &loop_.stores[instruction.target]);
+      if (instruction.function && instruction.tile < 0)
+        streams.emplace_back(loads_ + i, &loop_.stores[instruction.target]);
     }
     const bool in_blocks = std::any_of(streams.begin(), streams.end(),
                                        [](auto& stream) { return stream.second->block_step; });
-    bool has_room = false;  // In the last link.
     for (const auto& [index, access] : streams) {
       if (!loop_.IsStream(*access) ||
           !(in_blocks ? access->block_step : loop_.elements() >= Prefetcher<>::kLeast))
         continue;
-      if (!has_room) pass.links.push_back({Link::kPrefetch, {{index}}});
-      pass.links.back().arrays[1] = {index};
-      has_room = !has_room;
+      pass.links.insert(pass.links.begin(), {Link::kPrefetch, {{index}}});
     }
   }
 
@@ -133,9 +134,6 @@ void FormPasses(FusedLoop& loop) {
       loop.precision == DType::kFloat64 ? GetChainFunction<double>() : GetChainFunction();
   loop.chain_prefetches = loop.passes.size() == 1 && !loop.passes[0].links.empty();
   if (loop.chain_prefetches) writer.AddPrefetches(loop.passes[0]);
-  for (FusedLoop::Pass& pass : loop.passes) {
-    if (!pass.links.empty()) pass.links.push_back({Link::kEnd});
-  }
 }
 
 }  // namespace tenon

@@ -14,8 +14,26 @@ namespace {
 constexpr int64_t kBlock = 64;   // A square of this side stays in the first-level cache.
 constexpr int64_t kAhead = 512;  // The floats that are copied while memory answers.
 
+// The three planes of an image become its pixels.
+void Interleave3(const Matrix& from, float* to, int64_t begin, int64_t end) {
+  const int64_t second = from.columns.Offset(1), third = from.columns.Offset(2);
+  to += 3 * begin;
+  from.rows.ForEachRun(begin, end, [&](int64_t offset, int64_t length) HWY_ATTR {
+    const float* first = from.data + offset;
+    for (; length >= Lanes(); length -= Lanes(), first += Lanes(), to += 3 * Lanes()) {
+      hn::StoreInterleaved3(Whole().Load(first), Whole().Load(first + second),
+                            Whole().Load(first + third), D(), to);
+    }
+    for (; length > 0; --length, ++first) {
+      for (const int64_t plane : {int64_t{0}, second, third}) *to++ = first[plane];
+    }
+  });
+}
+
 void CopyRows(const Matrix& from, float* to, const Axis& to_rows, int64_t begin, int64_t end) {
   const int64_t columns = from.columns.size();
+  if (columns == 3 && from.rows.step() == 1 && to_rows.is_one_run() && to_rows.step() == 3)
+    return Interleave3(from, to, begin, end);
   int64_t sources[kBlock], targets[kBlock], offsets[kBlock];
   for (int64_t row = begin; row < end; row += kBlock) {
     const int64_t rows = std::min(kBlock, end - row);
