@@ -1,44 +1,71 @@
-// Pad, then a VALID convolution, becomes a convolution with explicit padding.
+// Pad, then a VALID convolution, becomes a convolution with explicit padding. So does the gradient
+// of its filter.
 
 #include <algorithm>
+#include <iterator>
+#include <optional>
 
+#include "plugin/ir/ops.h"
 #include "plugin/passes/passes.h"
 
 namespace tenon::passes {
+namespace {
 
 using ir::Edge, ir::Node;
 
-static bool IsTuned(DType type) { return type == DType::kFloat32 || IsShortFloat(type); }
+bool IsTuned(DType type) { return type == DType::kFloat32 || IsShortFloat(type); }
+
+// The amounts, if the node pads only the rows and columns of images.
+std::optional<Shape> SpatialPadding(const Node& pad) {
+  if (pad.op != "Pad" || !pad.may_be_tuned || pad.has_controls() || !IsTuned(pad.inputs[0].type()))
+    return std::nullopt;
+  const TensorPtr& amounts = pad.inputs[1].node->constant;
+  if (!amounts || amounts->shape != Shape{4, 2}) return std::nullopt;
+  Shape pads;
+  for (int i = 0; i < 8; ++i) pads.push_back(IntegerAt(amounts->type, amounts->data, i));
+  if (pads[0] || pads[1] || pads[6] || pads[7] || *std::min_element(pads.begin(), pads.end()) < 0)
+    return std::nullopt;
+  return pads;
+}
+
+bool CanPadItself(const Node& node, const Node& pad) {
+  const auto is_pad = [&](const Edge& input) { return input.node == &pad; };
+  if (!ir::IsOneOf(node, {"Conv2D", "Conv2DBackpropFilter", "DepthwiseConv2dNative",
+                          "DepthwiseConv2dNativeBackpropFilter"}) ||
+      !node.may_be_tuned || node.condition != pad.condition ||
+      std::any_of(node.inputs.begin() + 1, node.inputs.end(), is_pad) ||
+      node.Get<std::string>("padding") != "VALID" ||
+      node.Get<std::string>("data_format") != "NHWC") {
+    return false;
+  }
+  // Only oneDNN has kernels for some strides and dilations, and it takes no explicit padding.
+  const Shape strides = node.Get<Shape>("strides");
+  return node.op == "Conv2D" || (strides.size() == 4 && strides[1] == strides[2] &&
+                                 node.Get<Shape>("dilations") == Shape(4, 1));
+}
+
+}  // namespace
 
 void FoldPadding(ir::Graph&, const std::vector<Node*>& order) {
-  for (Node* node : order) {
-    if (!node->may_be_tuned || (node->op != "Conv2D" && node->op != "DepthwiseConv2dNative") ||
-        !IsTuned(node->inputs[0].type()) || node->Get<std::string>("padding") != "VALID" ||
-        node->Get<std::string>("data_format") != "NHWC") {
-      continue;
+  for (Node* pad : order) {
+    const std::optional<Shape> pads = SpatialPadding(*pad);
+    if (!pads) continue;
+    // A plan pads nothing for a user that needs only the shape.
+    std::vector<Node*> users;
+    std::copy_if(pad->users.begin(), pad->users.end(), std::back_inserter(users),
+                 [](const Node* user) { return !ir::IsOneOf(*user, {"Shape", "ShapeN"}); });
+    const auto can_pad = [&](const Node* user) { return CanPadItself(*user, *pad); };
+    if (users.empty() || !std::all_of(users.begin(), users.end(), can_pad)) continue;
+    for (Node* user : users) {
+      user->Set("padding", "EXPLICIT");
+      user->Set("explicit_paddings", *pads);
+      user->inputs[0] = pad->inputs[0];
+      // In a branch, the constant may be what keeps the node from running.
+      if (Node* amounts = pad->inputs[1].node; amounts->has_controls())
+        user->inputs.push_back({amounts, Edge::kControl});
+      user->Absorb(*pad);
     }
-    // Only oneDNN has kernels for some strides and dilations, and it takes no explicit padding.
-    const auto strides = node->Get<std::vector<int64_t>>("strides");
-    const bool is_usual =
-        strides.size() == 4 && strides[1] == strides[2] &&
-        node->Get<std::vector<int64_t>>("dilations") == std::vector<int64_t>(4, 1);
-    if (!is_usual && node->op != "Conv2D") continue;
-    Node& pad = *node->inputs[0].node;
-    if (pad.op != "Pad" || !CanAbsorb(*node, pad)) continue;
-    const Node& amounts = *pad.inputs[1].node;
-    if (!amounts.constant || amounts.constant->shape != Shape{4, 2}) continue;
-    Shape pads;
-    for (int i = 0; i < 8; ++i)
-      pads.push_back(IntegerAt(amounts.constant->type, amounts.constant->data, i));
-    if (pads[0] || pads[1] || pads[6] || pads[7] || *std::min_element(pads.begin(), pads.end()) < 0)
-      continue;
-    node->Set("padding", "EXPLICIT");
-    node->Set("explicit_paddings", pads);
-    node->inputs[0] = pad.inputs[0];
-    // In a branch, the constant may be what keeps the node from running.
-    if (amounts.has_controls()) node->inputs.push_back({pad.inputs[1].node, Edge::kControl});
-    node->Absorb(pad);
-    pad.removed = true;
+    pad->removed = users.size() == pad->users.size();
   }
 }
 

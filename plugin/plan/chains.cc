@@ -7,6 +7,7 @@
 
 #include "plugin/plan/labels.h"
 #include "plugin/plan/pieces.h"
+#include "plugin/plan/recomputation.h"
 #include "plugin/plan/slices.h"
 
 namespace tenon::plan {
@@ -138,7 +139,10 @@ size_t AddRowChain(std::vector<Step>& steps, size_t first, BufferTable& buffers,
 }  // namespace
 
 void ChainSteps(std::vector<Step>& steps, BufferTable& buffers, int scope, int threads) {
-  if (scope == 0 && !buffers.keeps_apart()) JoinInSlices(steps, buffers, threads);
+  if (scope == 0 && !buffers.keeps_apart()) {
+    RecomputeForLateReaders(steps, buffers, threads);
+    JoinInSlices(steps, buffers, threads);
+  }
   std::vector<Step> chained;
   chained.reserve(steps.size());
   for (size_t i = 0, count; i < steps.size(); i += count) {

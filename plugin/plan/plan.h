@@ -214,6 +214,7 @@ struct Step {
   std::vector<std::pair<int, int>> may_share = {};
   std::vector<Allocation> allocations = {};  // Before it runs.
   std::vector<int> releases = {};            // Afterwards.
+  bool is_repeat = false;                    // Of an earlier loop; see recomputation.h.
 
   // For traces. A step without a name is not shown, and one that `continues` is shown as a part of
   // the step before it.

@@ -117,7 +117,8 @@ class Chain {
     const bool is_light = is_light_ && (loop || SliceableOf(step)->streams_weights ||
                                         SliceableOf(step)->weights <= kLightWeights);
     if (!is_light && members_.size() >= kMostMembers) return false;
-    bool is_linked = members_.empty() && (!loop || loop->elements() >= kLargeTensor);
+    bool is_linked = members_.empty() ? !loop || loop->elements() >= kLargeTensor
+                                      : step.is_repeat && !MustFollowSkipped(steps_[index + 1]);
     for (const Use& use : candidate->uses) {
       const auto found = usages_.find(use.buffer);
       if (found == usages_.end()) continue;

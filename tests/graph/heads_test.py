@@ -61,6 +61,11 @@ def padded(pads, depthwise, fetch, tf, x, w):
     return (y, x) if fetch else y
 
 
+def trained_with_padding(depthwise, tf, x, w):
+    y = padded([[0, 0], [0, 1], [4, 2], [0, 0]], depthwise, False, tf, x, w)
+    return tf.gradients(y, [x, w], tf.cos(y) / x[0, 0, 0, 0])
+
+
 class HeadsTest(parameterized.TestCase):
     @parameterized.product(name=list(_HEADS), program=[normalized_residual, beyond_an_epilogue])
     def test_what_follows_joins_the_head(self, name, program):
@@ -108,6 +113,13 @@ class HeadsTest(parameterized.TestCase):
     def test_padding_folds(self, depthwise):
         program = functools.partial(padded, [[0, 0], [0, 1], [4, 2], [0, 0]], depthwise, False)
         self.assertNotIn("Pad", check(program, *normals((2, 8, 7, 5), (3, 3, 5, 1))))
+
+    @parameterized.product(depthwise=[True, False], static=[True, False], divisor=[1, 0])
+    def test_padding_folds_in_training(self, depthwise, static, divisor):
+        x, w = normals((2, 8, 7, 5), (3, 3, 5, 1))
+        x[0, 0, 0, 0] = divisor  # With 0, the gradient is infinite.
+        program = functools.partial(trained_with_padding, depthwise)
+        self.assertNotIn("Pad", check(program, x, w, static=static, scale=10))
 
     @parameterized.parameters(
         ([[1, 0], [1, 1], [1, 1], [0, 0]], False), ([[0, 0], [1, 1], [1, 1], [0, 0]], True)

@@ -39,6 +39,15 @@ def inverted(tf, x):
     return with_gradients(tf, tf.nn.conv2d(y, project, 1, "SAME"), x, expand, depthwise, project)
 
 
+def deep(tf, x):
+    """Has 6 activations, each 4 times as large as `x`, and as many inputs of a batch norm."""
+    weights = filters(tf, x, (1, 1, 16, 64), *[(3, 3, 64, 1)] * 6)
+    y = tf.nn.conv2d(x, weights[0], 1, "SAME")
+    for w in weights[1:]:
+        y = tf.nn.depthwise_conv2d(tf.square(normalized(tf, y)), w, [1] * 4, "SAME")
+    return tf.gradients(tf.square(y), weights)
+
+
 def pooled(tf, x):
     (w,) = filters(tf, x, (3, 3, 16, 20))
     y = tf.nn.silu(tf.nn.conv2d(tf.nn.max_pool(x, 2, 1, "SAME"), w, 1, "VALID"))
@@ -106,6 +115,12 @@ class SlicesTest(parameterized.TestCase):
         dump = self.plan_of(trained_through_a_pool, *normals((24, 36, 34, 16)), 3)
         sizes = map(int, re.findall(r"workspace of (\d+) bytes", dump))
         self.assertLess(max(sizes), 24 * 36 * 34 * 64 * 4 / 2)
+
+    def test_an_activation_is_computed_again_for_its_gradient(self):
+        (x,) = normals((24, 36, 34, 16))
+        dump = self.plan_of(deep, x, 3)
+        sizes = map(int, re.findall(r"workspace of (\d+) bytes", dump))
+        self.assertLess(max(sizes), 10 * 4 * x.nbytes)
 
     @parameterized.parameters(0, 1)
     def test_a_variance_far_from_zero_needs_no_second_pass(self, spread):
