@@ -85,6 +85,26 @@ void SpreadSums(const float* input, int64_t rows, int64_t columns, int64_t pitch
   }
 }
 
+void GradientRows(const float* gradient, const float* softmax, const float* factor, int64_t rows,
+                  int64_t columns, int64_t pitch, float* output) {
+  for (int64_t top = 0; top < rows; top += kRowsTogether) {
+    const int64_t count = std::min(kRowsTogether, rows - top);
+    float sums[kRowsTogether];
+    for (int64_t r = 0, at = top * pitch; r < count; ++r, at += pitch) {
+      sums[r] = static_cast<float>(Total(columns, [&](int64_t i, auto access) HWY_ATTR {
+        return hn::Mul(access.Load(gradient + at + i), access.Load(softmax + at + i));
+      }));
+    }
+    for (int64_t r = 0, at = top * pitch; r < count; ++r, at += pitch) {
+      const V sum = Splat(sums[r]);
+      ForEachVector(columns, [&](int64_t i, auto access) HWY_ATTR {
+        const V difference = hn::Sub(access.Load(gradient + at + i), sum);
+        access.Store(hn::Mul(difference, access.Load(factor + at + i)), output + at + i);
+      });
+    }
+  }
+}
+
 float SparseLoss(const float* logits, int64_t columns, int64_t label, float* gradient) {
   const float largest = Largest(logits, columns), chosen = logits[label] - largest;
   const double total = Exponentials(logits, columns, largest, columns, gradient);
@@ -118,6 +138,7 @@ namespace tenon {
 
 HWY_EXPORT(Rows);
 HWY_EXPORT(SpreadSums);
+HWY_EXPORT(GradientRows);
 HWY_EXPORT(SparseLoss);
 HWY_EXPORT(DenseLoss);
 
@@ -136,6 +157,11 @@ void SoftmaxOfRows(const float* input, int64_t rows, int64_t columns, int64_t pi
 void SpreadSumsOfRows(const float* input, int64_t rows, int64_t columns, int64_t pitch,
                       float* output) {
   HWY_DYNAMIC_DISPATCH(SpreadSums)(input, rows, columns, pitch, output);
+}
+
+void SoftmaxGradientOfRows(const float* gradient, const float* softmax, const float* factor,
+                           int64_t rows, int64_t columns, int64_t pitch, float* output) {
+  HWY_DYNAMIC_DISPATCH(GradientRows)(gradient, softmax, factor, rows, columns, pitch, output);
 }
 
 float CrossEntropy(const float* logits, int64_t columns, int64_t label, float* gradient) {

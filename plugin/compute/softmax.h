@@ -18,6 +18,9 @@ void SoftmaxOfRows(const float* input, int64_t rows, int64_t columns, int64_t pi
 // Fills each row with its sum.
 void SpreadSumsOfRows(const float* input, int64_t rows, int64_t columns, int64_t pitch,
                       float* output);
+// (gradient - the row's sum of gradient * softmax) * factor, which is the softmax or a multiple.
+void SoftmaxGradientOfRows(const float* gradient, const float* softmax, const float* factor,
+                           int64_t rows, int64_t columns, int64_t pitch, float* output);
 
 // Return one row's loss, and write its gradient. The label is a column, or a weight for each.
 float CrossEntropy(const float* logits, int64_t columns, int64_t label, float* gradient);

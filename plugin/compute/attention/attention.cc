@@ -121,7 +121,7 @@ class Attention::Task {
   void StoreSums(int64_t batch, const float* sums) const {
     for (const Matmul& matmul : attention_.outputs_) {
       const Output& output = problem_.outputs[matmul.index];
-      if (output.kind != Output::kSumOverQueries) continue;
+      if (output.kind != Output::kSumOverQueries || matmul.sums < 0) continue;
       const Matrix result = output.result.ByKey(results_, batch, problem_.keys);
       const int64_t features = result.columns.size(), pitch = Panels::Floats(1, features);
       if (!result.rows.is_contiguous()) {
@@ -210,13 +210,19 @@ class Attention::Task {
   }
 
   void SumOverQueries(const Matmul& matmul, const float* source, const Block& block, float* sums) {
-    const Matrix factor = problem_.outputs[matmul.index].factor.ByQuery(inputs_, block.batch);
+    const Output& output = problem_.outputs[matmul.index];
+    const Matrix factor = output.factor.ByQuery(inputs_, block.batch);
     const Range features{0, factor.columns.size()};
+    const bool adds = matmul.sums >= 0;
+    float* const to = adds ? sums + matmul.sums : output.result.At(results_, block.batch);
+    for (const Range skipped : {Range{0, block.keys.begin}, Range{block.keys.end, problem_.keys}}) {
+      for (int64_t key = skipped.begin; key < skipped.end && !adds; ++key)
+        std::fill_n(to + matmul.sum_rows[key], features.size(), 0.f);
+    }
     Panels(factor, block.queries, features, memory_ + matmul.panels, false)
         .Multiply({source, attention_.key_numbers_.data(), block.pitch}, block.keys.size(),
-                  block.queries, features,
-                  {sums + matmul.sums, matmul.sum_rows.data() + block.keys.begin},
-                  {true, true, &lookahead_});
+                  block.queries, features, {to, matmul.sum_rows.data() + block.keys.begin},
+                  {adds, adds, &lookahead_});
   }
 
   void StoreWhole(const Array& array, const float* source, const Block& block) const {
@@ -266,8 +272,12 @@ Attention::Attention(Problem problem)
     const int64_t pitch = Panels::Floats(1, output.result.features.size());
     const int64_t rows = sums_keys ? height_ : keys;
     matmul.panels = add(task_floats_, (sums_keys ? keys : problem_.queries) * pitch);
-    matmul.sums = add(sums_keys ? task_floats_ : sums_floats_, rows * pitch);
-    for (int64_t row = 0; row < rows; ++row) matmul.sum_rows.push_back(row * pitch);
+    // With one block, there is nothing to add up.
+    const bool is_direct =
+        !sums_keys && height_ == problem_.queries && output.result.features.is_contiguous();
+    if (!is_direct) matmul.sums = add(sums_keys ? task_floats_ : sums_floats_, rows * pitch);
+    for (int64_t row = 0; row < rows; ++row)
+      matmul.sum_rows.push_back(row * (is_direct ? output.result.key_step : pitch));
   }
   key_numbers_.resize(sums_queries_ ? keys : 0);
   std::iota(key_numbers_.begin(), key_numbers_.end(), 0);

@@ -31,7 +31,7 @@ class Attention {
   // Where a dot or an output has its memory, in that of a task.
   struct Matmul {
     int index;
-    int64_t panels, sums = -1;
+    int64_t panels, sums = -1;  // The second is -1 for sums that go straight to the result.
     std::vector<int64_t> sum_rows = {};  // Offsets.
   };
 

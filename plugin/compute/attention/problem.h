@@ -43,7 +43,8 @@ struct Op {
                 // of `first` lead through the stream, with a key_step of 1.
     kFunction,  // Element-wise.
     kSoftmax,
-    kRowSum,  // In every element of the row.
+    kRowSum,           // In every element of the row.
+    kSoftmaxGradient,  // Stands for four of the others, and only within Scores.
   };
 
   Kind kind;

@@ -1,6 +1,7 @@
 #include "plugin/compute/attention/scores.h"
 
 #include <algorithm>
+#include <string_view>
 #include <utility>
 
 #include "plugin/compute/isa.h"
@@ -15,6 +16,37 @@ namespace {
 constexpr int64_t kTileFloats = 1024;
 constexpr int64_t kLine = 16;
 
+// Makes one op of (g - RowSum(g * y)) * z. The three before it become literals, which cost nothing.
+void JoinSoftmaxGradients(std::vector<Op>& ops, const std::vector<int>& kept) {
+  std::vector<int> uses(ops.size());
+  for (const Op& op : ops) {
+    for (const int argument : op.arguments) ++uses[argument];
+  }
+  for (const int op : kept) ++uses[op];
+  const auto is = [](const Op& op, std::string_view name) {
+    return op.kind == Op::kFunction && op.function->name == name;
+  };
+  for (Op& last : ops) {
+    for (int side = 0; side < 2 && is(last, "Mul"); ++side) {
+      const int difference = last.arguments[side], z = last.arguments[1 - side];
+      if (!is(ops[difference], "Sub")) continue;
+      const int g = ops[difference].arguments[0], sum = ops[difference].arguments[1];
+      if (ops[sum].kind != Op::kRowSum) continue;
+      const int product = ops[sum].arguments[0];
+      if (!is(ops[product], "Mul") || uses[product] + uses[sum] + uses[difference] > 3) continue;
+      const std::vector<int>& factors = ops[product].arguments;
+      const std::vector<int> arguments = {g, factors[factors[0] == g], z};
+      const auto is_number = [&](int op) { return ops[op].kind == Op::kLiteral; };
+      if ((factors[0] != g && factors[1] != g) ||
+          std::any_of(arguments.begin(), arguments.end(), is_number)) {
+        continue;
+      }
+      ops[product] = ops[sum] = ops[difference] = {Op::kLiteral};
+      last = {Op::kSoftmaxGradient, arguments};
+    }
+  }
+}
+
 }  // namespace
 
 int64_t Scores::Pitch(int64_t keys, bool is_read_down) {
@@ -24,6 +56,7 @@ int64_t Scores::Pitch(int64_t keys, bool is_read_down) {
 Scores::Scores(std::vector<Op> ops, const std::vector<int>& kept, int64_t most_queries,
                int64_t keys)
     : ops_(std::move(ops)), places_(ops_.size()) {
+  JoinSoftmaxGradients(ops_, kept);
   const int count = static_cast<int>(ops_.size());
   std::vector<int> last_uses(count);
   for (int i = 0; i < count; ++i) {
@@ -79,6 +112,9 @@ void Scores::Compute(int index, const void* const* inputs, const Block& rows,
       return SoftmaxOfRows(tiles[op.arguments[0]], height, width, rows.pitch, tile);
     case Op::kRowSum:
       return SpreadSumsOfRows(tiles[op.arguments[0]], height, width, rows.pitch, tile);
+    case Op::kSoftmaxGradient:
+      return SoftmaxGradientOfRows(tiles[op.arguments[0]], tiles[op.arguments[1]],
+                                   tiles[op.arguments[2]], height, width, rows.pitch, tile);
     case Op::kFunction: {
       const float* arguments[3] = {};
       unsigned repeats = 0;
