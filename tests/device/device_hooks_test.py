@@ -5,10 +5,12 @@ import importlib.metadata
 import pickle
 import runpy
 import sys
+import tracemalloc
 import types
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
 import tensorflow as tf
 from absl.testing import absltest
 
@@ -67,6 +69,28 @@ class FunctionTypeTest(absltest.TestCase):
         kind = tf.function(lambda x: x).function_type
         hash(kind)
         self.assertNotIn(b"tenon", pickle.dumps(kind))
+
+
+class LargeArrayTest(absltest.TestCase):
+    def test_a_tensor_has_its_own_copy_however_the_array_lies(self):
+        values = np.arange(1 << 19).reshape(1024, 512)
+        for array in (
+            values.astype("float32").T,
+            values.astype(">f8"),
+            values.astype("int32")[::-2],
+            values % 3 == 0,
+        ):
+            tensor, expected = tf.constant(array), array.copy()
+            array[...] = 0
+            np.testing.assert_array_equal(tensor.numpy(), expected)
+
+    def test_it_is_copied_once(self):
+        arrays = [np.ones(100_000 + i, "float32") for i in range(20)]
+        tracemalloc.start()
+        self.addCleanup(tracemalloc.stop)
+        tensors = [tf.constant(array) for array in arrays]
+        tf.reduce_sum(tensors[0])  # TensorFlow now frees the arrays that it is done with.
+        self.assertGreater(tracemalloc.get_traced_memory()[0], sum(a.nbytes for a in arrays))
 
 
 _UNDER_POLICIES = """
