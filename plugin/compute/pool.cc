@@ -229,6 +229,19 @@ bool MaxPool(const Workers& workers, const Window& w, const float* input, float*
   return finite;
 }
 
+void IncludeZeroPadding(const Window& w, float* output) {
+  const auto is_inside = [](const Extent& e, int64_t o) {
+    return e.EndTap(o) - e.FirstTap(o) == e.taps;
+  };
+  for (int64_t row = 0; row < w.batch * w.y.output; ++row) {
+    const bool is_row_inside = is_inside(w.y, row % w.y.output);
+    for (int64_t x = 0; x < w.x.output; ++x, output += w.channels) {
+      if (is_row_inside && is_inside(w.x, x)) continue;
+      for (int64_t c = 0; c < w.channels; ++c) output[c] = std::max(output[c], 0.f);
+    }
+  }
+}
+
 void MaxPoolGradient(const Workers& workers, const Window& w, const float* input,
                      const float* gradient, float* result) {
   RouteAll(workers, w, input, nullptr, gradient, result);

@@ -10,6 +10,8 @@ namespace tenon {
 
 // Passes over a NaN, as stock does on x86. Returns false if it met one, or an infinity.
 bool MaxPool(const Workers& workers, const Window& window, const float* input, float* output);
+// Changes such a result, of flat images, to what padding with zeros gives.
+void IncludeZeroPadding(const Window& window, float* output);
 
 // A window has fewer than 2^24 inputs. Its gradient goes to its winner: the first of the largest,
 // or the very first if that is a NaN.

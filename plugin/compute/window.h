@@ -27,6 +27,8 @@ struct Extent {
   int64_t EndOutput(int64_t tap) const {
     return std::min(output, Steps(input + before - tap * dilation, stride));
   }
+  // Whether the first or the last output sees only padding.
+  bool has_empty_window() const { return FirstTap(0) == taps || EndTap(output - 1) == 0; }
 
   // How many steps it takes to cover `distance`. Most are 1 long, and a division is slow.
   static int64_t Steps(int64_t distance, int64_t step) {

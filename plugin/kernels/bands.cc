@@ -127,7 +127,7 @@ class Chain {
 // Whether each row of the result sees some input, and there are few weights.
 bool SuitsBands(const Banded& stage) {
   const Window& w = stage.window;
-  return w.is_flat() && w.y.FirstTap(0) < w.y.taps && w.y.EndTap(w.y.output - 1) > 0 &&
+  return w.is_flat() && !w.y.has_empty_window() &&
          w.taps() * w.channels / w.groups * stage.features <= kMostWeights;
 }
 

@@ -101,10 +101,7 @@ Step FilterGradientStep(const Window& w, const Shape& filter, bool may_decline) 
     if (!may_decline) return true;
     // On stock, an infinite gradient also meets the padding's zeros. Here it shows in the result,
     // which is quicker to check, unless its window lies wholly in the padding.
-    const auto misses = [](const Extent& e) {
-      return !e.EndTap(e.output - 1) || e.FirstTap(0) == e.taps;
-    };
-    return misses(w.y) || misses(w.x)
+    return w.y.has_empty_window() || w.x.has_empty_window()
                ? AllFinite(call.input(2), w.batch * w.output_pixels() * features)
                : AllFinite(call.floats(), w.taps() * features);
   });

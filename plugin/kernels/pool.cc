@@ -104,6 +104,16 @@ TENON_KERNEL("AvgPool3DGrad", AverageGradient);
 
 }  // namespace
 
+std::optional<Step> MaxPoolWithZeros(const Window& window) {
+  if (window.y.has_empty_window() || window.x.has_empty_window()) return std::nullopt;
+  Step step = BandedStep({window, window.channels, [](const Call& call, const Window& w) {
+                            MaxPool(call.workers, w, call.input(0), call.floats());
+                            IncludeZeroPadding(w, call.floats());
+                          }});
+  step.epilogue_columns = 0;
+  return step;
+}
+
 std::optional<SplitPoolGradient> SplitMaxPoolGradient(const Request& request) {
   if (request.inputs[0].rank() != 4 || !MaxGradient(request)) return std::nullopt;
   const Shape& shape = request.inputs[0].shape;

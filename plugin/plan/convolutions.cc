@@ -8,7 +8,9 @@
 
 #include "plugin/ir/ops.h"
 #include "plugin/kernels/bands.h"
+#include "plugin/kernels/pool.h"
 #include "plugin/plan/number_types.h"
+#include "plugin/plan/padding.h"
 #include "plugin/plan/simplify.h"
 
 namespace tenon::plan {
@@ -70,6 +72,36 @@ std::optional<Member> MemberBefore(const Values& values, const Users& users, int
                                          threads)
              ? std::optional(member)
              : std::nullopt;
+}
+
+// Has a max pool read the images inside a Pad, as at the start of a ResNet, if it can then be
+// chained to the stage that gives them.
+void PoolPastPadding(Values& values, const Users& users, int id, std::vector<bool>& is_live,
+                     int threads) {
+  Value& pool = values[id];
+  const int padded = pool.operands[0].value;
+  const auto [images, top, left] = WithoutPadding(values, pool.operands[0]);
+  Window window = pool.step->banded->window;
+  if (images.value == padded || users[padded].size() != 1 || values[padded].is_sink ||
+      window.is_padded()) {
+    return;
+  }
+  window.y.input = images.shape[1];
+  window.y.before = top;
+  window.x.input = images.shape[2];
+  window.x.before = left;
+  std::optional<kernels::Step> step = kernels::MaxPoolWithZeros(window);
+  if (!step) return;
+  const Value original = pool;
+  pool.step = std::make_shared<const kernels::Step>(*std::move(step));
+  pool.operands[0] = images;
+  if (!MemberBefore(values, users, id, threads)) {
+    pool = original;
+    return;
+  }
+  pool.absorbed.push_back(values[padded].node);
+  is_live[padded] = false;
+  for (const int part : values[padded].after) is_live[part] = false;
 }
 
 std::optional<kernels::Activation> ActivationOf(const Values& values, const Member& member) {
@@ -141,9 +173,13 @@ static_assert(1 + 7 * kernels::kMostStages <= kernels::kMostInputs);
 
 void ChainConvolutions(Values& values, std::vector<bool>& is_live, int threads) {
   Users users;
-  for (int id = values.size(); id-- > 0;) {
+  for (int id = 0; id < values.size(); ++id) {
     if (!is_live[id] || !IsStage(values[id])) continue;
     if (users.empty()) users = FindUsers(values, is_live);
+    if (values[id].node->op == "MaxPool") PoolPastPadding(values, users, id, is_live, threads);
+  }
+  for (int id = values.size(); id-- > 0;) {
+    if (!is_live[id] || !IsStage(values[id])) continue;
     std::vector<Member> members = {{id}};
     const auto before = [&] { return MemberBefore(values, users, members[0].call, threads); };
     for (std::optional<Member> member;

@@ -2,6 +2,7 @@
 
 #include "plugin/kernels/bands.h"
 #include "plugin/kernels/depthwise.h"
+#include "plugin/plan/padding.h"
 #include "plugin/plan/simplify.h"
 
 namespace tenon::plan {
@@ -19,26 +20,6 @@ std::optional<View> Signals(const Values& values, const View& images) {
   const std::optional<View> phases = source.Reshape({dilation, count / dilation, length, channels});
   if (!phases || !phases->Permute({1, 2, 0, 3}).is_dense()) return std::nullopt;
   return phases->Permute({1, 2, 0, 3});
-}
-
-// Images, and how many rows and columns of zeros come before them.
-struct Padded {
-  View images;
-  int64_t top = 0, left = 0;
-};
-
-// Takes off the zeros that a SpaceToBatchND has put around these images, if any.
-Padded WithoutPadding(const Values& values, const View& images) {
-  const Value& whole = values.Of(images);
-  if (whole.kind != Value::kAssembly || whole.node->op != "SpaceToBatchND" ||
-      whole.shape != images.shape || !IsAllOf(images, whole)) {
-    return {images};
-  }
-  const Value& middle = values[whole.after.back()];  // Surround lists the margins first.
-  if (middle.shape[3] != images.shape[3]) return {images};
-  const int64_t pixel = middle.home->offset / images.shape[3];
-  return {*middle.operands[0].Reshape(middle.shape), pixel / images.shape[2],
-          pixel % images.shape[2]};
 }
 
 }  // namespace

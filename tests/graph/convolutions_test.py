@@ -157,6 +157,12 @@ def activated_and_pooled(activation, pool, taps, padding, fetch, tf, x):
     return (y, tf.square(linear)) if fetch else y
 
 
+def padded_and_pooled(pads, tf, x):
+    w = tf.cast(normals((3, 3, 3, 32))[0] / 5, x.dtype)
+    y = tf.pad(tf.nn.conv2d(x, w, 1, "SAME") - 2, [[0, 0], *pads, [0, 0]])
+    return tf.nn.max_pool(y, 3, 2, "VALID")
+
+
 def rectified_and_pooled(taps, padding, tf, x):
     y = tf.nn.max_pool(tf.nn.relu(tf.nn.bias_add(x, tf.zeros_like(x[0, 0, 0]))), taps, 2, padding)
     bias = next(op for op in x.graph.get_operations() if op.type == "BiasAdd").inputs[1]
@@ -380,6 +386,17 @@ class ChainsTest(parameterized.TestCase):
         x[0, 40, 51, 1] = np.nan
         program = functools.partial(activated_and_pooled, "leaky", "max_pool", 2, "VALID", False)
         self.assertIn("_TenonConvolutions", check(program, x, scale=4))
+
+    @parameterized.parameters(
+        ([[1, 1], [1, 1]], True), ([[0, 2], [2, 0]], True), ([[3, 0], [1, 1]], False)
+    )
+    def test_a_max_pool_takes_zeros_for_its_padding(self, pads, is_chained):
+        (x,) = normals((1, 131, 120, 3))
+        x[0, :4, :4] = np.nan
+        calls = check(functools.partial(padded_and_pooled, pads), x, scale=4)
+        self.assertEqual(
+            ("_TenonConvolutions" in calls, "Pad" in calls), (is_chained, not is_chained)
+        )
 
     def test_padding_and_groups(self):
         self.assertIn("_TenonConvolutions", check(stem, *normals((1, 201, 180, 3)), scale=4))
