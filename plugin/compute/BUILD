@@ -42,6 +42,7 @@ simd_library(
     textual_hdrs = [
         "gemm_copies-inl.h",
         "gemm_fetching.h",
+        "gemm_thin-inl.h",
         "gemm_tile-inl.h",
         "gemm_unrolled-inl.h",
     ],
@@ -106,12 +107,20 @@ cc_library(
 
 cc_library(
     name = "convolution",
-    srcs = ["convolution.cc"],
-    hdrs = ["convolution.h"],
+    srcs = [
+        "convolution.cc",
+        "few_channels.cc",
+    ],
+    hdrs = [
+        "convolution.h",
+        "few_channels.h",
+    ],
     deps = [
+        ":finite",
         ":gemm",
         ":layout",
         ":phases",
+        ":rearrange",
         ":winograd",
         ":workers",
     ],
@@ -220,6 +229,7 @@ cc_library(
         "winograd.cc",
         "winograd_guard.cc",
         "winograd_guard.h",
+        "winograd_volumes.cc",
     ],
     hdrs = ["winograd.h"],
     deps = [

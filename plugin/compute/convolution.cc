@@ -2,15 +2,16 @@
 
 #include <algorithm>
 
+#include "plugin/compute/few_channels.h"
+#include "plugin/compute/finite.h"
 #include "plugin/compute/gemm.h"
+#include "plugin/compute/rearrange.h"
 
 namespace tenon {
 namespace {
 
 // Images are padded in sets of about this many output pixels, which then sit in the cache.
 constexpr int64_t kSetPixels = 512;
-// As many as an image has.
-constexpr int64_t kFewChannels = 4;
 
 // The patches of `images` images, one to a row, with a padded copy behind them if one is needed.
 class Patches {
@@ -124,69 +125,48 @@ void ConvolveInto(const Workers& workers, const Window& w, const float* input,
   });
 }
 
-// Adds the patches of one row of outputs, `pitch` apart, to an image of kFewChannels channels. A
-// pixel is then one short vector, whose spare channels take whatever follows in the patch.
-void AddPatches(const Window& w, const float* patches, int64_t pitch, int64_t y, float* image) {
-  for (int64_t ty = w.y.FirstTap(y); ty < w.y.EndTap(y); ++ty) {
-    for (int64_t tx = 0; tx < w.x.taps; ++tx) {
-      const int64_t first = w.x.FirstOutput(tx), count = w.x.EndOutput(tx) - first;
-      const int64_t pixel =
-          (w.y.First(y) + ty * w.y.dilation) * w.x.input + w.x.First(first) + tx * w.x.dilation;
-      const int64_t tap = first * pitch + (ty * w.x.taps + tx) * w.channels, stride = w.x.stride;
-      for (int64_t x = 0; x < count; ++x) {
-        float* const to = image + (pixel + x * stride) * kFewChannels;
-        float sums[kFewChannels];
-        for (int i = 0; i < kFewChannels; ++i) sums[i] = to[i] + patches[tap + x * pitch + i];
-        std::copy_n(sums, kFewChannels, to);
-      }
-    }
-  }
+// The mirror's taps, as steps through a filter from its last tap back.
+Axis::Level ReversedTaps(const Window& w, int64_t features) {
+  return {w.taps(), -w.channels * features};
 }
 
-// Drops the spare channels.
-void StorePixels(const float* image, int64_t pixels, int64_t channels, float* result) {
-  const int64_t whole = std::max<int64_t>(0, pixels - kFewChannels);
-  for (int64_t i = 0; i < whole; ++i)
-    std::copy_n(image + i * kFewChannels, kFewChannels, result + i * channels);
-  for (int64_t i = whole; i < pixels; ++i)
-    std::copy_n(image + i * kFewChannels, channels, result + i * channels);
+// Returns false unless the features are few. With a filter that is not finite, the padding counts.
+bool ConvolveByPatches(const Workers& workers, const Window& w, const float* input,
+                       const Matrix& filter, const Epilogue& epilogue, float* output) {
+  const int64_t features = filter.columns.size(), weights = filter.rows.size() * features;
+  const std::optional<Window> mirror = MirrorOfFewFeatures(w, features);
+  if (!mirror || !HasPatchSumsFor(*mirror, workers.threads()) || !AllFinite(filter.data, weights))
+    return false;
+  const Matrix reversed{filter.data + weights - w.channels * features,
+                        Axis(w.channels, features),
+                        {ReversedTaps(w, features), {features, 1}}};
+  SumPatches(workers, *mirror, reversed, input, epilogue, output);
+  return true;
 }
 
-// With few channels, a GEMM into the gradient itself would leave most of each vector idle. One into
-// whole patches does not, and those are then added to the pixels that they cover.
-void InputGradientByPatches(const Workers& workers, const Window& w, const float* filter,
-                            const float* output_gradient, int64_t features, float* input_gradient) {
-  const int64_t band = CeilDiv(kSetPixels / 2, w.x.output), pixels = w.input_pixels();
-  const Matrix transposed = FilterMatrix(w, filter, features).Transposed();
-  const Scratch packed = Pack(workers, transposed);
-  if (!packed) return;
-  // The panels' zeros count as columns, since whole vectors are the faster to store.
-  const int64_t pitch = PackedSize(transposed) / features;
-  const Matrix padded{nullptr, transposed.rows, Axis(pitch, 1)};
-  workers.ParallelRanges(w.batch, w.output_pixels() * features, [&](int64_t begin, int64_t end) {
-    const int64_t floats = band * w.x.output * pitch;
-    const Scratch patches = workers.Allocate(floats + kFewChannels * (1 + pixels));
-    for (int64_t image = begin; image < end && patches; ++image) {
-      std::fill_n(&patches[floats], kFewChannels * (1 + pixels), 0.f);
-      float* const sums = &patches[floats + kFewChannels];
-      for (int64_t top = 0; top < w.y.output; top += band) {
-        const int64_t count = std::min(band, w.y.output - top) * w.x.output;
-        const float* gradient =
-            output_gradient + (image * w.output_pixels() + top * w.x.output) * features;
-        Multiply(workers.Serial(), {Matrix::RowMajor(gradient, count, features), padded,
-                                    patches.get(), Axis(count, pitch), packed.get()});
-        for (int64_t y = top; (y - top) * w.x.output < count; ++y)
-          AddPatches(w, &patches[(y - top) * w.x.output * pitch], pitch, y, sums);
-      }
-      StorePixels(sums, pixels, w.channels, input_gradient + image * pixels * w.channels);
-    }
-  });
+// With few features, the two operands change places, so that the channels fill the vectors. That
+// pads the gradient and not the images, so whatever is not finite is left to the usual way.
+bool FilterGradientOfMirror(const Workers& workers, const Window& w, const float* input,
+                            const float* output_gradient, int64_t features, float* result) {
+  const std::optional<Window> mirror = MirrorOfFewFeatures(w, features);
+  if (!mirror || !AllFinite(output_gradient, w.batch * w.output_pixels() * features)) return false;
+  const int64_t tap = w.channels * features, size = w.taps() * tap;
+  const Scratch mirrored = workers.Allocate(size);
+  if (!mirrored) return true;
+  ConvolutionFilterGradient(workers, *mirror, output_gradient, input, w.channels, mirrored.get());
+  CopyMatrix(workers,
+             {&mirrored[size - tap],
+              {ReversedTaps(w, features), {w.channels, 1}},
+              Axis(features, w.channels)},
+             result, Axis(w.taps() * w.channels, features));
+  return AllFinite(result, size);
 }
 
 }  // namespace
 
 void Convolve(const Workers& workers, const Window& w, const float* input, const Matrix& filter,
               const float* packed_filter, const Epilogue& epilogue, float* output) {
+  if (ConvolveByPatches(workers, w, input, filter, epilogue, output)) return;
   const int64_t features = filter.columns.size(), share = features / w.groups;
   ConvolveInto(workers, w, input,
                {{filter.data, filter.rows, Axis(share, filter.columns.step())}, share},
@@ -195,7 +175,7 @@ void Convolve(const Workers& workers, const Window& w, const float* input, const
 }
 
 InputGradient::InputGradient(const Window& w, int64_t features) : window_(w), features_(features) {
-  if (!w.is_flat() || w.y.stride * w.x.stride > 1) return;
+  if (w.z.stride * w.y.stride * w.x.stride > 1) return;
   for (const Phases& phases : PhasesOf(w))
     winograd_ = Winograd::IfFaster(WindowOf(phases), w.channels, Winograd::Use::kGradient);
 }
@@ -223,15 +203,9 @@ Matrix InputGradient::Flipped(const Phases& phases, const float* filter) const {
           Axis(channels, features_)};
 }
 
-bool InputGradient::SuitsPatches() const {
-  const Window& w = window_;
-  return w.channels <= kFewChannels && w.taps() > 1 && features_ >= 16 && w.is_flat() &&
-         w.groups == 1;
-}
-
 int64_t InputGradient::packed_floats() const {
   if (winograd_) return winograd_->prepared_floats();
-  if (SuitsPatches() || window_.groups > 1) return 0;
+  if (SuitsPatchSums(window_, features_) || window_.groups > 1) return 0;
   int64_t floats = 0;
   for (const Phases& phases : PhasesOf(window_)) floats += PackedSize(Flipped(phases, nullptr));
   return floats;
@@ -263,9 +237,9 @@ Scratch InputGradient::Pack(const Workers& workers, const float* filter) const {
 
 void InputGradient::Run(const Workers& workers, const float* filter, const float* packed,
                         const float* output_gradient, float* input_gradient) const {
-  if (SuitsPatches() && window_.batch >= workers.threads()) {
-    return InputGradientByPatches(workers, window_, filter, output_gradient, features_,
-                                  input_gradient);
+  if (SuitsPatchSums(window_, features_) && HasPatchSumsFor(window_, workers.threads())) {
+    return SumPatches(workers, window_, FilterMatrix(window_, filter, features_).Transposed(),
+                      output_gradient, {}, input_gradient);
   }
   const Scratch own = winograd_ && !packed ? Pack(workers, filter) : NoScratch();
   if (winograd_ && !packed && !(packed = own.get())) return;
@@ -282,6 +256,7 @@ void InputGradient::Run(const Workers& workers, const float* filter, const float
 void ConvolutionFilterGradient(const Workers& workers, const Window& w, const float* input,
                                const float* output_gradient, int64_t features,
                                float* filter_gradient) {
+  if (FilterGradientOfMirror(workers, w, input, output_gradient, features, filter_gradient)) return;
   const auto winograd = Winograd::IfFaster(w, features, Winograd::Use::kGradient);
   if (winograd && winograd->FilterGradient(workers, input, output_gradient, filter_gradient))
     return;

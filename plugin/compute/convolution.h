@@ -22,8 +22,8 @@ inline Matrix FilterMatrix(const Window& window, const float* filter, int64_t fe
   return Matrix::RowMajor(filter, window.taps() * window.channels / window.groups, features);
 }
 
-// Directly; winograd.h has the other way. `packed_filter` is null or, for one group, what Pack
-// made of `filter`.
+// Directly; winograd.h has the other way. `filter` is a FilterMatrix, and `packed_filter` is null
+// or, for one group, what Pack made of `filter`.
 void Convolve(const Workers& workers, const Window& window, const float* input,
               const Matrix& filter, const float* packed_filter, const Epilogue& epilogue,
               float* output);
@@ -49,7 +49,6 @@ class InputGradient {
  private:
   Window WindowOf(const Phases& phases) const;
   Matrix Flipped(const Phases& phases, const float* filter) const;
-  bool SuitsPatches() const;
 
   Window window_;
   int64_t features_;

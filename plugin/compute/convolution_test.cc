@@ -3,6 +3,7 @@
 #include "plugin/compute/depthwise.h"
 #include "plugin/compute/depthwise_lines.h"
 #include "plugin/compute/depthwise_wide.h"
+#include "plugin/compute/few_channels.h"
 #include "plugin/compute/pool.h"
 #include "plugin/compute/testing.h"
 #include "plugin/compute/winograd.h"
@@ -138,6 +139,51 @@ TEST_CASE("convolutions of volumes, and in groups") {
       w.groups = groups;
       if (i % 2) w.z = RandomWindow(random, 1, 2).y;
       CheckConvolution(workers, w, features, Example(random, w, features, false));
+    }
+  });
+}
+
+TEST_CASE("convolutions from and into few channels") {
+  OnEveryIsa([](const Workers& workers, Random& random) {
+    for (int i = 0; i < 24; ++i) {
+      CAPTURE(i);
+      const bool is_mirrored = i % 2;
+      const int64_t few = random.Between(1, 4), many = random.Between(16, 19);
+      const auto extent = [&](int64_t output, int64_t taps) {
+        Extent e{0, output, taps, is_mirrored ? 1 : random.Between(1, 2), random.Between(1, 2)};
+        e.before = random.Between(0, taps - 1);
+        e.input = std::max<int64_t>(1, e.span() - e.before - random.Between(0, taps - 1));
+        return e;
+      };
+      // One tall image is cut into parts, and a wide one into runs.
+      Window w{i % 3 ? 2 : 1, extent(i % 3 ? 4 : 60, random.Between(1, 3)),
+               extent(i % 3 == 1 ? 70 : 5, random.Between(2, 4)), is_mirrored ? many : few};
+      if (i % 3 == 2) w.z = extent(4, random.Between(1, 3));
+      const int64_t features = is_mirrored ? few : many;
+      const std::optional<Window> summed = is_mirrored ? MirrorOfFewFeatures(w, features) : w;
+      REQUIRE((summed && SuitsPatchSums(*summed, many) && HasPatchSumsFor(*summed, 3)));
+      CheckConvolution(workers, w, features, Example(random, w, features, false));
+    }
+  });
+}
+
+TEST_CASE("Winograd, on volumes") {
+  OnEveryIsa([](const Workers& workers, Random& random) {
+    // With a stride and a dilation along the depth, and with more planes than are stacked at once.
+    for (const Extent& z : {Extent{5, 2, 2, 2, 3, 1}, Extent{9, 9, 3, 1, 1, 1}}) {
+      const Window w{2, {14, 14, 3, 1, 1, 1}, {18, 16, 3, 1, 1, 0}, 19, z};
+      const int64_t features = 33;
+      const Example e(random, w, features, false);
+      const auto winograd = Winograd::IfFaster(w, features, Winograd::Use::kInference);
+      REQUIRE(winograd);
+      const Matrix filter = FilterMatrix(w, e.filter.data(), features);
+      const Workers one = workers.Serial();
+      std::vector<float> y(e.output.size(), kNaN), dw(e.filter.size(), kNaN);
+      REQUIRE(winograd->Convolve(one, e.input.data(), filter, winograd->Prepare(one, filter).get(),
+                                 {}, y.data()));
+      REQUIRE(winograd->FilterGradient(one, e.input.data(), e.upstream.data(), dw.data()));
+      CheckSums(y, e.output, w.taps() * w.channels, 40);
+      CheckSums(dw, e.filter_gradient, w.batch * w.output_pixels(), 40);
     }
   });
 }

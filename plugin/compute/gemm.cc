@@ -108,7 +108,10 @@ void AddParts(const Workers& workers, const Real* parts, int64_t count, int64_t 
 
 // More parts of the depth would cost too much to add up.
 int64_t MostParts(const Matrix& a, const Matrix& b) {
-  return b.rows.size() / (2 * std::max(a.rows.size(), b.columns.size()));
+  const int64_t m = a.rows.size(), n = b.columns.size(), k = b.rows.size();
+  // With one panel, blocks of a transposed A would each be a narrow column, read once from memory.
+  const bool is_narrow = m > n && n <= kWidestPanel && a.rows.is_contiguous();
+  return k / (2 * (is_narrow && m * n <= kCached ? std::min(m, kWidestPanel) : std::max(m, n)));
 }
 
 bool IsPlain(const Product& p) {

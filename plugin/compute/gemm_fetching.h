@@ -52,8 +52,11 @@ class Fetching {
     if (tile < takers_) {
       if (share_) return {next_ + tile * strip_.depth * share_, period * share_};
       const int64_t row_bytes = 4 * strip_.next_b_step, step = period * row_bytes;
-      if (period == parts_)
-        return {next_ + tile % period * row_bytes + tile / period * 64 - step, step};
+      // Consecutive tiles fetch neighbouring lines, which memory serves faster.
+      if (period == parts_) {
+        const int64_t row = tile / lines_ * (strip_.depth / period) - 1;
+        return {next_ + row * row_bytes + tile % lines_ * 64, row_bytes};
+      }
       if (tile < lines_) return {next_ + tile * 64 - step, step};
     }
     if (!has_lookahead()) return {reinterpret_cast<const char*>(strip_.b), 0};

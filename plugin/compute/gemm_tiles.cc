@@ -10,6 +10,7 @@
 #define HWY_TARGET_INCLUDE "plugin/compute/gemm_tiles.cc"
 #include "hwy/foreach_target.h"
 #include "plugin/compute/gemm_copies-inl.h"
+#include "plugin/compute/gemm_thin-inl.h"
 #include "plugin/compute/gemm_unrolled-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -162,6 +163,7 @@ void Multiply(const Strip& strip) {
     return NarrowTiles<kVectors, hwy::bfloat16_t>(strip);
   if (rest > 0 && strip.b_type == DType::kFloat16)
     return NarrowTiles<kVectors, hwy::float16_t>(strip);
+  if (kVectors <= 2 && rest > 0 && MultiplyIfThin(strip)) return;
   constexpr auto kHeights = std::make_integer_sequence<int, TileRows(kVectors)>();
   if (rest == Lanes()) return Tiles<kVectors>(strip, Whole(), kHeights);
   if (rest > 0) return Tiles<kVectors>(strip, Partial{static_cast<size_t>(rest)}, kHeights);

@@ -61,6 +61,7 @@ struct Strip {
   DType b_type = DType::kFloat32;
   bool fetches_a = false, fetches_c = true;  // Whether each is yet to come into the cache.
   Lookahead* lookahead = nullptr;            // What else to fetch, when there is time.
+  bool sums_in_order = false;  // Whether a sum's last bits must not depend on the strip's size.
 
   // If not null, the tiles are to copy the operand from there: see GemmTiles::CopyAsTheyGo. The
   // strip has one run and the widest panel. A's rows are adjacent at the source, and go into

@@ -24,6 +24,9 @@ constexpr int64_t kSharedTiles = 96;
 // A product is fastest on a multiple of this many rows, and of a third as many steps.
 constexpr int64_t kGroup = 12;
 
+// In multiply-adds, for each float of a volume's stacked planes.
+constexpr double kStackingCost = 16;
+
 // Room for a block's points. The odd step keeps them from sharing cache sets.
 struct Points {
   Points(const Workers& workers, const WinogradTiles& tiles, int64_t count, int64_t width)
@@ -101,8 +104,9 @@ bool is_enabled = true;
 
 void Winograd::SetEnabled(bool enabled) { is_enabled = enabled; }
 
-std::optional<Winograd> Winograd::IfFaster(const Window& w, int64_t features, Use use,
+std::optional<Winograd> Winograd::IfFaster(const Window& given, int64_t features, Use use,
                                            int threads) {
+  const Window w = given.is_flat() ? given : Stacked(given);
   if (!is_enabled || !WinogradTiles::Suit(w) || std::min(w.channels, features) < kMaxLanes)
     return std::nullopt;
   // In multiply-adds. Fetching a weight costs about 16 of them, transforming and packing one 48
@@ -113,6 +117,7 @@ std::optional<Winograd> Winograd::IfFaster(const Window& w, int64_t features, Us
   };
   const double weights = static_cast<double>(w.channels) * features;
   double least = 0.85 * w.taps() * weights * with_fetching(w.batch * w.output_pixels());
+  if (!given.is_flat()) least -= kStackingCost * w.batch * w.input_pixels() * w.channels;
   std::optional<Winograd> best;
   for (int size = 2; size <= (w.taps() == 9 ? 4 : 2); size += 2) {
     if (use == Use::kTraining && size + std::max(w.y.taps, w.x.taps) - 1 > 4) break;
@@ -122,6 +127,7 @@ std::optional<Winograd> Winograd::IfFaster(const Window& w, int64_t features, Us
         tiles.points() * (weights * per_weight + tiles.count() * 7 * (w.channels + features));
     if (cost < least) least = cost, best = Winograd(tiles);
   }
+  if (best && !given.is_flat()) best->volume_ = given;
   return best;
 }
 
@@ -134,11 +140,12 @@ bool Winograd::FilterFitsCache() const { return transformed_floats() <= kFilterF
 
 Scratch Winograd::Prepare(const Workers& workers, const Matrix& filter) const {
   const int64_t c = tiles_.window.channels, n = tiles_.features;
-  const bool is_dense =
-      filter.columns.is_contiguous() && filter.rows.is_one_run() && filter.rows.step() == n;
+  const Axis rows = StackedRows(filter.rows);
+  const bool is_dense = filter.columns.is_contiguous() && rows.is_one_run() && rows.step() == n;
   const Scratch dense = is_dense ? NoScratch() : workers.Allocate(filter.rows.size() * n);
   if (!is_dense && !dense) return NoScratch();
-  if (dense) CopyMatrix(workers, filter, dense.get(), Axis(filter.rows.size(), n));
+  if (dense)
+    CopyMatrix(workers, {filter.data, rows, filter.columns}, dense.get(), Axis(rows.size(), n));
   const float* taps = dense ? dense.get() : filter.data;
 
   std::vector<float> header(header_floats());
@@ -174,6 +181,7 @@ bool Winograd::Transform(const Workers& workers, const float* taps, float* packe
 bool Winograd::Convolve(const Workers& workers, const float* input, const Matrix& filter,
                         const float* prepared, const Epilogue& epilogue, float* output) const {
   if (DirectPanels(prepared)) return false;
+  if (volume_) return ConvolveVolumes(workers, input, filter, prepared, epilogue, output);
   const auto overshadowed = FindOvershadowedPixels(workers, tiles_, input, /*weights=*/prepared);
   if (!overshadowed || !ConvolveTiles(workers, input, prepared + header_floats(), epilogue, output))
     return false;
@@ -222,6 +230,7 @@ bool Winograd::ConvolveTiles(const Workers& workers, const float* input, const f
 
 bool Winograd::FilterGradient(const Workers& workers, const float* input, const float* gradient,
                               float* result) const {
+  if (volume_) return FilterGradientOfVolumes(workers, input, gradient, result);
   const int64_t c = tiles_.window.channels, n = tiles_.features, total = tiles_.count(),
                 points = tiles_.points();
   const Scratch sum = workers.Allocate(points * c * n);

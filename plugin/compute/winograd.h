@@ -7,6 +7,7 @@
 #ifndef TENON_PLUGIN_COMPUTE_WINOGRAD_H_
 #define TENON_PLUGIN_COMPUTE_WINOGRAD_H_
 
+#include <functional>
 #include <optional>
 
 #include "plugin/compute/axis.h"
@@ -32,7 +33,7 @@ class Winograd {
   // Takes what this one has prepared.
   Winograd WithBatch(int64_t batch) const {
     Winograd other = *this;
-    other.tiles_.window.batch = batch;
+    other.tiles_.window.batch = batch * (volume_ ? volume_->z.output : 1);
     return other;
   }
 
@@ -63,7 +64,20 @@ class Winograd {
   // Whether the transformed filter is small enough for each thread to keep in its own cache.
   bool FilterFitsCache() const;
 
+  // winograd_volumes.cc. The images that volumes become, and a filter's rows in their order.
+  static Window Stacked(const Window& volumes);
+  Axis StackedRows(const Axis& rows) const;
+  // Calls the body for a few such images at a time, with the first of their output pixels, for as
+  // long as it returns true.
+  using StackBody = std::function<bool(const Winograd& flat, const float* images, int64_t pixel)>;
+  bool ForEachStack(const Workers& workers, const float* input, const StackBody& body) const;
+  bool ConvolveVolumes(const Workers& workers, const float* input, const Matrix& filter,
+                       const float* prepared, const Epilogue& epilogue, float* output) const;
+  bool FilterGradientOfVolumes(const Workers& workers, const float* input, const float* gradient,
+                               float* result) const;
+
   WinogradTiles tiles_;
+  std::optional<Window> volume_;  // If the tiles are those of stacked planes. Its batch is unused.
 };
 
 }  // namespace tenon

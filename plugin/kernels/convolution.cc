@@ -17,7 +17,8 @@ void UseWinograd(const Winograd& winograd, const Window& window, const Matrix& f
   step.banded = nullptr;
   step.packing = {1,
                   "winograd" + std::to_string(winograd.tile_size()) + " " +
-                      std::to_string(window.taps()) + filter.rows.Key(),
+                      std::to_string(window.taps()) + " " + std::to_string(window.z.taps) +
+                      filter.rows.Key(),
                   winograd.prepared_floats(), [=](const Workers& workers, const float* data) {
                     return winograd.Prepare(workers, WithData(filter, data));
                   }};

@@ -33,6 +33,7 @@ void Panels::Multiply(Rows<const float> a, int64_t height, Range depth, Range co
     strip.c_rows = c.rows;
     strip.fetches_c = !options.is_padded;
     strip.lookahead = options.lookahead;
+    strip.sums_in_order = true;  // Or skipping masked keys would change them.
     strip.accumulate = options.accumulate || first > 0;
     for (int64_t column = columns.begin; column < columns.end; column += width) {
       strip.b_step =
