@@ -1,4 +1,5 @@
-// SpaceToBatchND and BatchToSpaceND, between which a dilated convolution arrives as a plain one.
+// SpaceToBatchND and BatchToSpaceND, between which a dilated convolution arrives as a plain one,
+// and the pixel shuffles SpaceToDepth and DepthToSpace.
 
 #include <algorithm>
 
@@ -85,9 +86,40 @@ bool BatchToSpace(Op& op) {
   return op.Return(view);
 }
 
+// The side of a pixel shuffle's blocks, or 0.
+int64_t BlockSide(const Op& op) {
+  const int64_t side = op.Int("block_size");
+  const bool is_usual = op.in(0).rank() == 4 && op.node.Get<std::string>("data_format") == "NHWC";
+  return is_usual && side > 1 && side < 1 << 16 ? side : 0;
+}
+
+// Swaps the third and the fourth of the dimensions that the input is cut into.
+bool Shuffle(Op& op, const Shape& cut, const Shape& shape) {
+  return op.Return(
+      op.values.Reshape(op.values.Reshape(op.in(0), cut).Permute({0, 1, 3, 2, 4}), shape));
+}
+
+bool DepthToSpace(Op& op) {
+  const Shape& s = op.in(0).shape;
+  const int64_t side = BlockSide(op);
+  return side && s[3] % (side * side) == 0 &&
+         Shuffle(op, {s[0], s[1], s[2], side, s[3] / side},
+                 {s[0], s[1] * side, s[2] * side, s[3] / side / side});
+}
+
+bool SpaceToDepth(Op& op) {
+  const Shape& s = op.in(0).shape;
+  const int64_t side = BlockSide(op);
+  return side && s[1] % side == 0 && s[2] % side == 0 &&
+         Shuffle(op, {s[0], s[1] / side, side, s[2] / side, side * s[3]},
+                 {s[0], s[1] / side, s[2] / side, side * side * s[3]});
+}
+
 [[maybe_unused]] const bool kRegistered = RegisterRules({
     {"BatchToSpaceND", {BatchToSpace, Rule::kArithmetic, true}},
+    {"DepthToSpace", {DepthToSpace, Rule::kArithmetic}},
     {"SpaceToBatchND", {SpaceToBatch, Rule::kArithmetic, true}},
+    {"SpaceToDepth", {SpaceToDepth, Rule::kArithmetic}},
 });
 
 }  // namespace

@@ -11,8 +11,9 @@ namespace {
 
 // Such an op has a step only where its elements have to be copied, and then names that step.
 bool MovesElements(const ir::Node& node) {
-  return ir::IsOneOf(node, {"ConcatV2", "Pack", "Pad", "PadV2", "ReverseV2", "Slice", "Split",
-                            "SplitV", "StridedSlice", "StridedSliceGrad", "Transpose", "Unpack"});
+  return ir::IsOneOf(
+      node, {"ConcatV2", "MirrorPad", "Pack", "Pad", "PadV2", "ReverseV2", "Slice", "Split",
+             "SplitV", "StridedSlice", "StridedSliceGrad", "Transpose", "Unpack"});
 }
 
 bool IsLoops(const Step& step) {

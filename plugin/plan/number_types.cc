@@ -70,8 +70,8 @@ bool Multiplies(const std::string& op) {
 }
 
 bool OnlyMoves(const std::string& op) {
-  return IsOneOf(op, {"BatchToSpaceND", "ConcatV2", "GatherV2", "Pack", "Pad", "PadV2",
-                      "SpaceToBatchND", "StridedSliceGrad"});
+  return IsOneOf(op, {"BatchToSpaceND", "ConcatV2", "DepthToSpace", "GatherV2", "MirrorPad", "Pack",
+                      "Pad", "PadV2", "SpaceToBatchND", "SpaceToDepth", "StridedSliceGrad"});
 }
 
 bool HasTunedTypes(const std::string& op, OpFamily family, const std::vector<DType>& inputs,

@@ -47,6 +47,7 @@ pytest_test(
     timeout = "long",
     srcs = [
         "convolutions_test.py",
+        "decoders_test.py",
         "slices_test.py",
     ],
     deps = _HELPERS,
