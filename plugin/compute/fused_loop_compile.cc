@@ -86,7 +86,7 @@ void ChooseTileShape(FusedLoop& loop) {
   const int64_t pieces = width <= 2 * most ? 1 : CeilDiv(width, most);
   loop.tile_columns = pieces == 1 ? width : RoundUp(CeilDiv(width, pieces), group);
   loop.tile_rows = std::clamp<int64_t>(most / width, 1, height);
-  if (4 * width >= most && HasGapsBetweenRows(loop)) loop.tile_rows = 1;
+  if (6 * width >= most && HasGapsBetweenRows(loop)) loop.tile_rows = 1;
   for (int64_t rows = loop.tile_rows; rows < height && 2 * rows >= loop.tile_rows; --rows) {
     if (rows * width % group) continue;
     loop.tile_rows = rows;

@@ -92,18 +92,35 @@ Step InputGradientStep(const Window& w, int64_t features, bool may_decline) {
   });
 }
 
+// Adds what the padding's zeros give, which is NaN for a gradient that is not finite.
+void MultiplyPadding(const Window& w, int64_t features, const float* gradient, float* result) {
+  const auto sees_input = [](const Extent& e, int64_t output, int64_t tap) {
+    return tap >= e.FirstTap(output) && tap < e.EndTap(output);
+  };
+  for (int64_t pixel = 0; pixel < w.batch * w.output_pixels(); ++pixel, gradient += features) {
+    for (int64_t tap = 0; tap < w.taps(); ++tap) {
+      if (sees_input(w.y, pixel / w.x.output % w.y.output, tap / w.x.taps) &&
+          sees_input(w.x, pixel % w.x.output, tap % w.x.taps)) {
+        continue;
+      }
+      for (int64_t i = 0; i < features; ++i) result[tap * features + i] += 0 * gradient[i];
+    }
+  }
+}
+
 Step FilterGradientStep(const Window& w, const Shape& filter, bool may_decline) {
   return *StepOf(filter, [=, features = filter[2] * filter[3]](const Call& call) {
     WithRepeats(call, w, features, [&](const float* images) {
       DepthwiseFilterGradient(call.workers, WithChannels(w, features), images, call.input(2),
                               call.floats());
     });
-    if (!may_decline) return true;
     // On stock, an infinite gradient also meets the padding's zeros. Here it shows in the result,
     // which is quicker to check, unless its window lies wholly in the padding.
-    return w.y.has_empty_window() || w.x.has_empty_window()
-               ? AllFinite(call.input(2), w.batch * w.output_pixels() * features)
-               : AllFinite(call.floats(), w.taps() * features);
+    const bool is_finite = w.y.has_empty_window() || w.x.has_empty_window()
+                               ? AllFinite(call.input(2), w.batch * w.output_pixels() * features)
+                               : AllFinite(call.floats(), w.taps() * features);
+    if (!is_finite && !may_decline) MultiplyPadding(w, features, call.input(2), call.floats());
+    return is_finite || !may_decline;
   });
 }
 

@@ -28,6 +28,13 @@ std::optional<Shape> SpatialPadding(const Node& pad) {
   return pads;
 }
 
+// A plan pads nothing for a user that needs only the shape, or only to come later.
+bool NeedsElements(const Node& node, const Node& pad) {
+  const auto reads = [&](const Edge& input) { return input.node == &pad && !input.is_control(); };
+  return !ir::IsOneOf(node, {"Shape", "ShapeN"}) &&
+         std::any_of(node.inputs.begin(), node.inputs.end(), reads);
+}
+
 bool CanPadItself(const Node& node, const Node& pad) {
   const auto is_pad = [&](const Edge& input) { return input.node == &pad; };
   if (!ir::IsOneOf(node, {"Conv2D", "Conv2DBackpropFilter", "DepthwiseConv2dNative",
@@ -50,10 +57,9 @@ void FoldPadding(ir::Graph&, const std::vector<Node*>& order) {
   for (Node* pad : order) {
     const std::optional<Shape> pads = SpatialPadding(*pad);
     if (!pads) continue;
-    // A plan pads nothing for a user that needs only the shape.
     std::vector<Node*> users;
     std::copy_if(pad->users.begin(), pad->users.end(), std::back_inserter(users),
-                 [](const Node* user) { return !ir::IsOneOf(*user, {"Shape", "ShapeN"}); });
+                 [&](const Node* user) { return NeedsElements(*user, *pad); });
     const auto can_pad = [&](const Node* user) { return CanPadItself(*user, *pad); };
     if (users.empty() || !std::all_of(users.begin(), users.end(), can_pad)) continue;
     for (Node* user : users) {

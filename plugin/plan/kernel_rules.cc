@@ -48,11 +48,12 @@ bool BatchMatMul(Op& op) {
 }
 
 // With no images, a convolution or its gradient is all zeros, in the shape that it has for one.
-// oneDNN's kernel would give another shape, and TensorFlow's own has no gradients in groups.
+// oneDNN's kernel would give another shape. TensorFlow's own has no gradients in groups, and leaves
+// a depthwise filter's unwritten.
 bool Convolution(Op& op) {
   const auto is_empty = [](const Operand& input) { return !input.view.count(); };
   if (std::none_of(op.inputs.begin(), op.inputs.end(), is_empty))
-    return LowerDilatedSignals(op) || LowerKernel(op);
+    return (op.node.op.rfind("Conv2D", 0) == 0 && LowerDilatedSignals(op)) || LowerKernel(op);
   bool has_images = false;
   const auto for_one_image = [&](int input, Shape shape) {
     if (input == 1) return shape;  // The filter, or its sizes.
@@ -83,6 +84,7 @@ constexpr Rule kConvolution{Convolution, Rule::kArithmetic, true, /*takes_empty_
     {"Conv3D", kConvolution},
     {"Conv3DBackpropFilterV2", kConvolution},
     {"Conv3DBackpropInputV2", kConvolution},
+    {"DepthwiseConv2dNativeBackpropFilter", kConvolution},
     {"BatchMatMulV2", {BatchMatMul, Rule::kArithmetic, true}},
     {"BatchMatMulV3", {BatchMatMul, Rule::kArithmetic, true}},
     {"MatMul", {MatMul, Rule::kArithmetic, true}},

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 from absl.testing import parameterized
 
-from tests.graph.graph_runs import check, normals
+from tests.graph.graph_runs import check, normals, on_tenon, run
 
 # name: (the fused op, the op, the shapes of its operands and of its result)
 _HEADS = {
@@ -66,6 +66,11 @@ def trained_with_padding(depthwise, tf, x, w):
     return tf.gradients(y, [x, w], tf.cos(y) / x[0, 0, 0, 0])
 
 
+def padded_filter_gradient(op, shape, tf, x, gradient):
+    x = tf.pad(x, [[0, 0], [1, 1], [1, 1], [0, 0]])
+    return getattr(tf.compat.v1.nn, op)(x, shape, gradient, [1] * 4, "VALID")
+
+
 class HeadsTest(parameterized.TestCase):
     @parameterized.product(name=list(_HEADS), program=[normalized_residual, beyond_an_epilogue])
     def test_what_follows_joins_the_head(self, name, program):
@@ -120,6 +125,32 @@ class HeadsTest(parameterized.TestCase):
         x[0, 0, 0, 0] = divisor  # With 0, the gradient is infinite.
         program = functools.partial(trained_with_padding, depthwise)
         self.assertNotIn("Pad", check(program, x, w, static=static, scale=10))
+
+    def test_padding_meets_an_infinite_gradient_in_groups(self):
+        x, gradient = np.ones((2, 2, 6, 6, 4), "float32")
+        gradient[0, 0, 0, 0] = np.inf
+        program = functools.partial(padded_filter_gradient, "conv2d_backprop_filter", (3, 3, 1, 4))
+        result = on_tenon(run, program, (x, gradient))
+        self.assertNotIn("Pad", result.calls)
+        padded_x = np.pad(x, [[0, 0], [1, 1], [1, 1], [0, 0]])
+        windows = np.lib.stride_tricks.sliding_window_view(padded_x, (6, 6), (1, 2))
+        expected = np.einsum("nijcyx,nyxc->ijc", windows, gradient)
+        np.testing.assert_array_equal(result.values[0][:, :, 0], expected)
+
+    @parameterized.product(
+        [
+            {"op": "conv2d_backprop_filter", "shape": (2, 2, 3, 3)},
+            {"op": "depthwise_conv2d_backprop_filter", "shape": (2, 2, 3, 1)},
+        ],
+        sizes=[(0, 4), (2, 0)],
+    )
+    def test_padding_of_nothing_gives_no_gradient(self, op, shape, sizes):
+        batch, rows = sizes
+        inputs = normals((batch, rows, 4, 3), (batch, rows + 1, 5, 3))
+        result = on_tenon(run, functools.partial(padded_filter_gradient, op, shape), inputs)
+        np.testing.assert_array_equal(result.values[0], np.zeros(shape, "float32"), strict=True)
+        if not batch:
+            self.assertEmpty([name for name in result.host_ops if "Conv" in name])
 
     @parameterized.parameters(
         ([[1, 0], [1, 1], [1, 1], [0, 0]], False), ([[0, 0], [1, 1], [1, 1], [0, 0]], True)
