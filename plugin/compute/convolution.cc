@@ -125,6 +125,35 @@ void ConvolveInto(const Workers& workers, const Window& w, const float* input,
   });
 }
 
+void DirectFilterGradient(const Workers& workers, const Window& w, const float* input,
+                          const float* output_gradient, int64_t features, bool is_mirror,
+                          float* filter_gradient) {
+  const int64_t rows = w.taps() * w.channels / w.groups, pixels = w.output_pixels();
+  const int64_t share = features / w.groups;
+  // Each part has a gradient of its own to add up, which must cost little beside its products.
+  const int64_t set = rows * features <= 64 << 10 ? ImagesAtOnce(workers, w) : w.batch;
+  const int64_t sets = CeilDiv(w.batch, set), parts = std::min(sets, workers.most_tasks());
+  const Workers inner = sets > 1 ? workers.Serial() : workers;
+  SumOfParts(workers, parts, rows * features, filter_gradient, [&](int64_t part, float* sum) {
+    const int64_t begin = sets * part / parts, end = sets * (part + 1) / parts;
+    for (int64_t i = begin; i < end; ++i) {
+      const int64_t first = i * set, images = std::min(set, w.batch - first);
+      const Patches patches(inner, w, input + first * w.input_pixels() * w.channels, images);
+      if (!patches) return;
+      const Shares gradients{{output_gradient + first * pixels * features,
+                              Axis(images * pixels, features), Axis(share, 1)},
+                             share};
+      ForEachGroup(inner, w, [&](const Workers& own, int64_t group) {
+        Product product{patches.OfGroup(group).Transposed(), gradients.OfGroup(group),
+                        sum + group * share, Axis(rows, features)};
+        product.accumulate = i > begin;
+        product.is_like_narrow = is_mirror;
+        Multiply(own, product);
+      });
+    }
+  });
+}
+
 // The mirror's taps, as steps through a filter from its last tap back.
 Axis::Level ReversedTaps(const Window& w, int64_t features) {
   return {w.taps(), -w.channels * features};
@@ -153,7 +182,8 @@ bool FilterGradientOfMirror(const Workers& workers, const Window& w, const float
   const int64_t tap = w.channels * features, size = w.taps() * tap;
   const Scratch mirrored = workers.Allocate(size);
   if (!mirrored) return true;
-  ConvolutionFilterGradient(workers, *mirror, output_gradient, input, w.channels, mirrored.get());
+  DirectFilterGradient(workers, *mirror, output_gradient, input, w.channels, /*is_mirror=*/true,
+                       mirrored.get());
   CopyMatrix(workers,
              {&mirrored[size - tap],
               {ReversedTaps(w, features), {w.channels, 1}},
@@ -260,28 +290,8 @@ void ConvolutionFilterGradient(const Workers& workers, const Window& w, const fl
   const auto winograd = Winograd::IfFaster(w, features, Winograd::Use::kGradient);
   if (winograd && winograd->FilterGradient(workers, input, output_gradient, filter_gradient))
     return;
-  const int64_t rows = w.taps() * w.channels / w.groups, pixels = w.output_pixels();
-  const int64_t share = features / w.groups;
-  // Each part has a gradient of its own to add up, which must cost little beside its products.
-  const int64_t set = rows * features <= 64 << 10 ? ImagesAtOnce(workers, w) : w.batch;
-  const int64_t sets = CeilDiv(w.batch, set), parts = std::min(sets, workers.most_tasks());
-  const Workers inner = sets > 1 ? workers.Serial() : workers;
-  SumOfParts(workers, parts, rows * features, filter_gradient, [&](int64_t part, float* sum) {
-    const int64_t begin = sets * part / parts, end = sets * (part + 1) / parts;
-    for (int64_t i = begin; i < end; ++i) {
-      const int64_t first = i * set, images = std::min(set, w.batch - first);
-      const Patches patches(inner, w, input + first * w.input_pixels() * w.channels, images);
-      if (!patches) return;
-      const Shares gradients{{output_gradient + first * pixels * features,
-                              Axis(images * pixels, features), Axis(share, 1)},
-                             share};
-      ForEachGroup(inner, w, [&](const Workers& own, int64_t group) {
-        Multiply(own,
-                 {patches.OfGroup(group).Transposed(), gradients.OfGroup(group),
-                  sum + group * share, Axis(rows, features), nullptr, /*accumulate=*/i > begin});
-      });
-    }
-  });
+  DirectFilterGradient(workers, w, input, output_gradient, features, /*is_mirror=*/false,
+                       filter_gradient);
 }
 
 }  // namespace tenon

@@ -144,7 +144,9 @@ void Multiply(const Workers& workers, const Product& product) {
     return Multiply(workers, accumulating);
   }
   const bool streams = StreamsRows(product);
-  const Panels panels(product.b, streams ? kStreamedRows : kMaxDepth);
+  const Panels panels(product.b, streams                  ? kStreamedRows
+                                 : product.is_like_narrow ? gemm::kShortSlice
+                                                          : kMaxDepth);
   const int64_t m = product.a.rows.size(), n = panels.columns, k = panels.rows;
   // A model of int8 has many small matmuls, each of whose weights come from memory.
   int64_t tasks =

@@ -26,6 +26,7 @@ struct Product {
   DType packed_type = DType::kFloat32;  // See PackCompactly.
   DType sum_type = DType::kFloat32;     // Float64 and int32 are for gemm_types.h.
   bool may_copy_b = true;               // Whether all of B may be held as floats for a while.
+  bool is_like_narrow = false;          // Whether to add as few terms in a row as for a narrow B.
 };
 
 // For one thread count, the result is the same on every run.

@@ -17,6 +17,9 @@ inline constexpr int64_t kMaxBlockRows = 208;
 // An operand of this many floats stays in the first-level cache however it is laid out.
 inline constexpr int64_t kSmallOperand = 4 << 10;
 
+// The depth of a narrow B's slices.
+inline constexpr int64_t kShortSlice = 64;
+
 // How B is cut: into panels of `width` columns, and each into slices of at most `depth` rows.
 struct Panels {
   explicit Panels(const Matrix& b, int64_t deepest = kMaxDepth)
@@ -28,8 +31,8 @@ struct Panels {
     count = CeilDiv(columns, width);
     // Stock adds fewer terms in a row where it can use a narrow B's depth as its vector, or takes a
     // filter tap by tap. Shorter slices keep the rounding near its own.
-    const int64_t most =
-        std::min(deepest, columns < 16 ? 64 : std::max<int64_t>(4 * b.rows.run_length(), 64));
+    const int64_t most = std::min(
+        deepest, columns < 16 ? kShortSlice : std::max(4 * b.rows.run_length(), kShortSlice));
     slices = CeilDiv(rows, most);
     depth = std::min(rows, RoundUp(CeilDiv(rows, slices), 4));  // Tiles take four steps at a time.
     slices = CeilDiv(rows, depth);
