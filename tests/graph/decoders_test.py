@@ -5,12 +5,8 @@ import functools
 import numpy as np
 from absl.testing import parameterized
 
-from tests.graph.graph_runs import check, normals, on_tenon, run
+from tests.graph.graph_runs import check, normals, on_tenon, run, with_gradients
 from tests.support import processes
-
-
-def with_gradients(tf, y, *sources):
-    return y, tf.gradients(tf.sin(y), list(sources))
 
 
 def convolved(padding, tf, x, w):

@@ -81,3 +81,7 @@ def check(program, *inputs, static=True, times=4, scale=1.0, threads=3):
 def normals(*shapes):
     rng = np.random.default_rng(0)
     return [np.asarray(rng.standard_normal(shape), np.float32) for shape in shapes]
+
+
+def with_gradients(tf, y, *sources):
+    return y, tf.gradients(tf.sin(y), list(sources))

@@ -5,7 +5,7 @@ import re
 import numpy as np
 from absl.testing import parameterized
 
-from tests.graph.graph_runs import check, normals, run, untraced
+from tests.graph.graph_runs import check, normals, run, untraced, with_gradients
 from tests.support import processes
 
 
@@ -16,10 +16,6 @@ def filters(tf, x, *shapes):
 
 def normalized(tf, x):
     return tf.nn.batch_normalization(x, *tf.nn.moments(x, [0, 1, 2]), 0.1, 1.5, 0.01)
-
-
-def with_gradients(tf, y, *sources):
-    return y, tf.gradients(tf.sin(y), list(sources))
 
 
 def residual(tf, x):
