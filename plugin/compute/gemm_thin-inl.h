@@ -95,10 +95,8 @@ void TwoStepTiles(const Strip& strip) {
 
 // Returns whether the strip suits such tiles, which have then run.
 bool MultiplyIfThin(const Strip& strip) {
-  const auto has_fours = [](const Strip::Run& run) { return run.length % 4 == 0; };
   if (strip.columns > kMostPairVectors * kPairColumns || strip.rows < kLeastThinRows ||
-      strip.depth < 16 || strip.sums_in_order || strip.a_step != 1 ||
-      !std::all_of(strip.runs, strip.runs + strip.run_count, has_fours)) {
+      strip.depth < 16 || strip.sums_in_order || strip.a_step != 1 || !ComesInFours(strip)) {
     return false;
   }
   static constexpr void (*kByWidth[])(const Strip&) = {TwoStepTiles<1>, TwoStepTiles<2>,

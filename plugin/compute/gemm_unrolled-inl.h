@@ -35,6 +35,12 @@ HWY_INLINE Masked LastVector(int64_t columns) { return {hn::FirstN(D(), columns)
 
 constexpr int kSingleSteps = -1;
 
+// Whether each run of the depth is whole fours of steps.
+[[maybe_unused]] HWY_INLINE bool ComesInFours(const Strip& strip) {
+  return std::all_of(strip.runs, strip.runs + strip.run_count,
+                     [](const Strip::Run& run) { return run.length % 4 == 0; });
+}
+
 // The usual strip has a packed B, and a depth that comes in whole fours. Its tiles [first, end) go
 // without most of what a general tile does before its first step, which at a depth of 64 is a tenth
 // of the time. A's step is kAStep, unless that is 0. With kSingleSteps, every run has the length 1.
@@ -114,8 +120,7 @@ template <int kVectors>
 bool MultiplyIfUsual(const Strip& strip, const EvenTiles& tiles, const Fetching& fetching,
                      const FetchingOfA& of_a, int64_t first) {
   if (strip.b_step != kVectors * Lanes() || tiles.height + 1 < TileRows(kVectors)) return false;
-  const auto has_fours = [](const Strip::Run& run) { return run.length % 4 == 0; };
-  if (!std::all_of(strip.runs, strip.runs + strip.run_count, has_fours)) {
+  if (!ComesInFours(strip)) {
     if (first || tiles.count < 4 ||
         strip.depth > std::min<int64_t>(kMostSingleSteps, 24 * strip.run_count))
       return false;
