@@ -30,6 +30,7 @@ tf_shared_library(
         "tenon_*",
     ],
     deps = [
+        "//plugin/compute:gemm",
         "//plugin/compute:isa",
         "//plugin/compute:peak",
         "//plugin/compute:winograd",

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "plugin/check/adapter.h"
+#include "plugin/compute/gemm_inner.h"
 #include "plugin/compute/isa.h"
 #include "plugin/compute/peak.h"
 #include "plugin/compute/winograd.h"
@@ -35,7 +36,10 @@ extern "C" {
 
 void SE_InitPlugin(SE_PlatformRegistrationParams* params, TF_Status* status) {
   tenon::SelectIsa(tenon::ChoiceSetting("TENON_ISA", tenon::SupportedIsas()));
-  tenon::Winograd::SetEnabled(tenon::ChoiceSetting("TENON_WINOGRAD", {"on", "off"}) == "on");
+  const bool uses_winograd = tenon::ChoiceSetting("TENON_WINOGRAD", {"on", "off"}) == "on";
+  tenon::Winograd::SetEnabled(uses_winograd);
+  tenon::gemm::EnableInnerProduct(uses_winograd &&
+                                  tenon::HasExtension(tenon::Extension::kSpareAdders));
   tenon::check::StartIfAsked();
   const bool is_profiled = tenon::trace::TraceProcessIfAsked();
   tenon::InitPlatform(params, status);

@@ -50,19 +50,31 @@ simd_library(
     deps = [":layout"],
 )
 
+simd_library(
+    name = "gemm_inner_tiles",
+    deps = [":gemm_tiles"],
+)
+
 cc_library(
     name = "gemm",
     srcs = [
         "gemm.cc",
         "gemm_block.cc",
         "gemm_block.h",
+        "gemm_inner.cc",
+        "gemm_inner_columns.cc",
+        "gemm_inner_columns.h",
         "gemm_packing.cc",
         "gemm_panels.h",
         "gemm_rows.cc",
         "gemm_rows.h",
     ],
-    hdrs = ["gemm.h"],
+    hdrs = [
+        "gemm.h",
+        "gemm_inner.h",
+    ],
     deps = [
+        ":gemm_inner_tiles",
         ":gemm_tiles",
         ":gemm_words",
         ":isa",

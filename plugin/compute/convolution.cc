@@ -13,30 +13,35 @@ namespace {
 // Images are padded in sets of about this many output pixels, which then sit in the cache.
 constexpr int64_t kSetPixels = 512;
 
+// The first group's, over images that are padded if they need it. The matrix has no data.
+Matrix PatchesOf(const Window& w, int64_t images) {
+  const auto extent = [&](const auto& axis) { return w.is_padded() ? axis.span() : axis.input; };
+  const int64_t row = extent(w.x) * w.channels, plane = extent(w.y) * row;
+  return {nullptr,
+          {{images, extent(w.z) * plane},
+           {w.z.output, w.z.stride * plane},
+           {w.y.output, w.y.stride * row},
+           {w.x.output, w.x.stride * w.channels}},
+          {{w.z.taps, w.z.dilation * plane},
+           {w.y.taps, w.y.dilation * row},
+           {w.x.taps, w.x.dilation * w.channels},
+           {w.channels / w.groups, 1}}};
+}
+
 // The patches of `images` images, one to a row, with a padded copy behind them if one is needed.
 class Patches {
  public:
   Patches(const Workers& workers, const Window& w, const float* input, int64_t images) {
-    int64_t depth = w.z.input, height = w.y.input, width = w.x.input;
     if (w.is_padded()) {
-      depth = w.z.span(), height = w.y.span(), width = w.x.span();
-      padded_ = workers.Allocate(images * depth * height * width * w.channels);
+      padded_ = workers.Allocate(images * w.z.span() * w.y.span() * w.x.span() * w.channels);
       if (padded_) Pad(workers, w, input, images);
       input = padded_.get();
     } else {
       // Negative padding skips inputs.
-      input -= ((w.z.before * height + w.y.before) * width + w.x.before) * w.channels;
+      input -= ((w.z.before * w.y.input + w.y.before) * w.x.input + w.x.before) * w.channels;
     }
-    const int64_t row = width * w.channels, plane = height * row;
-    first_ = {input,
-              {{images, depth * plane},
-               {w.z.output, w.z.stride * plane},
-               {w.y.output, w.y.stride * row},
-               {w.x.output, w.x.stride * w.channels}},
-              {{w.z.taps, w.z.dilation * plane},
-               {w.y.taps, w.y.dilation * row},
-               {w.x.taps, w.x.dilation * w.channels},
-               {w.channels / w.groups, 1}}};
+    first_ = PatchesOf(w, images);
+    first_.data = input;
     group_step_ = w.channels / w.groups;
   }
 
@@ -104,13 +109,15 @@ int64_t ImagesAtOnce(const Workers& workers, const Window& w) {
 }
 
 void ConvolveInto(const Workers& workers, const Window& w, const float* input,
-                  const Shares& filters, const float* packed, const Epilogue& epilogue,
+                  const Shares& filters, PackedMatrix packed, const Epilogue& epilogue,
                   const Destination& out) {
   const int64_t set = ImagesAtOnce(workers, w), columns = filters.first.columns.size();
   Scratch own_packed = NoScratch();
-  if (!packed && set < w.batch && w.groups == 1) {
-    own_packed = Pack(workers, filters.first);
-    if (!(packed = own_packed.get())) return;
+  if (!packed.panels && !packed.scaled && set < w.batch && w.groups == 1) {
+    own_packed = (PrefersScaledFilter(w, filters.first) ? PackScaled : PackCompactly)(
+        workers, filters.first);
+    if (!own_packed) return;
+    packed = ReadPacking(own_packed.get());
   }
   const Workers inner = set < w.batch ? workers.Serial() : workers;
   workers.ParallelFor(CeilDiv(w.batch, set), [&](int64_t task) {
@@ -194,8 +201,12 @@ bool FilterGradientOfMirror(const Workers& workers, const Window& w, const float
 
 }  // namespace
 
+bool PrefersScaledFilter(const Window& w, const Matrix& filter) {
+  return PrefersScaled(PatchesOf(w, w.batch), filter);
+}
+
 void Convolve(const Workers& workers, const Window& w, const float* input, const Matrix& filter,
-              const float* packed_filter, const Epilogue& epilogue, float* output) {
+              const PackedMatrix& packed_filter, const Epilogue& epilogue, float* output) {
   if (ConvolveByPatches(workers, w, input, filter, epilogue, output)) return;
   const int64_t features = filter.columns.size(), share = features / w.groups;
   ConvolveInto(workers, w, input,

@@ -10,6 +10,7 @@
 
 #include "plugin/compute/axis.h"
 #include "plugin/compute/epilogue.h"
+#include "plugin/compute/gemm.h"
 #include "plugin/compute/phases.h"
 #include "plugin/compute/window.h"
 #include "plugin/compute/winograd.h"
@@ -22,10 +23,13 @@ inline Matrix FilterMatrix(const Window& window, const float* filter, int64_t fe
   return Matrix::RowMajor(filter, window.taps() * window.channels / window.groups, features);
 }
 
-// Directly; winograd.h has the other way. `filter` is a FilterMatrix, and `packed_filter` is null
-// or, for one group, what Pack made of `filter`.
+// As gemm.h's PrefersScaled, for a convolution with one group.
+bool PrefersScaledFilter(const Window& window, const Matrix& filter);
+
+// Directly; winograd.h has the other way. `filter` is a FilterMatrix, and may be packed only for
+// one group.
 void Convolve(const Workers& workers, const Window& window, const float* input,
-              const Matrix& filter, const float* packed_filter, const Epilogue& epilogue,
+              const Matrix& filter, const PackedMatrix& packed_filter, const Epilogue& epilogue,
               float* output);
 
 // The gradient of a convolution's input, which is also a transposed convolution.

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "plugin/compute/gemm_block.h"
+#include "plugin/compute/gemm_inner.h"
 #include "plugin/compute/gemm_panels.h"
 #include "plugin/compute/gemm_tiles.h"
 
@@ -38,7 +39,7 @@ constexpr int64_t kStreamedRows = 16, kUncached = 512 << 10;
 // With few rows of A, the time goes into reading B. If its rows are long, the hardware fetches a
 // few of them from end to end far better than a narrow panel of all.
 bool StreamsRows(const Product& p) {
-  return !p.packed_b && p.a.rows.size() <= 12 && p.b.columns.is_contiguous() &&
+  return !p.packed_b.panels && p.a.rows.size() <= 12 && p.b.columns.is_contiguous() &&
          p.b.columns.size() >= kLongRow && p.b.columns.size() * p.b.rows.size() > kUncached;
 }
 
@@ -108,6 +109,7 @@ void AddParts(const Workers& workers, const Real* parts, int64_t count, int64_t 
 
 // More parts of the depth would cost too much to add up.
 int64_t MostParts(const Matrix& a, const Matrix& b) {
+  if (gemm::InnerProductSuits(a, b)) return 1;  // Even if B's values do not suit it.
   const int64_t m = a.rows.size(), n = b.columns.size(), k = b.rows.size();
   // With one panel, blocks of a transposed A would each be a narrow column, read once from memory.
   const bool is_narrow = m > n && n <= kWidestPanel && a.rows.is_contiguous();
@@ -143,6 +145,7 @@ void Multiply(const Workers& workers, const Product& product) {
     accumulating.epilogue.addend = nullptr;
     return Multiply(workers, accumulating);
   }
+  if (gemm::MultiplyByInnerProducts(workers, &product, 1)) return;
   const bool streams = StreamsRows(product);
   const Panels panels(product.b, streams                  ? kStreamedRows
                                  : product.is_like_narrow ? gemm::kShortSlice
@@ -153,7 +156,7 @@ void Multiply(const Workers& workers, const Product& product) {
       TasksFor(workers, product.sum_type == DType::kInt32 ? std::max<int64_t>(m, 32) : m, n, k);
   if (streams) tasks = std::min<int64_t>(tasks, workers.threads());
 
-  const bool is_ready = product.packed_b || ReadsInPlace(product, panels);
+  const bool is_ready = product.packed_b.panels || ReadsInPlace(product, panels);
   const Grid grid(m, panels, tasks, is_ready ? tasks : 2 * workers.threads());
 
   // A small result of a long sum, such as a filter's gradient, is shared out by its depth, unless
@@ -161,7 +164,7 @@ void Multiply(const Workers& workers, const Product& product) {
   const int64_t threads = workers.threads();
   const int64_t parts = std::min({tasks, MostParts(product.a, product.b), panels.slices});
   // A packed B is cut already, perhaps into slices that the threads cannot share evenly.
-  const bool is_uneven = product.packed_b && grid.down * grid.across >= threads &&
+  const bool is_uneven = product.packed_b.panels && grid.down * grid.across >= threads &&
                          8 * RoundUp(panels.slices, threads) > 9 * panels.slices;
   if (parts >= std::max<int64_t>(2, std::min(threads, grid.down * grid.across + 1)) && !is_uneven &&
       IsPlain(product)) {
@@ -170,9 +173,9 @@ void Multiply(const Workers& workers, const Product& product) {
     const int64_t count = most < threads ? most : most - most % threads;
     // Parts of equal depth, unless B is cut already.
     const int64_t depth = CeilDiv(k, RoundUp(panels.slices, count));
-    const Panels even(product.b, product.packed_b      ? kMaxDepth
-                                 : depth >= kLongSlice ? CeilDiv(depth, 2)
-                                                       : depth);
+    const Panels even(product.b, product.packed_b.panels ? kMaxDepth
+                                 : depth >= kLongSlice   ? CeilDiv(depth, 2)
+                                                         : depth);
     SumOfParts(
         workers, count, m * n, product.c,
         [&](int64_t part, float* c) {
@@ -193,11 +196,12 @@ void Multiply(const Workers& workers, const Product& product) {
   const Scratch packed = Pack(workers, product.b);
   if (!packed) return;
   Product with_packed = product;
-  with_packed.packed_b = packed.get();
+  with_packed.packed_b.panels = packed.get();
   MultiplySlices(workers, with_packed, panels, grid, {0, panels.slices});
 }
 
 void MultiplyTogether(const Workers& workers, const Product* products, int count) {
+  if (gemm::MultiplyByInnerProducts(workers, products, count)) return;
   struct Member {
     Product product;
     Panels panels;
@@ -213,14 +217,14 @@ void MultiplyTogether(const Workers& workers, const Product* products, int count
     const Product& p = products[i];
     const Panels panels(p.b);
     const int64_t share = CeilDiv(tasks * panels.columns, columns);
-    const bool is_ready = p.packed_b || ReadsInPlace(p, panels);
+    const bool is_ready = p.packed_b.panels || ReadsInPlace(p, panels);
     const Grid grid(m, panels, share, is_ready ? share : CeilDiv(2 * workers.threads(), count));
     down = std::max(down, grid.down);
     across += grid.across;
     Member& member = members[i].emplace(Member{p, panels, grid.across});
     if (is_ready || grid.down <= 2) continue;
     if (!(member.packed = Pack(workers, p.b))) return;
-    member.product.packed_b = member.packed.get();
+    member.product.packed_b.panels = member.packed.get();
   }
   const bool share_rows = 2 * m >= columns / count;
   workers.ParallelFor(down * across, [&](int64_t task) {
@@ -237,9 +241,10 @@ void MultiplyTogether(const Workers& workers, const Product* products, int count
 void MultiplySeries(const Workers& workers, const Product& first, const Series& series) {
   const Panels panels(first.b);
   const int64_t m = first.a.rows.size();
-  const bool b_is_ready =
-      first.packed_b || (ReadsInPlace(first, panels) && panels.columns % panels.tiles.lanes == 0);
-  if (m > kMaxBlockRows || panels.slices > 1 || !b_is_ready || !first.a.columns.is_one_run() ||
+  const bool b_is_ready = first.packed_b.panels ||
+                          (ReadsInPlace(first, panels) && panels.columns % panels.tiles.lanes == 0);
+  if (first.packed_b.scaled || m > kMaxBlockRows || panels.slices > 1 || !b_is_ready ||
+      !first.a.columns.is_one_run() ||
       (!first.a.columns.is_contiguous() && m * panels.rows > kSmallOperand)) {
     const bool are_few = 2 * series.count <= workers.threads();
     const Workers outer = are_few ? workers.Serial() : workers,
@@ -247,7 +252,11 @@ void MultiplySeries(const Workers& workers, const Product& first, const Series& 
     return outer.ParallelFor(series.count, [&](int64_t i) {
       Product p = first;
       p.a.data += i * series.a, p.c += i * series.c;
-      (p.packed_b ? p.packed_b : p.b.data) += i * series.b;
+      if (p.packed_b.scaled) {
+        p.packed_b.scaled += i * series.b;
+        return gemm::MultiplyByScaled(inner, p);
+      }
+      (p.packed_b.panels ? p.packed_b.panels : p.b.data) += i * series.b;
       Multiply(inner.WithBFloat16Operands(false), p);
     });
   }
@@ -265,9 +274,9 @@ void MultiplySeries(const Workers& workers, const Product& first, const Series& 
     for (int64_t panel = columns.begin; panel < columns.end; ++panel) {
       std::tie(strip.b, strip.b_step) = Locate(first, panels, panel, 0);
       strip.b += i * series.b;
-      if (first.packed_b && series.count * series.b > kCached) {
+      if (first.packed_b.panels && series.count * series.b > kCached) {
         strip.next_b = panel + 1 < panels.count ? strip.b + strip.b_step * panels.rows
-                                                : first.packed_b + (i + 1) * series.b;
+                                                : first.packed_b.panels + (i + 1) * series.b;
         strip.next_b_step = strip.b_step;
       }
       strip.columns = panels.Columns(panel);

@@ -13,20 +13,28 @@
 
 namespace tenon {
 
+// A B that the caller keeps packed.
+struct PackedMatrix {
+  // What Pack made, or null.
+  PackedMatrix(const float* panels = nullptr) : panels(panels) {}
+
+  const float* panels;           // If not null, B's own data is not read.
+  DType type = DType::kFloat32;  // Of the panels' elements.
+  const float* scaled = nullptr;
+};
+
 // C = epilogue(A B). No dimension is 0, and C overlaps nothing else, but for an addend that
 // is C itself in a product that does not accumulate.
 struct Product {
   Matrix a, b;
   float* c;
   Axis c_rows;  // C's columns are contiguous.
-  // What Pack made of B, if the caller keeps it. B's data is then not read.
-  const float* packed_b = nullptr;
+  PackedMatrix packed_b = {};
   bool accumulate = false;  // Whether C's old values are added before the epilogue.
   Epilogue epilogue = {};
-  DType packed_type = DType::kFloat32;  // See PackCompactly.
-  DType sum_type = DType::kFloat32;     // Float64 and int32 are for gemm_types.h.
-  bool may_copy_b = true;               // Whether all of B may be held as floats for a while.
-  bool is_like_narrow = false;          // Whether to add as few terms in a row as for a narrow B.
+  DType sum_type = DType::kFloat32;  // Float64 and int32 are for gemm_types.h.
+  bool may_copy_b = true;            // Whether all of B may be held as floats for a while.
+  bool is_like_narrow = false;       // Whether to add as few terms in a row as for a narrow B.
 };
 
 // For one thread count, the result is the same on every run.
@@ -62,7 +70,7 @@ void MultiplyBatches(const Workers& workers, const Product& first, const Batches
 void ForEachProduct(const Workers& workers, int64_t count, int64_t work,
                     const std::function<void(const Workers&, int64_t)>& multiply);
 
-// Products of one shape, each that many floats after the one before. `b` applies to `packed_b` too.
+// Products of one shape, each that many floats after the one before. `b` applies to a packed B too.
 struct Series {
   int64_t count, a, b, c;
 };
@@ -82,7 +90,18 @@ int64_t PanelWidth(const Matrix& b);
 // As Pack, but in 16 bits if every element is a bfloat16 or every one a float16, as in weights that
 // were trained or stored so. The results are the same, and B is read in half the time.
 Scratch PackCompactly(const Workers& workers, const Matrix& b);
-void UseCompactPanels(const float* packed, Product& product);
+
+// Whether products of these shapes run fastest on what PackScaled makes: see gemm_inner.h. One with
+// few rows of A cannot use that, and reads B as it lies.
+bool PrefersScaled(const Matrix& a, const Matrix& b);
+// As PackCompactly, but weights that need 32 bits are scaled, if their values suit.
+Scratch PackScaled(const Workers& workers, const Matrix& b);
+int64_t ScaledSize(const Matrix& b);
+// For MultiplySeries, whatever the values. It has no header.
+void ScaleInto(const Workers& workers, const Matrix& b, float* scaled);
+
+// For the result of PackCompactly or PackScaled.
+PackedMatrix ReadPacking(const float* packed);
 
 // Sets `sum` to the total of `parts` arrays of `size` floats, each written by
 // `compute(part, array)` on some thread, and added in a fixed order.

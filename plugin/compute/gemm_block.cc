@@ -19,10 +19,10 @@ constexpr int64_t kManyRows = 48;
 // of a cache, and so are evicted between being fetched and being copied.
 int64_t PanelsAtOnce(const Product& p, const Panels& panels, Range columns) {
   const int64_t group = kWidestPanel / panels.width;
-  const bool suits = !p.packed_b && !ReadsInPlace(p, panels) && Locate(p, panels, 0, 0).first &&
-                     panels.width == panels.tiles.lanes * panels.tiles.panel_vectors &&
-                     columns.end * panels.width <= panels.columns &&
-                     (columns.end - columns.begin) % group == 0;
+  const bool suits =
+      !p.packed_b.panels && !ReadsInPlace(p, panels) && Locate(p, panels, 0, 0).first &&
+      panels.width == panels.tiles.lanes * panels.tiles.panel_vectors &&
+      columns.end * panels.width <= panels.columns && (columns.end - columns.begin) % group == 0;
   return suits ? group : 1;
 }
 
@@ -52,8 +52,8 @@ bool ReadsInPlace(const Product& p, const Panels& panels) {
 
 std::pair<const float*, int64_t> Locate(const Product& p, const Panels& panels, int64_t panel,
                                         int64_t slice) {
-  if (const int shift = p.packed_type != DType::kFloat32; p.packed_b) {
-    return {p.packed_b + (panels.PackedOffset(panel, slice) >> shift),
+  if (const int shift = p.packed_b.type != DType::kFloat32; p.packed_b.panels) {
+    return {p.packed_b.panels + (panels.PackedOffset(panel, slice) >> shift),
             panels.PaddedColumns(panel) >> shift};
   }
   if (p.b.writer || !p.b.columns.is_contiguous() || !p.b.rows.is_one_run()) return {};
@@ -72,7 +72,7 @@ void MultiplyBlock(const Workers& workers, const Product& p, const Panels& panel
                             p.a.columns.is_one_run() && Locate(p, panels, 0, 0).first;
   const int64_t group = a.is_paired() || tiles_copy_b ? 1 : PanelsAtOnce(p, panels, columns);
   const bool in_place = ReadsInPlace(p, panels);
-  const bool fetches_transposed = !p.packed_b && !p.b.writer && p.b.rows.is_contiguous() &&
+  const bool fetches_transposed = !p.packed_b.panels && !p.b.writer && p.b.rows.is_contiguous() &&
                                   p.b.columns.is_one_run() &&
                                   panels.rows * panels.columns > kCached;
   Lookahead transposed;
@@ -96,7 +96,7 @@ void MultiplyBlock(const Workers& workers, const Product& p, const Panels& panel
     for (int64_t panel = columns.begin; panel < columns.end; ++panel) {
       const int64_t column = panel * panels.width;
       strip.columns = panels.Columns(panel);
-      if (p.packed_b || (in_place && strip.columns == panels.PaddedColumns(panel))) {
+      if (p.packed_b.panels || (in_place && strip.columns == panels.PaddedColumns(panel))) {
         std::tie(strip.b, strip.b_step) = locate(panel, slice);
       } else if (tiles_copy_b && strip.columns == panels.width) {
         std::tie(strip.b_source.data, strip.b_source.step) = locate(panel, slice);
@@ -115,17 +115,17 @@ void MultiplyBlock(const Workers& workers, const Product& p, const Panels& panel
       }
       const bool is_few =
           strip.rows <= kMostRowsForNarrow && strip.columns == panels.PaddedColumns(panel);
-      strip.b_type = is_few || p.sum_type == DType::kInt32 ? p.packed_type : DType::kFloat32;
-      if (a.is_paired() && p.packed_type == DType::kBFloat16) {
+      strip.b_type = is_few || p.sum_type == DType::kInt32 ? p.packed_b.type : DType::kFloat32;
+      if (a.is_paired() && p.packed_b.type == DType::kBFloat16) {
         strip.b_step = panels.PaddedColumns(panel);
         a.words().pair_narrow_rows(strip.b, panels.Rows(slice), strip.b_step, own_panel);
         strip.b = own_panel;
-      } else if (strip.b_type != p.packed_type) {
+      } else if (strip.b_type != p.packed_b.type) {
         strip.b_step = panels.PaddedColumns(panel);
-        panels.tiles.widen(strip.b, panels.Rows(slice) * strip.b_step, p.packed_type, own_panel);
+        panels.tiles.widen(strip.b, panels.Rows(slice) * strip.b_step, p.packed_b.type, own_panel);
         strip.b = own_panel;
       }
-      if (a.is_paired() && p.packed_type != DType::kBFloat16) {
+      if (a.is_paired() && p.packed_b.type != DType::kBFloat16) {
         const int64_t width = panels.PaddedColumns(panel);
         a.words().pair_rows(strip.b, strip.b_step, panels.Rows(slice), width, own_panel);
         strip.b = own_panel;
@@ -137,7 +137,7 @@ void MultiplyBlock(const Workers& workers, const Product& p, const Panels& panel
           next < columns.end   ? locate(next, slice)
           : next_slice > slice ? locate(columns.begin + next - columns.end, next_slice)
                                : locate(next % panels.count, slices.begin);
-      if (strip.b_type != p.packed_type || a.is_paired())
+      if (strip.b_type != p.packed_b.type || a.is_paired())
         strip.next_b_step *= 2;  // As if it were contiguous floats, or for half as many steps.
       if (fetches_transposed && (panel - columns.begin) % kFetchedPanels == 0) {
         const bool goes_on = panel + kFetchedPanels < columns.end;
@@ -153,15 +153,20 @@ void MultiplyBlock(const Workers& workers, const Product& p, const Panels& panel
       strip.a_source = strip.b_source = {};
     }
   }
+  ReportFinished(
+      p, c_rows, rows.end - rows.begin,
+      {columns.begin * panels.width, std::min(columns.end * panels.width, panels.columns)});
+}
+
+void ReportFinished(const Product& p, const int64_t* c_rows, int64_t height, Range columns) {
   if (!p.epilogue.on_finished) return;
-  const int64_t left = columns.begin * panels.width;
-  const int64_t width = std::min(columns.end * panels.width, panels.columns) - left;
-  for (int64_t first = 0, end, height = rows.end - rows.begin; first < height; first = end) {
+  const int64_t width = columns.end - columns.begin;
+  for (int64_t first = 0, end; first < height; first = end) {
     const int64_t pitch = first + 1 < height ? c_rows[first + 1] - c_rows[first] : width;
     for (end = first + 1; end < height && c_rows[end] == c_rows[end - 1] + pitch;) ++end;
     const Runs runs =
         pitch == width ? Runs{(end - first) * width} : Runs{width, end - first, pitch};
-    (*p.epilogue.on_finished)(p.c + c_rows[first] + left, runs);
+    (*p.epilogue.on_finished)(p.c + c_rows[first] + columns.begin, runs);
   }
 }
 

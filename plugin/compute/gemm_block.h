@@ -28,6 +28,9 @@ std::pair<const float*, int64_t> Locate(const Product& p, const Panels& panels, 
 void MultiplyBlock(const Workers& workers, const Product& p, const Panels& panels, Range rows,
                    Range columns, Range slices);
 
+// Tells the epilogue, if it asks, that these rows and columns of C are final.
+void ReportFinished(const Product& p, const int64_t* c_rows, int64_t height, Range columns);
+
 }  // namespace tenon::gemm
 
 #endif  // TENON_PLUGIN_COMPUTE_GEMM_BLOCK_H_

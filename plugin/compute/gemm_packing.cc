@@ -3,6 +3,8 @@
 #include <atomic>
 
 #include "plugin/compute/gemm.h"
+#include "plugin/compute/gemm_inner.h"
+#include "plugin/compute/gemm_inner_columns.h"
 #include "plugin/compute/gemm_panels.h"
 
 namespace tenon {
@@ -12,6 +14,7 @@ using gemm::kSmallOperand, gemm::Panels;
 
 // Compact panels start with a cache line that holds their type.
 constexpr int64_t kHeaderFloats = 16;
+constexpr float kScaled = -1;  // In place of a type.
 
 // Returns false, perhaps after some of the work, if a bit would be lost.
 bool PackNarrow(const Workers& workers, const Matrix& b, DType type, int64_t pieces,
@@ -29,6 +32,34 @@ bool PackNarrow(const Workers& workers, const Matrix& b, DType type, int64_t pie
     }
   });
   return fits;
+}
+
+Scratch PackWithHeader(const Workers& workers, const Matrix& b, bool may_scale) {
+  const auto allocate = [&](float kind, int64_t floats) {
+    Scratch packed = workers.Allocate(kHeaderFloats + floats);
+    if (packed) packed[0] = kind;
+    return packed;
+  };
+  const Panels panels(b);
+  const int64_t size = PackedSize(b);
+  for (const DType type : {DType::kBFloat16, DType::kFloat16}) {
+    // Small weights stay in the cache anyway, and one piece rules out most others.
+    if (size <= kSmallOperand || !PackNarrow(workers, b, type, 1, nullptr)) continue;
+    Scratch packed = allocate(static_cast<int>(type), size / 2);
+    if (!packed ||
+        PackNarrow(workers, b, type, panels.slices * panels.count, &packed[kHeaderFloats])) {
+      return packed;
+    }
+  }
+  const Product product{{}, b};
+  if (const gemm::InnerPanels inner(product); may_scale && inner.ValuesSuit()) {
+    Scratch packed = allocate(kScaled, inner.scaled_floats());
+    if (packed) inner.ScaleAll(workers, &packed[kHeaderFloats]);
+    return packed;
+  }
+  Scratch packed = allocate(static_cast<int>(DType::kFloat32), size);
+  if (packed) PackInto(workers, b, &packed[kHeaderFloats]);
+  return packed;
 }
 
 }  // namespace
@@ -57,27 +88,35 @@ void PackInto(const Workers& workers, const Matrix& b, float* packed) {
 }
 
 Scratch PackCompactly(const Workers& workers, const Matrix& b) {
-  const Panels panels(b);
-  const int64_t size = PackedSize(b);
-  for (const DType type : {DType::kBFloat16, DType::kFloat16, DType::kFloat32}) {
-    // Small weights stay in the cache anyway, and one piece rules out most others.
-    const bool is_narrow = type != DType::kFloat32;
-    if (is_narrow && (size <= kSmallOperand || !PackNarrow(workers, b, type, 1, nullptr))) continue;
-    Scratch packed = workers.Allocate(kHeaderFloats + (is_narrow ? size / 2 : size));
-    if (!packed) break;
-    packed[0] = static_cast<int>(type);
-    if (!is_narrow) PackInto(workers, b, &packed[kHeaderFloats]);
-    if (!is_narrow ||
-        PackNarrow(workers, b, type, panels.slices * panels.count, &packed[kHeaderFloats])) {
-      return packed;
-    }
-  }
-  return NoScratch();
+  return PackWithHeader(workers, b, /*may_scale=*/false);
 }
 
-void UseCompactPanels(const float* packed, Product& product) {
-  product.packed_b = packed + kHeaderFloats;
-  product.packed_type = static_cast<DType>(static_cast<int>(packed[0]));
+bool PrefersScaled(const Matrix& a, const Matrix& b) { return gemm::InnerProductSuits(a, b); }
+
+Scratch PackScaled(const Workers& workers, const Matrix& b) {
+  return PackWithHeader(workers, b, /*may_scale=*/true);
+}
+
+int64_t ScaledSize(const Matrix& b) {
+  const Product product{{}, b};
+  return gemm::InnerPanels(product).scaled_floats();
+}
+
+void ScaleInto(const Workers& workers, const Matrix& b, float* scaled) {
+  const Product product{{}, b};
+  gemm::InnerPanels(product).ScaleAll(workers, scaled);
+}
+
+PackedMatrix ReadPacking(const float* packed) {
+  PackedMatrix matrix;
+  if (!packed) return matrix;
+  if (packed[0] == kScaled) {
+    matrix.scaled = packed + kHeaderFloats;
+  } else {
+    matrix.panels = packed + kHeaderFloats;
+    matrix.type = static_cast<DType>(static_cast<int>(packed[0]));
+  }
+  return matrix;
 }
 
 }  // namespace tenon

@@ -87,8 +87,8 @@ TEST_CASE("panels are in 16 bits only if no element changes, and give the same r
         const Scratch plain = Pack(workers, product.b), compact = PackCompactly(workers, product.b);
         product.packed_b = plain.get();
         Multiply(workers, product);
-        UseCompactPanels(compact.get(), product);
-        CHECK(product.packed_type == type);
+        product.packed_b = ReadPacking(compact.get());
+        CHECK(product.packed_b.type == type);
         product.c = narrow.data();
         Multiply(workers, product);
         CHECK(narrow == wide);

@@ -220,7 +220,7 @@ void MultiplyIntegers(const Workers& workers, const MatrixOf<int8_t>& a, const f
   });
   Product product{{words.get(), Axis(m, width), Axis(depth, 1)}, b, static_cast<float*>(c), c_rows};
   product.packed_b = packed_b + CorrectionFloats(columns);
-  product.packed_type = per_word == 4 ? DType::kFloat32 : DType::kInt16;
+  product.packed_b.type = per_word == 4 ? DType::kFloat32 : DType::kInt16;
   product.sum_type = DType::kInt32;
   if (tiles.a_offset) product.epilogue.bias = packed_b;
   const FinishedRuns to_floats = ToFloats;

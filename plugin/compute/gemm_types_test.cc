@@ -102,7 +102,7 @@ TEST_CASE("pairs of bfloat16 give the sums of floats, and are used where the CPU
                     Axis(m, n)};
     product.epilogue.bias = bias.data();
     const Scratch packed = ta == tb ? PackCompactly(workers, product.b) : NoScratch();
-    if (packed) UseCompactPanels(packed.get(), product);
+    if (packed) product.packed_b = ReadPacking(packed.get());
     // Only pairs drop bits that a bfloat16 lacks, which shows that they ran.
     if (WordTiles::Get().multiply_pairs && m > 24) a[0] *= 1 + 0x1p-10f;
     Multiply(workers.Serial().WithBFloat16Operands(true), product);

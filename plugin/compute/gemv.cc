@@ -121,7 +121,7 @@ void DotRows(const Dots& dots) { HWY_DYNAMIC_DISPATCH(AllDots)(dots); }
 bool SuitsDots(const Product& p) {
   // Each dot ends in a sum across a vector, which a shorter one would not repay.
   constexpr int64_t kLeastDepthPerRow = 32;
-  return !p.packed_b && p.a.rows.size() <= kMostDotRows && HasContiguousDepth(p.a, p.b) &&
+  return !p.packed_b.panels && p.a.rows.size() <= kMostDotRows && HasContiguousDepth(p.a, p.b) &&
          p.b.columns.is_one_run() && p.b.rows.size() >= kLeastDepthPerRow * p.a.rows.size();
 }
 

@@ -43,14 +43,23 @@ std::vector<Isa> Supported() {
   return isas;
 }
 
+// No bit of CPUID says so. Earlier Zen cores have such adders too, but have not been timed.
+bool HasSpareAdders() {
+  constexpr unsigned kZen5 = 0x1a;
+  unsigned version = 0, unused;
+  __get_cpuid(1, &version, &unused, &unused, &unused);
+  __builtin_cpu_init();
+  return __builtin_cpu_is("amd") && (version >> 8 & 0xf) + (version >> 20 & 0xff) >= kZen5;
+}
+
 // By Extension. The bits are those of CPUID's leaf 7.
 std::vector<bool> Extensions() {
   unsigned first[4] = {}, second[4] = {};
   __get_cpuid_count(7, 0, &first[0], &first[1], &first[2], &first[3]);
   if (first[0] >= 1) __get_cpuid_count(7, 1, &second[0], &second[1], &second[2], &second[3]);
   const auto has = [](unsigned bits, int bit) -> bool { return bits >> bit & 1; };
-  return {has(first[2], 11), has(second[0], 4), has(second[0], 5), has(first[3], 22),
-          has(second[0], 21)};
+  return {has(first[2], 11), has(second[0], 4),  has(second[0], 5),
+          has(first[3], 22), has(second[0], 21), HasSpareAdders()};
 }
 #else
 // An older compiler makes Highway drop SVE without a word.
@@ -66,8 +75,12 @@ std::vector<Isa> Supported() {
 
 std::vector<bool> Extensions() {
   constexpr unsigned long kMoreCapabilities = 26, kHasDots = 1 << 20, kHasBFloat16 = 1 << 14;
-  return {(getauxval(AT_HWCAP) & kHasDots) != 0, false,
-          (getauxval(kMoreCapabilities) & kHasBFloat16) != 0, false, false};
+  return {(getauxval(AT_HWCAP) & kHasDots) != 0,
+          false,
+          (getauxval(kMoreCapabilities) & kHasBFloat16) != 0,
+          false,
+          false,
+          false};
 }
 #endif
 

@@ -25,6 +25,7 @@ enum class Extension {
   kBFloat16Dots,   // AVX-512 BF16, or Arm's.
   kBFloat16Tiles,  // AMX, which only oneDNN uses.
   kFloat16Tiles,
+  kSpareAdders,  // Two vector adders that run beside two multiply-adds, as on AMD's Zen 5.
 };
 bool HasExtension(Extension extension);
 

@@ -116,7 +116,7 @@ PanelWriter StoredMatrix::Writer() const {
 }
 
 void MultiplyStored(const Workers& workers, Product product, const StoredMatrix& b) {
-  if (!product.packed_b && MultiplyByCodes(workers, product, b)) return;
+  if (!product.packed_b.panels && MultiplyByCodes(workers, product, b)) return;
   const PanelWriter writer = b.Writer();
   product.b = b.AsOperand(writer);
   product.may_copy_b = IsFloat(b.codes.type);

@@ -27,6 +27,11 @@ constexpr int64_t kGroup = 12;
 // In multiply-adds, for each float of a volume's stacked planes.
 constexpr double kStackingCost = 16;
 
+// With fewer channels, blocks of tiles are too short for a scaled filter.
+constexpr int64_t kLeastScaled = 128;
+// The time of a GEMM with a scaled B, over that of the usual one.
+constexpr double kScaledTime = 0.8;
+
 // Room for a block's points. The odd step keeps them from sharing cache sets.
 struct Points {
   Points(const Workers& workers, const WinogradTiles& tiles, int64_t count, int64_t width)
@@ -116,24 +121,37 @@ std::optional<Winograd> Winograd::IfFaster(const Window& given, int64_t features
     return use == Use::kInference && threads <= 4 ? std::hypot(uses, 16) : uses + 16;
   };
   const double weights = static_cast<double>(w.channels) * features;
-  double least = 0.85 * w.taps() * weights * with_fetching(w.batch * w.output_pixels());
+  const auto is_scaled = [&](int64_t rows, int64_t depth) {
+    return use == Use::kInference && PrefersScaled(Matrix::RowMajor(nullptr, rows, depth),
+                                                   Matrix::RowMajor(nullptr, depth, features));
+  };
+  const auto uses = [&](int64_t rows, bool scaled) { return rows * (scaled ? kScaledTime : 1); };
+  const int64_t pixels = w.batch * w.output_pixels();
+  double least = 0.85 * w.taps() * weights *
+                 with_fetching(uses(pixels, is_scaled(pixels, w.taps() * w.channels)));
   if (!given.is_flat()) least -= kStackingCost * w.batch * w.input_pixels() * w.channels;
   std::optional<Winograd> best;
   for (int size = 2; size <= (w.taps() == 9 ? 4 : 2); size += 2) {
     if (use == Use::kTraining && size + std::max(w.y.taps, w.x.taps) - 1 > 4) break;
     const WinogradTiles tiles{w, features, size};
-    const double per_weight = with_fetching(tiles.count()) + (use == Use::kInference ? 0 : 48);
+    const bool scaled =
+        is_scaled(tiles.count(), w.channels) && std::min(w.channels, features) >= kLeastScaled;
+    const double per_weight =
+        with_fetching(uses(tiles.count(), scaled)) + (use == Use::kInference ? 0 : 48);
     const double cost =
         tiles.points() * (weights * per_weight + tiles.count() * 7 * (w.channels + features));
-    if (cost < least) least = cost, best = Winograd(tiles);
+    if (cost >= least) continue;
+    least = cost;
+    best = Winograd(tiles);
+    best->is_scaled_ = scaled;
   }
   if (best && !given.is_flat()) best->volume_ = given;
   return best;
 }
 
 int64_t Winograd::transformed_floats() const {
-  return tiles_.points() *
-         PackedSize(Matrix::RowMajor(nullptr, tiles_.window.channels, tiles_.features));
+  const Matrix point = Matrix::RowMajor(nullptr, tiles_.window.channels, tiles_.features);
+  return tiles_.points() * (is_scaled_ ? ScaledSize(point) : PackedSize(point));
 }
 
 bool Winograd::FilterFitsCache() const { return transformed_floats() <= kFilterFloats; }
@@ -173,7 +191,8 @@ bool Winograd::Transform(const Workers& workers, const float* taps, float* packe
   const int64_t size = transformed_floats() / tiles_.points();
   workers.ParallelRanges(tiles_.points(), 2 * size, [&](int64_t begin, int64_t end) {
     for (int64_t p = begin; p < end; ++p)
-      PackInto(workers.Serial(), Matrix::RowMajor(points.Point(p), c, n), &packed[p * size]);
+      (is_scaled_ ? ScaleInto : PackInto)(workers.Serial(), Matrix::RowMajor(points.Point(p), c, n),
+                                          &packed[p * size]);
   });
   return true;
 }
@@ -204,6 +223,8 @@ bool Winograd::ConvolveTiles(const Workers& workers, const float* input, const f
                 inner = apart ? workers.Serial() : workers;
   const int64_t blocks =
       RoundUp(CeilDiv(total, apart && fits ? TilesInCache(tiles_) : kSharedTiles), outer.threads());
+  PackedMatrix packed;
+  (is_scaled_ ? packed.scaled : packed.panels) = filter;
   std::atomic<bool> finite{true};
   outer.ParallelRanges(blocks, kTileFloats, [&](int64_t first_block, int64_t end_block) {
     const Points inputs(inner, tiles_, CeilDiv(total, blocks) + kGroup, c),
@@ -216,7 +237,7 @@ bool Winograd::ConvolveTiles(const Workers& workers, const float* input, const f
       });
       MultiplySeries(inner,
                      {Matrix::RowMajor(inputs.Point(0), count, c), Matrix::RowMajor(nullptr, c, n),
-                      sums.Point(0), Axis(count, n), filter},
+                      sums.Point(0), Axis(count, n), packed},
                      {points, inputs.step, filter_step, sums.step});
       inner.ParallelRanges(count, 2 * points * n, [&](int64_t begin, int64_t end) {
         if (!tiles_.ToOutput(sums.Tile(begin), sums.step, first + begin, first + end, epilogue,

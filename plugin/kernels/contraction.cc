@@ -73,9 +73,8 @@ ContractionLayout::ContractionLayout(const Contraction& contraction)
 
 Product ContractionLayout::With(const float* a_data, const float* b_data, const float* packed,
                                 void* c) const {
-  Product product{WithData(a, a_data), WithData(b, b_data), static_cast<float*>(c), c_rows};
-  if (packed) UseCompactPanels(packed, product);
-  return product;
+  return {WithData(a, a_data), WithData(b, b_data), static_cast<float*>(c), c_rows,
+          ReadPacking(packed)};
 }
 
 Product ContractionLayout::Of(const Call& call) const {
@@ -84,10 +83,12 @@ Product ContractionLayout::Of(const Call& call) const {
   return product;
 }
 
-Packing PanelsOf(int input, const Matrix& b) {
+Packing PanelsOf(int input, const Matrix& b, bool is_scaled) {
   return {
-      input, "panels" + b.rows.Key() + b.columns.Key(), PackedSize(b),
-      [b](const Workers& workers, const float* data) { return Pack(workers, WithData(b, data)); }};
+      input, (is_scaled ? "scaled panels" : "panels") + b.rows.Key() + b.columns.Key(),
+      is_scaled ? ScaledSize(b) : PackedSize(b),
+      [b, pack = is_scaled ? PackScaled : PackCompactly](
+          const Workers& workers, const float* data) { return pack(workers, WithData(b, data)); }};
 }
 
 Step Contract(const Contraction& contraction, DType type) {
@@ -110,11 +111,10 @@ Step Contract(const Contraction& contraction, DType type) {
     return true;
   };
   if (const Matrix& b = layout.b; layout.batches.c.size() == 1) {
-    step.packing = {layout.b_input, "compact panels" + b.rows.Key() + b.columns.Key(),
-                    PackedSize(b), [b](const Workers& workers, const float* data) {
-                      return PackCompactly(workers, WithData(b, data));
-                    }};
-    step.packing->saves_little = layout.a.rows.size() >= kManyRows && !MaySplitDepth(layout.a, b);
+    // A model that also meets few rows, as in generation, should not keep all its weights twice.
+    const bool saves_little = layout.a.rows.size() >= kManyRows && !MaySplitDepth(layout.a, b);
+    step.packing = PanelsOf(layout.b_input, b, saves_little && PrefersScaled(layout.a, b));
+    step.packing->saves_little = saves_little;
   }
   step.sliceable =
       SlicesOf(contraction, type, [](const Contraction& part) { return Contract(part); });

@@ -69,8 +69,8 @@ bool AreSiblings(const Contraction& first, const Contraction& second);
 // Gives a result for each, and reads each block of A once for all of them.
 Step ContractSiblings(std::vector<Sibling> siblings);
 
-// The GEMM's panels of `b`, which is a view of that input.
-Packing PanelsOf(int input, const Matrix& b);
+// The GEMM's panels of `b`, which is a view of that input, for ReadPacking.
+Packing PanelsOf(int input, const Matrix& b, bool is_scaled);
 
 inline Matrix WithData(Matrix matrix, const float* data) {
   matrix.data = data;

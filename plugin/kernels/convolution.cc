@@ -16,9 +16,9 @@ namespace {
 void UseWinograd(const Winograd& winograd, const Window& window, const Matrix& filter, Step& step) {
   step.banded = nullptr;
   step.packing = {1,
-                  "winograd" + std::to_string(winograd.tile_size()) + " " +
-                      std::to_string(window.taps()) + " " + std::to_string(window.z.taps) +
-                      filter.rows.Key(),
+                  (winograd.is_scaled() ? "scaled winograd" : "winograd") +
+                      std::to_string(winograd.tile_size()) + " " + std::to_string(window.taps()) +
+                      " " + std::to_string(window.z.taps) + filter.rows.Key(),
                   winograd.prepared_floats(), [=](const Workers& workers, const float* data) {
                     return winograd.Prepare(workers, WithData(filter, data));
                   }};
@@ -68,14 +68,14 @@ std::optional<Step> Forward(const Request& request) {
     Step step =
         BandedStep({images, features, [filter](const Call& call, const Window& w) {
                       Convolve(call.workers, w, call.input(0), WithData(filter, call.input(1)),
-                               call.packed, call.epilogue, call.floats());
+                               ReadPacking(call.packed), call.epilogue, call.floats());
                     }});
     step.shape = OutputShape(images, features, rank);
     step.takes_pitch = true;
     if (winograd) {
       UseWinograd(winograd->WithBatch(images.batch), images, filter, step);
     } else if (images.groups == 1) {
-      step.packing = PanelsOf(1, filter);
+      step.packing = PanelsOf(1, filter, PrefersScaledFilter(images, filter));
       step.reports_finished = true;
     }
     return step;
