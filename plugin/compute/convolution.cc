@@ -205,6 +205,10 @@ bool PrefersScaledFilter(const Window& w, const Matrix& filter) {
   return PrefersScaled(PatchesOf(w, w.batch), filter);
 }
 
+bool MayOverwriteResidual(const Window& w, const Matrix& filter) {
+  return w.groups == 1 && !MirrorOfFewFeatures(w, filter.columns.size()) && SumsInOnePass(filter);
+}
+
 void Convolve(const Workers& workers, const Window& w, const float* input, const Matrix& filter,
               const PackedMatrix& packed_filter, const Epilogue& epilogue, float* output) {
   if (ConvolveByPatches(workers, w, input, filter, epilogue, output)) return;

@@ -26,6 +26,9 @@ inline Matrix FilterMatrix(const Window& window, const float* filter, int64_t fe
 // As gemm.h's PrefersScaled, for a convolution with one group.
 bool PrefersScaledFilter(const Window& window, const Matrix& filter);
 
+// Whether Convolve's output may be its epilogue's residual, which saves bringing it into the cache.
+bool MayOverwriteResidual(const Window& window, const Matrix& filter);
+
 // Directly; winograd.h has the other way. `filter` is a FilterMatrix, and may be packed only for
 // one group.
 void Convolve(const Workers& workers, const Window& window, const float* input,

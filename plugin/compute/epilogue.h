@@ -55,7 +55,7 @@ struct Epilogue {
 
   // One for each column.
   const float *bias = nullptr, *center = nullptr, *scale = nullptr, *shift = nullptr;
-  const float* residual = nullptr;  // Laid out as the result is, and apart from it.
+  const float* residual = nullptr;  // Laid out as the result is.
   float high = 0;                   // 0 for no ReLU, 6 for ReLU6, and infinity for ReLU.
   const float* addend = nullptr;    // Laid out as the result is.
   // Only the functions of gemm.h, and the direct convolution, call this.

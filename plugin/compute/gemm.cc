@@ -39,8 +39,9 @@ constexpr int64_t kStreamedRows = 16, kUncached = 512 << 10;
 // With few rows of A, the time goes into reading B. If its rows are long, the hardware fetches a
 // few of them from end to end far better than a narrow panel of all.
 bool StreamsRows(const Product& p) {
-  return !p.packed_b.panels && p.a.rows.size() <= 12 && p.b.columns.is_contiguous() &&
-         p.b.columns.size() >= kLongRow && p.b.columns.size() * p.b.rows.size() > kUncached;
+  return !p.packed_b.panels && p.epilogue.residual != p.c && p.a.rows.size() <= 12 &&
+         p.b.columns.is_contiguous() && p.b.columns.size() >= kLongRow &&
+         p.b.columns.size() * p.b.rows.size() > kUncached;
 }
 
 // How many blocks C has, down and across.
@@ -137,6 +138,8 @@ void SumOfParts(const Workers& workers, int64_t parts, int64_t size, float* sum,
 }
 
 bool MaySplitDepth(const Matrix& a, const Matrix& b) { return MostParts(a, b) >= 2; }
+
+bool SumsInOnePass(const Matrix& b) { return Panels(b).slices == 1; }
 
 void Multiply(const Workers& workers, const Product& product) {
   if (product.epilogue.addend == product.c) {  // The first slice of the depth would overwrite it.

@@ -23,8 +23,8 @@ struct PackedMatrix {
   const float* scaled = nullptr;
 };
 
-// C = epilogue(A B). No dimension is 0, and C overlaps nothing else, but for an addend that
-// is C itself in a product that does not accumulate.
+// C = epilogue(A B). No dimension is 0, and C overlaps nothing else. In a product that does not
+// accumulate, the addend may be C itself, and so may the residual if B SumsInOnePass.
 struct Product {
   Matrix a, b;
   float* c;
@@ -43,6 +43,9 @@ void Multiply(const Workers& workers, const Product& product);
 // Whether Multiply may share the sum out by its depth. Only then can the last bits of a product of
 // many rows depend on whether B is packed.
 bool MaySplitDepth(const Matrix& a, const Matrix& b);
+
+// Whether each element of C is written only once.
+bool SumsInOnePass(const Matrix& b);
 
 // For at most kMostTogether products with one A, each block of which is then read once.
 inline constexpr int kMostTogether = 3;

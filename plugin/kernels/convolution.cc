@@ -77,6 +77,7 @@ std::optional<Step> Forward(const Request& request) {
     } else if (images.groups == 1) {
       step.packing = PanelsOf(1, filter, PrefersScaledFilter(images, filter));
       step.reports_finished = true;
+      step.overwrites_residual = MayOverwriteResidual(images, filter);
     }
     return step;
   };

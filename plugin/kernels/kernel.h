@@ -103,10 +103,11 @@ struct Step {
   // If not 0, `run` applies the call's epilogue to rows of this many floats, but for what the
   // next three fields are about.
   int64_t epilogue_columns = 0;
-  bool takes_addend = false;      // It applies the addend too, which may be the output itself.
-  bool reports_finished = false;  // It calls on_finished.
-  bool takes_pitch = false;       // It heeds the pitch, and never declines.
-  int may_overwrite = -1;         // An input whose memory can be the output.
+  bool takes_addend = false;         // It applies the addend too, which may be the output itself.
+  bool reports_finished = false;     // It calls on_finished.
+  bool takes_pitch = false;          // It heeds the pitch, and never declines.
+  bool overwrites_residual = false;  // The residual may be the output itself.
+  int may_overwrite = -1;            // An input whose memory can be the output.
 
   // The op's other outputs, if it has any, and the place of this step's own among them all.
   struct Result {

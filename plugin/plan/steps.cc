@@ -79,7 +79,9 @@ class StepWriter {
     for (int term = 0; term < kTermCount; ++term) {
       if (value.terms[term] >= 0) call.terms[term] = call.inputs[value.terms[term]];
     }
-    const int shared = value.step->takes_addend ? value.terms[kAddend] : value.step->may_overwrite;
+    const int shared = value.step->takes_addend          ? value.terms[kAddend]
+                       : value.step->overwrites_residual ? value.terms[kResidual]
+                                                         : value.step->may_overwrite;
     if (shared >= 0 && call.inputs[shared].bytes == 0 && call.output.bytes == 0 &&
         std::count(step.reads.begin(), step.reads.end(), call.inputs[shared].buffer) == 1 &&
         buffers[call.inputs[shared].buffer].bytes() == value.bytes()) {

@@ -48,6 +48,7 @@ pytest_test(
     srcs = [
         "convolutions_test.py",
         "decoders_test.py",
+        "large_matmuls_test.py",
         "slices_test.py",
     ],
     deps = _HELPERS,
