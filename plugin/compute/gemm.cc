@@ -110,7 +110,6 @@ void AddParts(const Workers& workers, const Real* parts, int64_t count, int64_t 
 
 // More parts of the depth would cost too much to add up.
 int64_t MostParts(const Matrix& a, const Matrix& b) {
-  if (gemm::InnerProductSuits(a, b)) return 1;  // Even if B's values do not suit it.
   const int64_t m = a.rows.size(), n = b.columns.size(), k = b.rows.size();
   // With one panel, blocks of a transposed A would each be a narrow column, read once from memory.
   const bool is_narrow = m > n && n <= kWidestPanel && a.rows.is_contiguous();
@@ -137,7 +136,10 @@ void SumOfParts(const Workers& workers, int64_t parts, int64_t size, float* sum,
            reinterpret_cast<double*>(sum));
 }
 
-bool MaySplitDepth(const Matrix& a, const Matrix& b) { return MostParts(a, b) >= 2; }
+bool MaySplitDepth(const Matrix& a, const Matrix& b) {
+  // Such a shape is not split even if B's values keep it from the inner product.
+  return MostParts(a, b) >= 2 && !gemm::InnerProductSuits(a, b);
+}
 
 bool SumsInOnePass(const Matrix& b) { return Panels(b).slices == 1; }
 
@@ -165,7 +167,9 @@ void Multiply(const Workers& workers, const Product& product) {
   // A small result of a long sum, such as a filter's gradient, is shared out by its depth, unless
   // its blocks would keep more threads busy.
   const int64_t threads = workers.threads();
-  const int64_t parts = std::min({tasks, MostParts(product.a, product.b), panels.slices});
+  const bool may_split = product.sum_type == DType::kFloat64 || MaySplitDepth(product.a, product.b);
+  const int64_t parts =
+      may_split ? std::min({tasks, MostParts(product.a, product.b), panels.slices}) : 1;
   // A packed B is cut already, perhaps into slices that the threads cannot share evenly.
   const bool is_uneven = product.packed_b.panels && grid.down * grid.across >= threads &&
                          8 * RoundUp(panels.slices, threads) > 9 * panels.slices;

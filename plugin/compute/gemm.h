@@ -15,11 +15,13 @@ namespace tenon {
 
 // A B that the caller keeps packed.
 struct PackedMatrix {
-  // What Pack made, or null.
+  // What Pack made, or null. Other packings go through ReadPacking.
   PackedMatrix(const float* panels = nullptr) : panels(panels) {}
 
   const float* panels;           // If not null, B's own data is not read.
   DType type = DType::kFloat32;  // Of the panels' elements.
+  // In place of panels. Few rows of A cannot use it, so B's own data must be there too, except for
+  // MultiplySeries.
   const float* scaled = nullptr;
 };
 
@@ -44,7 +46,7 @@ void Multiply(const Workers& workers, const Product& product);
 // many rows depend on whether B is packed.
 bool MaySplitDepth(const Matrix& a, const Matrix& b);
 
-// Whether each element of C is written only once.
+// Whether B's depth is one slice, so that a residual may be C itself.
 bool SumsInOnePass(const Matrix& b);
 
 // For at most kMostTogether products with one A, each block of which is then read once.

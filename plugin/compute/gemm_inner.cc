@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <new>
 #include <optional>
 
@@ -145,6 +146,16 @@ double Overhead(int64_t depth, int64_t columns) {
   return (1 + 15. / columns + 20. / depth) * RoundUp(columns, kInnerColumns) / columns;
 }
 
+// A matrix times its own transpose should come out symmetric, also if it is taken in slices of
+// rows.
+bool IsPartOfB(const Product& p) {
+  const Matrix& b = p.b;
+  if (!b.data || b.writer) return false;
+  const float* const last =
+      b.data + b.rows.Offset(b.rows.size() - 1) + b.columns.Offset(b.columns.size() - 1);
+  return !std::less<>()(p.a.data, b.data) && !std::less<>()(last, p.a.data);
+}
+
 }  // namespace
 
 void EnableInnerProduct(bool enabled) { is_enabled = enabled; }
@@ -160,9 +171,8 @@ bool InnerProductSuits(const Matrix& a, const Matrix& b) {
 bool MultiplyByInnerProducts(const Workers& workers, const Product* products, int count) {
   const Matrix& a = products->a;
   const Product* const end = products + count;
-  // A matrix times its own transpose should come out symmetric.
   const auto is_barred = [&](const Product& p) {
-    return p.sum_type != DType::kFloat32 || p.b.data == a.data;
+    return p.sum_type != DType::kFloat32 || IsPartOfB(p);
   };
   if (workers.has_bfloat16_operands() || std::any_of(products, end, is_barred) ||
       std::none_of(products, end, [&](const Product& p) { return InnerProductSuits(a, p.b); }) ||

@@ -29,7 +29,8 @@ bool InnerProductSuits(const Matrix& a, const Matrix& b);
 // Multiplies products that have one A, unless it returns false. No addend is C itself.
 bool MultiplyByInnerProducts(const Workers& workers, const Product* products, int count);
 
-// For a B that exists only scaled, and any number of A's rows, whose step is 1.
+// For a B that exists only scaled, and an A whose step is 1. If A has few rows, all are summed
+// directly.
 void MultiplyByScaled(const Workers& workers, const Product& product);
 
 }  // namespace tenon::gemm

@@ -104,7 +104,8 @@ Upcoming InnerPanels::After(int64_t panel, int64_t slice, Range panels) const {
   int64_t next = first + parts;
   if (next == panels.end) {
     slice = (slice + 1) % slices;
-    if (!slice && next == count && panels.begin == 0 && p_.packed_b.scaled)  // As in a series.
+    // The next matrix of a series lies behind this one.
+    if (!slice && next == count && panels.begin == 0 && p_.packed_b.scaled)
       return {p_.packed_b.scaled + scaled_floats(), ScaledColumns::Floats(Rows(0)) / kLine};
     next = slice ? panels.begin : next % count;
   }

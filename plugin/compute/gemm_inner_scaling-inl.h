@@ -50,8 +50,14 @@ constexpr float kLeastSquare = 0x1p-100f, kMostSquare = 0x1p32f;
 // A direct sum of so few terms is exact, or rounds far less than the whole depth does.
 constexpr float kFewTerms = 3.5f, kFewTermsOfDepth = 1 / 48.f;
 
-// An element of B that is under this after scaling adds less to a result than to its rounding.
-constexpr float kFaint = 0x1p-6f;
+// An element of B is small if it is under this after scaling. A row that met only small elements
+// would get a result with the rounding error of the others.
+constexpr float kSmall = 0x1p-6f;
+
+// A direct sum of integers is exact, but their cross terms may need more bits than a float has.
+// Such values are known by their grain, of which a few elements give an upper bound.
+constexpr float kFinestGrain = 0x1p-24f, kExactGrain = 0x1p-22f;
+constexpr int64_t kSampledRows = 24;
 
 // The power of two that is nearest to the square root, or 0 for a value outside the range.
 HWY_INLINE V RootScale(V mean_square) {
@@ -78,9 +84,23 @@ HWY_INLINE V LargerMagnitude(V a, V b) { return {_mm512_range_ps(a.raw, b.raw, 0
 
 constexpr int32_t kNotListed = -1;
 
-// Lane i is the sum of vector i.
-HWY_INLINE V SumEach(const V (&vectors)[8]) {
+// The bits of a scaled value in fixed point. Grain takes those of several values, joined by Or.
+HWY_INLINE V FixedPoint(V value) {
+  return hn::BitCast(
+      D(), hn::ConvertInRangeTo(hn::RebindToSigned<D>(), hn::Mul(value, Splat(1 / kFinestGrain))));
+}
+
+HWY_INLINE V Grain(V joined) {
+  const hn::RebindToSigned<D> integers;
+  const auto bits = hn::Or(hn::BitCast(integers, joined), hn::Set(integers, 1 / kFinestGrain));
+  return hn::Mul(hn::ConvertTo(D(), hn::And(bits, hn::Neg(bits))), Splat(kFinestGrain));
+}
+
+// Lane i is the sum of vector i, or with kJoins the Or of its lanes.
+template <bool kJoins = false>
+HWY_INLINE V ReduceEach(const V (&vectors)[8]) {
   const auto fold = [](V a, V b) TENON_INLINE {
+    if constexpr (kJoins) return hn::Or(hn::ConcatEven(D(), b, a), hn::ConcatOdd(D(), b, a));
     return hn::Add(hn::ConcatEven(D(), b, a), hn::ConcatOdd(D(), b, a));
   };
   const V all = fold(fold(fold(vectors[0], vectors[1]), fold(vectors[2], vectors[3])),
@@ -134,7 +154,7 @@ HWY_NOINLINE void ScaleRows(const Strip& strip, int64_t first, ScaledRows& a) {
     magnitudes[r] = magnitude;
     crosses[r] = hn::Mul(cross, Whole().Load(kTables.cross_signs));
   }
-  const V square = SumEach(squares), magnitude = SumEach(magnitudes);
+  const V square = ReduceEach(squares), magnitude = ReduceEach(magnitudes);
   const V scales = RootScale(hn::Mul(square, Splat(1.f / depth)));
   const auto fits = hn::Gt(scales, Splat(0));
   const V inverse = hn::IfThenElseZero(fits, Inverse(scales));
@@ -145,11 +165,12 @@ HWY_NOINLINE void ScaleRows(const Strip& strip, int64_t first, ScaledRows& a) {
     hn::StoreU(hn::LowerHalf(values), hn::Half<D>(), to + first);
   };
   store(scales, a.scale);
-  store(hn::Mul(hn::Mul(SumEach(crosses), inverse), inverse), a.cross);
+  store(hn::Mul(hn::Mul(ReduceEach(crosses), inverse), inverse), a.cross);
   store(counts, a.terms);
   std::fill_n(a.listed + first, 8, kNotListed);
   store(hn::IfThenElseZero(fits, hn::Mul(hn::Sqrt(square), hn::Mul(inverse, Splat(kLeastResult)))),
         a.least_result);
+  V samples[8] = {};
   for (int64_t r = 0; r < rows; ++r) {
     float* const to = a.Row(first + r);
     const V factor = hn::TableLookupLanes(inverse, hn::IndicesFromVec(D(), hn::Set(integers, r)));
@@ -161,7 +182,10 @@ HWY_NOINLINE void ScaleRows(const Strip& strip, int64_t first, ScaledRows& a) {
       Whole().Store(hn::Mul(y, factors[1]), to + at + kLanes);
       Whole().Store(hn::Mul(z, factors[2]), to + at + 2 * kLanes);
     });
+    for (int v = 0; v < 3; ++v)
+      samples[r] = hn::Or(samples[r], FixedPoint(Whole().Load(to + v * kLanes)));
   }
+  store(Grain(ReduceEach<true>(samples)), a.grain);
 }
 
 // Returns each column's sum of squares.
@@ -215,21 +239,26 @@ void ScaleColumns(const ColumnSource& from, int64_t depth, ScaledColumns& b) {
       const V y = rescale(1, hn::Mul(inverse[v], Splat(kSigns[step & (kLanes - 1)])));
       const V z = rescale(2, inverse[v]);
       crosses[v] = hn::NegMulAdd(x, y, crosses[v]);
-      const auto cap = [](V value) TENON_INLINE { return SmallerMagnitude(value, Splat(kFaint)); };
+      const auto cap = [](V value) TENON_INLINE { return SmallerMagnitude(value, Splat(kSmall)); };
       capped[v] = hn::Add(capped[v], hn::Add(hn::Add(cap(x), cap(y)), cap(z)));
     }
   }
-  V least = Splat(depth * kFaint);
+  V least = Splat(depth * kSmall), grain = Splat(kFinestGrain);
   for (int v = 0; v < kVectors; ++v) {
+    V sample = Splat(0);
+    for (int64_t row = 0; row < std::min(depth, kSampledRows); ++row)
+      sample = hn::Or(sample, FixedPoint(Whole().Load(b.rows[row] + v * kLanes)));
     const auto is_zero = hn::Eq(capped[v], Splat(0)), fits = hn::Gt(scales[v], Splat(0));
     Whole().Store(hn::IfThenZeroElse(is_zero, Inverse(inverse[v])), b.scale + v * kLanes);
     Whole().Store(crosses[v], b.cross + v * kLanes);
     least = hn::IfThenElse(is_zero, least, hn::IfThenElseZero(fits, hn::Min(least, capped[v])));
+    grain = hn::Max(grain, hn::IfThenElseZero(fits, Grain(sample)));
   }
-  // A zero counts as one faint element, and one of half the limit as half of one. With twice as
+  b.exact_grain = kExactGrain / hn::ReduceMax(D(), grain);
+  // A zero counts as one small element, and one of half the limit as half of one. With twice as
   // many terms as that, over a quarter of a row's magnitudes meet the other elements.
-  const float faint = depth - hn::ReduceMin(D(), least) / kFaint;
-  const float terms = 2 * faint + std::max(kFewTerms, depth * kFewTermsOfDepth);
+  const float small = depth - hn::ReduceMin(D(), least) / kSmall;
+  const float terms = 2 * small + std::max(kFewTerms, depth * kFewTermsOfDepth);
   b.least_terms = terms <= depth / 3.f ? terms : NAN;
 }
 

@@ -220,12 +220,32 @@ TEST_CASE(
   });
 }
 
+TEST_CASE("sums of integers that a float holds are exact") {
+  WithInnerProduct([](const Workers& workers, Random& random) {
+    for (const auto& [a_bits, b_bits] : {std::pair{1, 14}, {14, 1}, {4, 11}, {7, 8}}) {
+      Operands x(random, 64, 384, 192);
+      x.ChangeA([bits = a_bits](float& a, int64_t, int64_t) {
+        a = std::floor(std::ldexp(std::abs(a), bits));
+      });
+      // Every third column alone has integers.
+      x.ChangeB([bits = b_bits](float& b, int64_t, int64_t j) {
+        if (j % 3 == 0) b = std::ceil(std::ldexp(std::abs(b), bits));
+      });
+      const Floats c = x.ByInnerProduct(workers);
+      const std::vector<double> exact = x.Sums();
+      for (size_t i = 0; i < c.size(); i += 3) REQUIRE(c[i] == exact[i]);
+    }
+  });
+}
+
 TEST_CASE("pruned weights, and a matrix times its transpose, are multiplied directly") {
   WithInnerProduct([](const Workers& workers, Random& random) {
     Operands x(random, 192, 300, 192);
     Floats c;
     Product product = x.Into(c);
     product.b = product.a.Transposed();
+    CHECK(!gemm::MultiplyByInnerProducts(workers, &product, 1));
+    product.a = Matrix::RowMajor(&x.a[100 * x.k], 64, x.k);
     CHECK(!gemm::MultiplyByInnerProducts(workers, &product, 1));
     x.ChangeB([](float& b, int64_t, int64_t) { b *= std::abs(b) > 0.5f; });
     product = x.Into(c);

@@ -32,17 +32,17 @@ HWY_INLINE V Step(V sum, V a0, V a1, V a2, V b0, V b1, V b2) {
   return sum;
 }
 
-// The cache lines that one tile fetches, in each step: one of a sequence, one from a table, and two
-// of the rows of A that are to be scaled next.
+// The cache lines that one tile fetches, in each step: one of a sequence, one of a B that is not
+// packed, and two of the rows of A that are to be scaled next.
 struct Fetches {
   Ahead ahead;
-  const char* box;
-  const int64_t* box_lines;
+  const char* b;
+  const int64_t* b_lines;
 };
 
 // Leaves C as it is in the rows whose bits are set in `direct`, and in any whose results are too
 // small to trust. Returns the bits of both.
-template <int kRows, bool kFetchesA, bool kFetchesBox>
+template <int kRows, bool kFetchesA, bool kFetchesB>
 HWY_INLINE uint32_t Tile(const Strip& strip, int64_t first_row, ScaledRows& a,
                          const ScaledColumns& b, Fetches fetches, uint32_t direct) {
   const int64_t* const c_rows = strip.c_rows + first_row;
@@ -52,7 +52,7 @@ HWY_INLINE uint32_t Tile(const Strip& strip, int64_t first_row, ScaledRows& a,
 #pragma clang loop unroll(disable)
   for (auto *step = b.rows, *end = step + RoundUp(strip.depth, 3); step != end; step += 3) {
     __builtin_prefetch(fetches.ahead.address += fetches.ahead.step, 0, 2);
-    if constexpr (kFetchesBox) __builtin_prefetch(fetches.box + *fetches.box_lines++, 0, 2);
+    if constexpr (kFetchesB) __builtin_prefetch(fetches.b + *fetches.b_lines++, 0, 2);
     if constexpr (kFetchesA) fetches.ahead.FetchTwoLinesOfA();
     V of_b[3][kVectors], of_a[3];
     for (int i = 0; i < 3; ++i) {
@@ -118,13 +118,13 @@ class StripOfTiles {
         tiles_(strip.rows, kInnerRows),
         steps_(CeilDiv(strip.depth, 3)) {}
 
-  template <bool kFetchesA, bool kFetchesBox>
+  template <bool kFetchesA, bool kFetchesB>
   void Run() {
     if constexpr (kFetchesA) ListLinesOfA();
-    if constexpr (kFetchesBox) ListLinesOfBox();
+    if constexpr (kFetchesB) ListLinesOfB();
     const int64_t tall = tiles_.height == kInnerRows ? tiles_.count : tiles_.taller;
-    Tiles<kInnerRows, kFetchesA, kFetchesBox>(0, tall);
-    Tiles<kInnerRows - 1, kFetchesA, kFetchesBox>(tall, tiles_.count);
+    Tiles<kInnerRows, kFetchesA, kFetchesB>(0, tall);
+    Tiles<kInnerRows - 1, kFetchesA, kFetchesB>(tall, tiles_.count);
     if (direct_count_) MultiplyDirectly(strip_, b_, direct_rows_, direct_count_);
   }
 
@@ -141,11 +141,11 @@ class StripOfTiles {
   }
 
   // Each tile takes some whole rows, in the order of their addresses and at an even pace.
-  void ListLinesOfBox() {
-    box_rows_ = CeilDiv(upcoming_.rows, tiles_.count);
-    const int64_t count = std::min(box_rows_ * upcoming_.lines, steps_);
+  void ListLinesOfB() {
+    b_rows_ = CeilDiv(upcoming_.rows, tiles_.count);
+    const int64_t count = std::min(b_rows_ * upcoming_.lines, steps_);
     for (int64_t step = 0, due = 0, row = 0, line = 0; step < steps_; ++step) {
-      box_lines_[step] = row + 64 * line;
+      b_lines_[step] = row + 64 * line;
       if ((due += count) < steps_) continue;
       due -= steps_;
       if (++line < upcoming_.lines) continue;
@@ -154,20 +154,21 @@ class StripOfTiles {
     }
   }
 
-  template <int kRows, bool kFetchesA, bool kFetchesBox>
+  template <int kRows, bool kFetchesA, bool kFetchesB>
   HWY_NOINLINE void Tiles(int64_t first, int64_t end) {
     const Strip& strip = strip_;
     const char* const upcoming = static_cast<const char*>(upcoming_.data);
     const int64_t pace =
-        kFetchesBox ? 0
-                    : std::min<int64_t>(64, CeilDiv(64 * upcoming_.lines, tiles_.count * steps_));
+        kFetchesB ? 0 : std::min<int64_t>(64, CeilDiv(64 * upcoming_.lines, tiles_.count * steps_));
     for (int64_t tile = first, row = tiles_.Start(first); tile < end; ++tile, row += kRows) {
       if (kFetchesA && scaled_ < row + kRows) {
         ScaleRows(strip, scaled_, a_);
         scaled_ += 8;
       }
       const auto rows = hn::FirstN(D(), kRows);
-      const auto suit = hn::Ge(hn::MaskedLoad(rows, D(), a_.terms + row), Splat(b_.least_terms));
+      const auto suit =
+          hn::And(hn::Ge(hn::MaskedLoad(rows, D(), a_.terms + row), Splat(b_.least_terms)),
+                  hn::Lt(hn::MaskedLoad(rows, D(), a_.grain + row), Splat(b_.exact_grain)));
       uint32_t direct = hn::AndNot(suit, rows).raw;
       if (direct != rows.raw) {
         if (strip.fetches_c) PrefetchResult<kVectors>(strip, row, row + kRows, true);
@@ -176,16 +177,16 @@ class StripOfTiles {
           const Lookahead::Column column = strip.lookahead->Take(steps_);
           fetches.ahead = {column.address - column.step, column.step};
         }
-        if constexpr (kFetchesBox) {
-          fetches.box = upcoming + tile * box_rows_ * upcoming_.step;
-          fetches.box_lines = box_lines_;
+        if constexpr (kFetchesB) {
+          fetches.b = upcoming + tile * b_rows_ * upcoming_.step;
+          fetches.b_lines = b_lines_;
         }
         if constexpr (kFetchesA) {  // After the last rows come the first of the next slice.
           fetches.ahead.a_lines = a_lines_;
           fetches.ahead.a = strip.a + (scaled_ < strip.rows ? strip.a_rows[scaled_]
                                                             : strip.a_rows[0] + strip.depth);
         }
-        direct = Tile<kRows, kFetchesA, kFetchesBox>(strip, row, a_, b_, fetches, direct);
+        direct = Tile<kRows, kFetchesA, kFetchesB>(strip, row, a_, b_, fetches, direct);
       } else {
         for (int64_t at = 0; at < steps_ * pace; at += 64)
           __builtin_prefetch(upcoming + tile * steps_ * pace + at, 0, 2);
@@ -206,10 +207,10 @@ class StripOfTiles {
   const Upcoming& upcoming_;
   const EvenTiles tiles_;
   const int64_t steps_;
-  int64_t scaled_ = 0;    // Rows of A so far.
-  int64_t box_rows_ = 0;  // For each tile.
+  int64_t scaled_ = 0;  // Rows of A so far.
+  int64_t b_rows_ = 0;  // For each tile.
   int64_t direct_count_ = 0;
-  int64_t a_lines_[2 * kMaxDepth / 3], box_lines_[kMaxDepth / 3];
+  int64_t a_lines_[2 * kMaxDepth / 3], b_lines_[kMaxDepth / 3];
   int32_t direct_rows_[kMostInnerRows];
 };
 

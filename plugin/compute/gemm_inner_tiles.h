@@ -18,7 +18,8 @@ inline constexpr int64_t kMostInnerRows = 256;
 
 // A slice of a block's rows of A. Each row is divided by a power of two near its root mean square.
 struct alignas(64) ScaledRows {
-  // After a row's values comes room to list a quarter of them. All is an odd number of cache lines.
+  // After a row's values comes room to list a quarter of them. The pitch is an odd number of cache
+  // lines.
   static constexpr int64_t kPitch = kMaxDepth + kMaxDepth / 4 + 16;
   static constexpr int64_t Floats(int64_t rows) { return sizeof(ScaledRows) / 4 + rows * kPitch; }
 
@@ -29,8 +30,10 @@ struct alignas(64) ScaledRows {
   // About how many elements count: the square of the sum of magnitudes, over the sum of squares. It
   // is infinite for a row of zeros, and 0 for one that cannot be scaled.
   float terms[kMostInnerRows];
-  float least_result[kMostInnerRows];  // That some column of a tile must reach.
-  int32_t listed[kMostInnerRows];      // See gemm_inner_direct-inl.h.
+  // A tile's results in this row are kept only if one of them is at least so large.
+  float least_result[kMostInnerRows];
+  float grain[kMostInnerRows];     // The largest power of two that may divide all its elements.
+  int32_t listed[kMostInnerRows];  // See gemm_inner_direct-inl.h.
 };
 
 // A slice of a tile's columns of B, scaled in the same way. The last rows may be left out.
@@ -42,6 +45,7 @@ struct alignas(64) ScaledColumns {
   float scale[kInnerColumns];
   float cross[kInnerColumns];
   float least_terms;  // Of a row that may be multiplied by them. It is NaN if none may.
+  float exact_grain;  // With a row of this grain or a coarser one, a direct sum may be exact.
   alignas(64) float rows[kMaxDepth][kInnerColumns];
 };
 

@@ -60,11 +60,13 @@ bool Winograd::ForEachStack(const Workers& workers, const float* input,
                                 CeilDiv(kLeastTiles, tiles_.down() * tiles_.across()));
   const int64_t planes = CeilDiv(all.batch, CeilDiv(all.batch, most));
   const Scratch images = workers.Allocate(planes * floats);
+  Winograd flat = *this;
+  flat.volume_.reset();
   for (int64_t first = 0; first < all.batch && images; first += planes) {
     const int64_t count = std::min(planes, all.batch - first);
     Stack(workers, *volume_, input, first, count, images.get());
     const int64_t pixel = first * all.output_pixels();
-    if (!body(Winograd(tiles_).WithBatch(count), images.get(), pixel)) return false;
+    if (!body(flat.WithBatch(count), images.get(), pixel)) return false;
   }
   return true;
 }

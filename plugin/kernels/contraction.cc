@@ -111,8 +111,9 @@ Step Contract(const Contraction& contraction, DType type) {
     return true;
   };
   if (const Matrix& b = layout.b; layout.batches.c.size() == 1) {
-    // A model that also meets few rows, as in generation, should not keep all its weights twice.
     const bool saves_little = layout.a.rows.size() >= kManyRows && !MaySplitDepth(layout.a, b);
+    // Few rows need the usual panels. A model that meets both few and many, as in generation, must
+    // not keep all its weights in both forms, so only those that the cache may refuse are scaled.
     step.packing = PanelsOf(layout.b_input, b, saves_little && PrefersScaled(layout.a, b));
     step.packing->saves_little = saves_little;
   }

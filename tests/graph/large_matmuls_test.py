@@ -37,6 +37,14 @@ def same(tf, x, w):
     return tf.nn.conv2d(x, w, 1, "SAME")
 
 
+def volumes(tf, x, w):
+    return tf.nn.conv3d(x, w, [1] * 5, "SAME")
+
+
+def gram(tf, x):
+    return tf.exp(tf.matmul(x, x, transpose_b=True) / 256)
+
+
 def calls(program, x, weights, dtype="float32"):
     """Returns the results of three calls, over which the weights come to be cached."""
     import tensorflow as tf
@@ -55,6 +63,9 @@ class InnerProductTest(parameterized.TestCase):
         (strided, [(2, 15, 14, 48), (3, 3, 48, 136)]),
         (same, [(1, 14, 14, 200), (1, 1, 200, 260)]),
         (same, [(1, 14, 14, 144), (3, 3, 144, 160)], 16),
+        (volumes, [(1, 8, 16, 16, 64), (3, 3, 3, 64, 128)], 16),
+        (same, [(1, 17, 17, 128), (1, 7, 128, 192)], 16),
+        (same, [(9, 28, 28, 128), (3, 3, 128, 130)], 16),
     )
     def test_results_are_stock_s_on_every_call(self, program, shapes, times=4):
         x, *weights = normals(*shapes)
@@ -73,6 +84,10 @@ class InnerProductTest(parameterized.TestCase):
         direct = off.submit(calls, dense, x, [w]).result()
         differs = not np.array_equal(on_tenon(calls, dense, x, [w]), direct)
         self.assertEqual(differs, _has_inner_product())
+
+    def test_a_matrix_times_its_transpose_is_symmetric(self):
+        (y,) = on_tenon(calls, gram, *normals((1024, 256)), [])[0]
+        np.testing.assert_array_equal(y, y.T)
 
     def test_one_hot_rows_pick_weights_exactly(self):
         (w,) = normals((500, 300))
