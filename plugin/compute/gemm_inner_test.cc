@@ -220,6 +220,16 @@ TEST_CASE(
   });
 }
 
+TEST_CASE("a row with one term is rounded once") {
+  WithInnerProduct([](const Workers& workers, Random& random) {
+    Operands x(random, 64, 300, 192);
+    x.ChangeA([](float& a, int64_t i, int64_t p) { a = p == i % 48 ? 1.7f + a : 0; });
+    x.ChangeB([](float& b, int64_t, int64_t) { b += std::copysign(0.7f, b); });
+    const std::vector<double> exact = x.Sums();
+    CHECK(x.ByInnerProduct(workers) == Floats(exact.begin(), exact.end()));
+  });
+}
+
 TEST_CASE("sums of integers that a float holds are exact") {
   WithInnerProduct([](const Workers& workers, Random& random) {
     for (const auto& [a_bits, b_bits] : {std::pair{1, 14}, {14, 1}, {4, 11}, {7, 8}}) {
