@@ -8,6 +8,9 @@
 #define TENON_PLUGIN_COMPUTE_GEMM_INNER_DIRECT_INL_H_
 #endif
 
+#include <numeric>
+#include <utility>
+
 #include "plugin/compute/gemm_inner_scaling-inl.h"
 
 #if HWY_TARGET == HWY_AVX3
@@ -69,6 +72,24 @@ HWY_INLINE bool MultiplySparseRow(const Strip& strip, ScaledRows& a, const Scale
   return true;
 }
 
+// Puts the rows with the most terms first.
+void SortRows(int64_t rows, int64_t depth, ScaledRows& a) {
+  std::iota(a.order, a.order + rows, 0);
+  std::sort(a.order, a.order + rows, [&](int32_t i, int32_t j) { return a.terms[i] > a.terms[j]; });
+  bool is_placed[gemm::kMostInnerRows] = {};
+  for (int64_t first = 0; first < rows; ++first) {
+    for (int64_t i = first; !std::exchange(is_placed[i], true) && a.order[i] != first;
+         i = a.order[i]) {
+      const int64_t j = a.order[i];
+      std::swap_ranges(a.Row(i), a.Row(i) + RoundUp(depth, kGroup), a.Row(j));
+      for (float* facts : {a.scale, a.cross, a.terms, a.least_result, a.grain})
+        std::swap(facts[i], facts[j]);
+    }
+  }
+  std::fill_n(a.listed, rows, kNotListed);
+  a.state = ScaledRows::kSorted;
+}
+
 // Gives back the columns as they were, in rows that adjoin.
 void UnscaleColumns(const ScaledColumns& b, int64_t depth, int64_t vectors, float* to) {
   for (int64_t row = 0; row < depth; ++row) {
@@ -80,6 +101,18 @@ void UnscaleColumns(const ScaledColumns& b, int64_t depth, int64_t vectors, floa
   }
 }
 
+// The strip with only the rows `which`. The last two arguments are room for their offsets.
+Strip WithRows(Strip strip, const int32_t* which, int64_t count, int64_t* a_rows, int64_t* c_rows) {
+  for (int64_t i = 0; i < count; ++i) {
+    a_rows[i] = strip.a_rows[which[i]];
+    c_rows[i] = strip.c_rows[which[i]];
+  }
+  strip.rows = count;
+  strip.a_rows = a_rows;
+  strip.c_rows = c_rows;
+  return strip;
+}
+
 // Takes the rows `which` of the strip, by the GEMM's usual tiles.
 HWY_NOINLINE void MultiplyDirectly(Strip strip, const ScaledColumns& b, const int32_t* which,
                                    int64_t count) {
@@ -88,13 +121,7 @@ HWY_NOINLINE void MultiplyDirectly(Strip strip, const ScaledColumns& b, const in
   strip.b_step = strip.next_b_step = RoundUp(strip.columns, kLanes);
   UnscaleColumns(b, strip.depth, strip.b_step / kLanes, panel);
   int64_t a_rows[gemm::kMostInnerRows], c_rows[gemm::kMostInnerRows];
-  for (int64_t i = 0; i < count; ++i) {
-    a_rows[i] = strip.a_rows[which[i]];
-    c_rows[i] = strip.c_rows[which[i]];
-  }
-  strip.rows = count;
-  strip.a_rows = a_rows;
-  strip.c_rows = c_rows;
+  strip = WithRows(strip, which, count, a_rows, c_rows);
   strip.fetches_a = false;
   strip.sums_in_order = true;
   GemmTiles::Get().multiply(strip);

@@ -159,7 +159,7 @@ HWY_NOINLINE void ScaleRows(const Strip& strip, int64_t first, ScaledRows& a) {
   const auto fits = hn::Gt(scales, Splat(0));
   const V inverse = hn::IfThenElseZero(fits, Inverse(scales));
   const V counts =
-      hn::IfThenElse(hn::Eq(magnitude, Splat(0)), Splat(INFINITY),
+      hn::IfThenElse(hn::Eq(magnitude, Splat(0)), Splat(1),
                      hn::IfThenElseZero(fits, hn::Div(hn::Mul(magnitude, magnitude), square)));
   const auto store = [&](V values, float* to) TENON_INLINE {
     hn::StoreU(hn::LowerHalf(values), hn::Half<D>(), to + first);

@@ -126,6 +126,7 @@ class StripOfTiles {
     Tiles<kInnerRows, kFetchesA, kFetchesB>(0, tall);
     Tiles<kInnerRows - 1, kFetchesA, kFetchesB>(tall, tiles_.count);
     if (direct_count_) MultiplyDirectly(strip_, b_, direct_rows_, direct_count_);
+    if (kFetchesA && 8 * unused_rows_ >= strip_.rows) a_.state = ScaledRows::kToSort;
   }
 
  private:
@@ -187,12 +188,14 @@ class StripOfTiles {
                                                             : strip.a_rows[0] + strip.depth);
         }
         direct = Tile<kRows, kFetchesA, kFetchesB>(strip, row, a_, b_, fetches, direct);
-      } else {
-        for (int64_t at = 0; at < steps_ * pace; at += 64)
-          __builtin_prefetch(upcoming + tile * steps_ * pace + at, 0, 2);
+        unused_rows_ += __builtin_popcount(direct);
       }
+      // Without a tile, each row fetches a part of its share. The CPU drops a longer burst.
+      const int64_t share = direct == rows.raw ? CeilDiv(steps_ * pace, 64 * kRows) : 0;
+      const char* line = upcoming + tile * steps_ * pace;
       for (; direct; direct &= direct - 1) {
         const int64_t r = row + __builtin_ctz(direct);
+        for (int64_t i = 0; i < share; ++i, line += 64) __builtin_prefetch(line, 0, 2);
         if (!MultiplySparseRow(strip, a_, b_, r)) direct_rows_[direct_count_++] = r;
       }
     }
@@ -210,11 +213,13 @@ class StripOfTiles {
   int64_t scaled_ = 0;  // Rows of A so far.
   int64_t b_rows_ = 0;  // For each tile.
   int64_t direct_count_ = 0;
+  int64_t unused_rows_ = 0;  // Of the tiles that ran.
   int64_t a_lines_[2 * kMaxDepth / 3], b_lines_[kMaxDepth / 3];
   int32_t direct_rows_[kMostInnerRows];
 };
 
-void Multiply(const Strip& strip, ScaledRows& a, const ScaledColumns& b, const Upcoming& upcoming) {
+void MultiplyInOrder(const Strip& strip, ScaledRows& a, const ScaledColumns& b,
+                     const Upcoming& upcoming) {
   if (std::isnan(b.least_terms) || strip.rows < gemm::kLeastInnerRows) {
     for (int64_t row = 0; strip.fetches_a && row < strip.rows; row += 8) ScaleRows(strip, row, a);
     int32_t all[kMostInnerRows];
@@ -227,6 +232,14 @@ void Multiply(const Strip& strip, ScaledRows& a, const ScaledColumns& b, const U
   if (upcoming.rows > 1)
     return strip.fetches_a ? tiles.Run<true, true>() : tiles.Run<false, true>();
   strip.fetches_a ? tiles.Run<true, false>() : tiles.Run<false, false>();
+}
+
+void Multiply(const Strip& strip, ScaledRows& a, const ScaledColumns& b, const Upcoming& upcoming) {
+  if (strip.fetches_a) a.state = ScaledRows::kAsGiven;
+  if (a.state == ScaledRows::kAsGiven) return MultiplyInOrder(strip, a, b, upcoming);
+  if (a.state == ScaledRows::kToSort) SortRows(strip.rows, strip.depth, a);
+  int64_t a_rows[kMostInnerRows], c_rows[kMostInnerRows];
+  MultiplyInOrder(WithRows(strip, a.order, strip.rows, a_rows, c_rows), a, b, upcoming);
 }
 
 InnerTiles Describe() { return {ScaleColumns, Multiply}; }

@@ -28,12 +28,15 @@ struct alignas(64) ScaledRows {
   float scale[kMostInnerRows];
   float cross[kMostInnerRows];  // Minus the sum of the cross terms.
   // About how many elements count: the square of the sum of magnitudes, over the sum of squares. It
-  // is infinite for a row of zeros, and 0 for one that cannot be scaled.
+  // is 1 for a row of zeros, and 0 for one that cannot be scaled.
   float terms[kMostInnerRows];
   // A tile's results in this row are kept only if one of them is at least so large.
   float least_result[kMostInnerRows];
   float grain[kMostInnerRows];     // The largest power of two that may divide all its elements.
   int32_t listed[kMostInnerRows];  // See gemm_inner_direct-inl.h.
+  // Where many rows are summed directly, they are sorted so that the rest fill whole tiles.
+  enum { kAsGiven, kToSort, kSorted } state;
+  int32_t order[kMostInnerRows];  // Once sorted, which row of the strip each one is.
 };
 
 // A slice of a tile's columns of B, scaled in the same way. The last rows may be left out.
