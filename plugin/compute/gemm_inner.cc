@@ -148,9 +148,9 @@ double Overhead(int64_t depth, int64_t columns) {
 
 // A matrix times its own transpose should come out symmetric, also if it is taken in slices of
 // rows.
-bool IsPartOfB(const Product& p) {
+bool IsGramMatrix(const Product& p) {
   const Matrix& b = p.b;
-  if (!b.data || b.writer) return false;
+  if (!b.data || b.writer || b.rows.step() != 1) return false;
   const float* const last =
       b.data + b.rows.Offset(b.rows.size() - 1) + b.columns.Offset(b.columns.size() - 1);
   return !std::less<>()(p.a.data, b.data) && !std::less<>()(last, p.a.data);
@@ -172,7 +172,7 @@ bool MultiplyByInnerProducts(const Workers& workers, const Product* products, in
   const Matrix& a = products->a;
   const Product* const end = products + count;
   const auto is_barred = [&](const Product& p) {
-    return p.sum_type != DType::kFloat32 || IsPartOfB(p);
+    return p.sum_type != DType::kFloat32 || IsGramMatrix(p);
   };
   if (workers.has_bfloat16_operands() || std::any_of(products, end, is_barred) ||
       std::none_of(products, end, [&](const Product& p) { return InnerProductSuits(a, p.b); }) ||
