@@ -1,5 +1,5 @@
-// Memory that a thread will need next, for the GEMM's tiles to fetch while they multiply. The
-// hardware does not fetch ahead across rows that lie far apart.
+// Memory that a thread will need next, for the GEMM's tiles and Winograd's transforms to fetch
+// meanwhile. The hardware does not fetch ahead across rows that lie far apart.
 
 #ifndef TENON_PLUGIN_COMPUTE_LOOKAHEAD_H_
 #define TENON_PLUGIN_COMPUTE_LOOKAHEAD_H_

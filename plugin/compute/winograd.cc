@@ -53,7 +53,9 @@ int64_t BlockStart(int64_t total, int64_t block, int64_t blocks) {
 }
 
 int64_t TilesInCache(const WinogradTiles& t) {
-  return std::max<int64_t>(24, kTileFloats / (t.points() * (t.window.channels + t.features)));
+  // Every CPU with AVX-512 has a second-level cache of 1 MiB or more.
+  const int64_t floats = t.lanes == kMaxLanes ? kTileFloats * 25 / 16 : kTileFloats;
+  return std::max<int64_t>(24, floats / (t.points() * (t.window.channels + t.features)));
 }
 
 // Computes these output pixels directly, from a copy of their patches.
@@ -223,6 +225,8 @@ bool Winograd::ConvolveTiles(const Workers& workers, const float* input, const f
                 inner = apart ? workers.Serial() : workers;
   const int64_t blocks =
       RoundUp(CeilDiv(total, apart && fits ? TilesInCache(tiles_) : kSharedTiles), outer.threads());
+  WinogradTiles tiles = tiles_;
+  tiles.lookahead = workers.lookahead();
   PackedMatrix packed;
   (is_scaled_ ? packed.scaled : packed.panels) = filter;
   std::atomic<bool> finite{true};
@@ -233,15 +237,15 @@ bool Winograd::ConvolveTiles(const Workers& workers, const float* input, const f
       const int64_t first = BlockStart(total, block, blocks),
                     count = BlockStart(total, block + 1, blocks) - first;
       inner.ParallelRanges(count, 2 * points * c, [&](int64_t begin, int64_t end) {
-        tiles_.FromInput(input, first + begin, first + end, inputs.Tile(begin), inputs.step);
+        tiles.FromInput(input, first + begin, first + end, inputs.Tile(begin), inputs.step);
       });
       MultiplySeries(inner,
                      {Matrix::RowMajor(inputs.Point(0), count, c), Matrix::RowMajor(nullptr, c, n),
                       sums.Point(0), Axis(count, n), packed},
                      {points, inputs.step, filter_step, sums.step});
       inner.ParallelRanges(count, 2 * points * n, [&](int64_t begin, int64_t end) {
-        if (!tiles_.ToOutput(sums.Tile(begin), sums.step, first + begin, first + end, epilogue,
-                             output))
+        if (!tiles.ToOutput(sums.Tile(begin), sums.step, first + begin, first + end, epilogue,
+                            output))
           finite = false;
       });
     }

@@ -86,16 +86,27 @@ HWY_INLINE auto Writer(float* to, int64_t step, Access access) {
 }
 
 // How far it is to a tile that comes soon, but not so soon that fetching it would be too late.
-int64_t Lookahead(int size, int64_t width, int64_t channels) {
+int64_t DistanceAhead(int size, int64_t width, int64_t channels) {
   return width * channels <= 4096 ? size * width * channels : 2 * size * channels;
 }
 
-// Calls `body(index from begin, image, top, left)` for each tile.
+// Memory delivers about one cache line while so many floats are transformed.
+constexpr int64_t kFloatsPerFetch = 48;
+
+// Calls `body(index from begin, image, top, left)` for each tile, which has `floats` at each point.
+// Meanwhile it serves the lookahead.
 template <typename Body>
-HWY_INLINE void ForEachTile(const WinogradTiles& t, int64_t begin, int64_t end, const Body& body) {
+HWY_INLINE void ForEachTile(const WinogradTiles& t, int64_t begin, int64_t end, int64_t floats,
+                            const Body& body) {
+  const int64_t fetches = t.lookahead ? t.points() * floats / kFloatsPerFetch : 0;
   const int64_t down = t.down(), across = t.across(), height = t.height(), width = t.width();
   int64_t image = begin / (down * across), y = begin / across % down, x = begin % across;
   for (int64_t i = 0; i < end - begin; ++i) {
+    if (fetches && !t.lookahead->is_empty()) {
+      const auto [address, step] = t.lookahead->Take(fetches);
+      for (int64_t line = 0; line < fetches; ++line)
+        __builtin_prefetch(address + line * step, 0, 2);
+    }
     body(i, image, y * height, x * width);
     if (++x == across) x = 0, ++y;
     if (y == down) y = 0, ++image;
@@ -107,11 +118,12 @@ template <typename K, typename T>
 void FromImages(const WinogradTiles& tiles, const float* images, int64_t height, int64_t width,
                 int64_t channels, int64_t above, int64_t before, int64_t begin, int64_t end,
                 float* points, int64_t step) {
-  const int64_t ahead = Lookahead(K::kSize, width, channels);
+  const int64_t ahead = DistanceAhead(K::kSize, width, channels);
   const bool is_upright = !K::kIsSquare && tiles.width() == 1;
   const int64_t along = is_upright ? width * channels : channels;
   ForEachTile(
-      tiles, begin, end, [&](int64_t i, int64_t image, int64_t top, int64_t left) TENON_INLINE {
+      tiles, begin, end, channels,
+      [&](int64_t i, int64_t image, int64_t top, int64_t left) TENON_INLINE {
         top -= above, left -= before;
         const int64_t corner = ((image * height + top) * width + left) * channels;
         const auto within = [](int64_t first, int64_t size) {  // A bit for each one that exists.
@@ -164,9 +176,10 @@ bool ToImages(const WinogradTiles& tiles, const float* points, int64_t step, int
   V witness = hn::Zero(D());
   const int64_t pitch = epilogue.pitch ? epilogue.pitch : features;
   const bool is_level = !K::kIsSquare && tiles.height() == 1;
-  const int64_t row = is_level ? pitch : width * pitch, ahead = Lookahead(T::kOut, width, pitch);
+  const int64_t row = is_level ? pitch : width * pitch,
+                ahead = DistanceAhead(T::kOut, width, pitch);
   const bool is_plain = !epilogue.has_terms();
-  ForEachTile(tiles, begin, end,
+  ForEachTile(tiles, begin, end, features,
               [&](int64_t i, int64_t image, int64_t top, int64_t left) TENON_INLINE {
                 const int64_t corner = ((image * height + top) * width + left) * pitch;
                 const int64_t rows = is_level ? width - left : height - top, columns = width - left;

@@ -18,8 +18,9 @@ constexpr int64_t kLeastSliceFloats = 8 << 10;
 constexpr int64_t kSmallShare = 96 << 10;
 // Each slice reads all weights again, from the second-level cache, or a matmul's from the third.
 constexpr int64_t kMostWeights = 128 << 10, kMostStreamedWeights = 1 << 20;
-// A slice's part of a sum is at most this fraction of what it sums.
-constexpr int64_t kSumRatio = 8;
+// A slice's part of a sum is at most this fraction of what it sums. A kernel's may be larger, since
+// joining it can save storing a whole gradient.
+constexpr int64_t kSumRatio = 8, kKernelSumRatio = 4;
 
 int64_t ResultFloats(const kernels::Step& kernel) {
   return ElementCount(kernel.shape) * SizeOf(kernel.type) / sizeof(float);
@@ -91,7 +92,7 @@ std::optional<Candidate> SliceLoop(size_t index, const FusedLoop& whole, int64_t
 std::optional<Candidate> SliceCall(size_t index, const Step& step, int64_t slices) {
   const kernels::Sliceable& s = *SliceableOf(step);
   const int64_t size = s.count / slices, floats = size * WidestOf(step);
-  const int64_t most_weights = s.sums              ? floats / kSumRatio
+  const int64_t most_weights = s.sums              ? floats / kKernelSumRatio
                                : s.streams_weights ? kMostStreamedWeights
                                                    : kMostWeights;
   if (s.count % slices || size < s.least || floats > kMostSliceFloats || s.weights > most_weights)

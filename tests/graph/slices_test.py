@@ -102,6 +102,10 @@ class SlicesTest(parameterized.TestCase):
         dump = self.plan_of(program, *normals((24, 36, 34, 16)), threads)
         self.assertRegex(dump, r"in \d+ slices \(.*" + members)
 
+    def test_a_filter_s_gradient_joins_slices_that_are_a_few_times_its_size(self):
+        dump = self.plan_of(residual, *normals((24, 32, 30, 16)), 3)
+        self.assertRegex(dump, r"in 24 slices \(.*Conv2DBackpropFilter")
+
     def test_what_lies_between_a_convolution_and_a_pool_takes_no_workspace(self):
         dump = self.plan_of(activation_and_pool, *normals((24, 36, 34, 16)), 3)
         sizes = map(int, re.findall(r"workspace of (\d+) bytes", dump))
