@@ -75,6 +75,24 @@ class Fetching {
   const bool is_light_;
 };
 
+// Writes `count` offsets from a row of A: its cache lines and those of the rows after it, `rows` in
+// all. The last one is repeated if they are too few.
+inline void ListLinesOfA(const Strip& strip, int64_t rows, int64_t* line, int64_t count) {
+  int64_t* const end = line + count;
+  for (int64_t row = 0; row < rows; ++row) {
+    for (const Strip::Run* run = strip.runs; run != strip.runs + strip.run_count; ++run) {
+      for (int64_t i = 0; i < run->length && line != end; i += 16)
+        *line++ = strip.a_rows[row] - strip.a_rows[0] + run->offset + i;
+    }
+  }
+  std::fill(line, end, line[-1]);
+}
+
+// After the strip's last row of A comes the first of the next slice.
+[[gnu::always_inline]] inline const float* RowToFetch(const Strip& strip, int64_t row) {
+  return strip.a + (row < strip.rows ? strip.a_rows[row] : strip.a_rows[0] + strip.depth);
+}
+
 // The first panel's tiles each fetch the next one's part of A, one row after another. Column by
 // column, rows that are a multiple of 4 KiB apart would evict those being read from their one set
 // of the first-level cache.
@@ -83,23 +101,15 @@ class FetchingOfA {
   FetchingOfA(const Strip& strip, int64_t tile_rows)
       : strip_(strip),
         is_needed_(strip.fetches_a && strip.a_step == 1 && strip.rows >= 16 && strip.depth >= 64) {
-    if (!is_needed_) return;
-    int64_t *line = lines_, *const end = lines_ + CeilDiv(strip.depth, 2);
-    for (int64_t row = 0; row < tile_rows; ++row) {
-      for (const Strip::Run* run = strip.runs; run != strip.runs + strip.run_count; ++run) {
-        for (int64_t i = 0; i < run->length && line != end; i += 16)
-          *line++ = strip.a_rows[row] - strip.a_rows[0] + run->offset + i;
-      }
-    }
-    std::fill(line, end, line[-1]);
+    if (is_needed_) ListLinesOfA(strip, tile_rows, lines_, CeilDiv(strip.depth, 2));
   }
 
   bool is_needed() const { return is_needed_; }
 
-  // For the tile that ends at this row. After the last comes the first of the next slice.
+  // For the tile that ends at this row.
   [[gnu::always_inline]] void AddTo(Ahead& ahead, int64_t end) const {
     ahead.a_lines = lines_;
-    ahead.a = strip_.a + (end < strip_.rows ? strip_.a_rows[end] : strip_.a_rows[0] + strip_.depth);
+    ahead.a = RowToFetch(strip_, end);
   }
 
  private:

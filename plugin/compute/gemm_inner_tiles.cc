@@ -120,7 +120,7 @@ class StripOfTiles {
 
   template <bool kFetchesA, bool kFetchesB>
   void Run() {
-    if constexpr (kFetchesA) ListLinesOfA();
+    if constexpr (kFetchesA) gemm::ListLinesOfA(strip_, kInnerRows, a_lines_, 2 * steps_);
     if constexpr (kFetchesB) ListLinesOfB();
     const int64_t tall = tiles_.height == kInnerRows ? tiles_.count : tiles_.taller;
     Tiles<kInnerRows, kFetchesA, kFetchesB>(0, tall);
@@ -130,17 +130,6 @@ class StripOfTiles {
   }
 
  private:
-  void ListLinesOfA() {
-    int64_t *line = a_lines_, *const end = line + 2 * steps_;
-    for (int64_t row = 0; row < kInnerRows; ++row) {
-      for (const Strip::Run* run = strip_.runs; run != strip_.runs + strip_.run_count; ++run) {
-        for (int64_t i = 0; i < run->length && line != end; i += kLanes)
-          *line++ = strip_.a_rows[row] - strip_.a_rows[0] + run->offset + i;
-      }
-    }
-    std::fill(line, end, line[-1]);
-  }
-
   // Each tile takes some whole rows, in the order of their addresses and at an even pace.
   void ListLinesOfB() {
     b_rows_ = CeilDiv(upcoming_.rows, tiles_.count);
@@ -182,10 +171,9 @@ class StripOfTiles {
           fetches.b = upcoming + tile * b_rows_ * upcoming_.step;
           fetches.b_lines = b_lines_;
         }
-        if constexpr (kFetchesA) {  // After the last rows come the first of the next slice.
+        if constexpr (kFetchesA) {
           fetches.ahead.a_lines = a_lines_;
-          fetches.ahead.a = strip.a + (scaled_ < strip.rows ? strip.a_rows[scaled_]
-                                                            : strip.a_rows[0] + strip.depth);
+          fetches.ahead.a = gemm::RowToFetch(strip, scaled_);
         }
         direct = Tile<kRows, kFetchesA, kFetchesB>(strip, row, a_, b_, fetches, direct);
         unused_rows_ += __builtin_popcount(direct);
