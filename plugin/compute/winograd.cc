@@ -46,6 +46,18 @@ struct Points {
   const Scratch memory;
 };
 
+// The tiles, with what their transforms of images need. Without `zeros`, memory ran out.
+struct ReadyTiles : WinogradTiles {
+  ReadyTiles(const Workers& workers, const WinogradTiles& tiles)
+      : WinogradTiles(tiles), memory(workers.Allocate(std::max(window.channels, features))) {
+    if (memory) std::fill_n(memory.get(), std::max(window.channels, features), 0.f);
+    zeros = memory.get();
+    lookahead = workers.lookahead();
+  }
+
+  const Scratch memory;
+};
+
 // Blocks are even, and where that costs little, whole groups of tiles.
 int64_t BlockStart(int64_t total, int64_t block, int64_t blocks) {
   const int64_t start = total * block / blocks;
@@ -225,8 +237,8 @@ bool Winograd::ConvolveTiles(const Workers& workers, const float* input, const f
                 inner = apart ? workers.Serial() : workers;
   const int64_t blocks =
       RoundUp(CeilDiv(total, apart && fits ? TilesInCache(tiles_) : kSharedTiles), outer.threads());
-  WinogradTiles tiles = tiles_;
-  tiles.lookahead = workers.lookahead();
+  const ReadyTiles tiles(workers, tiles_);
+  if (!tiles.zeros) return true;
   PackedMatrix packed;
   (is_scaled_ ? packed.scaled : packed.panels) = filter;
   std::atomic<bool> finite{true};
@@ -259,7 +271,8 @@ bool Winograd::FilterGradient(const Workers& workers, const float* input, const 
   const int64_t c = tiles_.window.channels, n = tiles_.features, total = tiles_.count(),
                 points = tiles_.points();
   const Scratch sum = workers.Allocate(points * c * n);
-  if (!sum) return true;
+  const ReadyTiles tiles(workers, tiles_);
+  if (!sum || !tiles.zeros) return true;
   // The tiles are the depth here, so a block is longer than in Convolve.
   const int64_t blocks = CeilDiv(
       total, std::max<int64_t>(TilesInCache(tiles_), FilterFitsCache() ? 64 : 2 * kSharedTiles));
@@ -275,8 +288,8 @@ bool Winograd::FilterGradient(const Workers& workers, const float* input, const 
       const int64_t first = BlockStart(total, block, blocks),
                     count = BlockStart(total, block + 1, blocks) - first;
       inner.ParallelRanges(count, 2 * points * (c + n), [&](int64_t begin, int64_t end) {
-        tiles_.FromInput(input, first + begin, first + end, inputs.Tile(begin), inputs.step);
-        tiles_.FromOutputGradient(gradient, first + begin, first + end, gradients.Tile(begin),
+        tiles.FromInput(input, first + begin, first + end, inputs.Tile(begin), inputs.step);
+        tiles.FromOutputGradient(gradient, first + begin, first + end, gradients.Tile(begin),
                                   gradients.step);
       });
       MultiplySeries(inner,

@@ -5,6 +5,7 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "plugin/compute/winograd_tiles.cc"
 #include "hwy/foreach_target.h"
+#include "plugin/compute/gemm_sums-inl.h"
 #include "plugin/compute/winograd_transforms-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -44,44 +45,51 @@ auto ForKind(const WinogradTiles& t, const Choose& choose) {
   }
 }
 
-// `read(y, apply)` calls `apply` with a function that gives row y's values, and `write(x, apply)`
-// with one that takes column x's. A tile that is not square is read as row 0, and written as column
-// 0. Unrolling the loops would make the compiler work out, and spill, an address for every value.
+// Transforms the values `read(y, x)` and calls `write(y, x, value)`, in the order of rows for the
+// first and of columns for the second. A tile that is not square is read as row 0, and written as
+// column 0. The compiler keeps as much of `middle` in registers as fits.
 template <typename T, bool kIsSquare, typename Read, typename Write>
 HWY_INLINE void Transform(Read read, Write write) {
   if constexpr (!kIsSquare) {
-    read(0, [&](auto in)
-                TENON_INLINE { write(0, [&](auto out) TENON_INLINE { T::Apply(in, out); }); });
+    T::Apply([&](int x) TENON_INLINE { return read(0, x); },
+             [&](int y, V v) TENON_INLINE { write(y, 0, v); });
   } else {
     alignas(64) float middle[T::kIn][T::kOut][kMaxLanes];
-#pragma clang loop unroll(disable)
-    for (int64_t y = 0; y < T::kIn; ++y) {
-      read(y, [&](auto in) TENON_INLINE {
-        T::Apply(in, [&](int x, V v) TENON_INLINE { Whole().Store(v, middle[y][x]); });
-      });
+#pragma unroll
+    for (int y = 0; y < T::kIn; ++y) {
+      T::Apply([&](int x) TENON_INLINE { return read(y, x); },
+               [&](int x, V v) TENON_INLINE { Whole().Store(v, middle[y][x]); });
     }
-#pragma clang loop unroll(disable)
-    for (int64_t x = 0; x < T::kOut; ++x) {
-      write(x, [&](auto out) TENON_INLINE {
-        T::Apply([&](int y) TENON_INLINE { return Whole().Load(middle[y][x]); }, out);
-      });
+#pragma unroll
+    for (int x = 0; x < T::kOut; ++x) {
+      T::Apply([&](int y) TENON_INLINE { return Whole().Load(middle[y][x]); },
+               [&](int y, V v) TENON_INLINE { write(y, x, v); });
     }
   }
+}
+
+// Keeps the compiler from working out, and spilling, an address for every value of a tile.
+template <typename Value>
+HWY_INLINE Value Unknown(Value value) {
+  asm volatile("" : "+r"(value));
+  return value;
 }
 
 // For Transform: a tile's values, row by row and `step` apart.
 template <typename T, typename Access>
 HWY_INLINE auto Reader(const float* from, int64_t step, Access access) {
-  return [=](int64_t y, auto apply) TENON_INLINE {
-    apply([&](int x) TENON_INLINE { return access.Load(from + y * T::kIn * step + x * step); });
+  return [=, next = 0, row = from](int y, int x) TENON_INLINE mutable {
+    if (y > next) row = Unknown(row + T::kIn * step), next = y;
+    return access.Load(row + x * step);
   };
 }
 
 template <typename T, bool kIsSquare, typename Access>
 HWY_INLINE auto Writer(float* to, int64_t step, Access access) {
-  const int64_t row = (kIsSquare ? T::kOut : 1) * step;
-  return [=](int64_t x, auto apply) TENON_INLINE {
-    apply([&](int y, V v) TENON_INLINE { access.Store(v, to + x * step + y * row); });
+  return [=, row = (kIsSquare ? T::kOut : 1) * step, next = 0](int y, int x,
+                                                                 V v) TENON_INLINE mutable {
+    if (x > next) to = Unknown(to + step), next = x;
+    access.Store(v, to + y * row);
   };
 }
 
@@ -90,65 +98,115 @@ int64_t DistanceAhead(int size, int64_t width, int64_t channels) {
   return width * channels <= 4096 ? size * width * channels : 2 * size * channels;
 }
 
-// Memory delivers about one cache line while so many floats are transformed.
-constexpr int64_t kFloatsPerFetch = 48;
-
-// Calls `body(index from begin, image, top, left)` for each tile, which has `floats` at each point.
-// Meanwhile it serves the lookahead.
+// Calls `body(index from begin, image, top, left, most)` for the tiles in order. It handles up to
+// `most` neighbours in a row, and returns their number.
 template <typename Body>
-HWY_INLINE void ForEachTile(const WinogradTiles& t, int64_t begin, int64_t end, int64_t floats,
-                            const Body& body) {
-  const int64_t fetches = t.lookahead ? t.points() * floats / kFloatsPerFetch : 0;
+HWY_INLINE void ForEachRun(const WinogradTiles& t, int64_t begin, int64_t end, const Body& body) {
   const int64_t down = t.down(), across = t.across(), height = t.height(), width = t.width();
   int64_t image = begin / (down * across), y = begin / across % down, x = begin % across;
-  for (int64_t i = 0; i < end - begin; ++i) {
-    if (fetches && !t.lookahead->is_empty()) {
-      const auto [address, step] = t.lookahead->Take(fetches);
-      for (int64_t line = 0; line < fetches; ++line)
-        __builtin_prefetch(address + line * step, 0, 2);
-    }
-    body(i, image, y * height, x * width);
-    if (++x == across) x = 0, ++y;
+  for (int64_t i = 0; i < end - begin;) {
+    const int64_t count =
+        body(i, image, y * height, x * width, std::min(across - x, end - begin - i));
+    i += count, x += count;
+    if (x == across) x = 0, ++y;
     if (y == down) y = 0, ++image;
   }
 }
+
+// Memory delivers about one cache line while so many floats are transformed.
+constexpr int kFloatsPerFetch = 48;
+
+// Calls `body(tile, channel)` for each vector of a run's tiles, and serves the lookahead meanwhile.
+template <typename K, typename Body>
+HWY_INLINE void ForEachVectorOfRun(Lookahead* lookahead, int64_t tiles, int64_t channels,
+                                   const Body& body) {
+  constexpr int kFetches =
+      CeilDiv(K::kPoints * (K::kIsSquare ? K::kPoints : 1) * hn::MaxLanes(D()), kFloatsPerFetch);
+  Lookahead::Column next{};
+  if (lookahead && !lookahead->is_empty())
+    next = lookahead->Take(tiles * CeilDiv(channels, Lanes()) * kFetches);
+  for (int64_t tile = 0; tile < tiles; ++tile) {
+    ForEachWholeVector(channels, [&](int64_t c, Whole) TENON_INLINE {
+      if (next.address) {
+        for (int i = 0; i < kFetches; ++i, next.address += next.step)
+          __builtin_prefetch(next.address, 0, 2);
+      }
+      body(tile, c);
+    });
+  }
+}
+
+// Unlike a pointer's own arithmetic, these may leave an array.
+HWY_INLINE const float* Moved(const float* from, int64_t floats) {
+  return reinterpret_cast<const float*>(reinterpret_cast<uintptr_t>(from) + floats * sizeof *from);
+}
+HWY_INLINE int64_t Distance(const float* from, const float* to) {
+  return (reinterpret_cast<intptr_t>(to) - reinterpret_cast<intptr_t>(from)) >> 2;
+}
+
+// Where a tile's pixels lie, in floats from its corner. One that is not square has one row.
+template <int kSide, bool kIsSquare>
+struct Places {
+  static constexpr int kRows = kIsSquare ? kSide : 1;
+
+  Places() = default;
+  Places(int64_t down, int64_t along) {
+    for (int y = 0; y < kRows; ++y) {
+      for (int x = 0; x < kSide; ++x) at[y][x] = y * down + x * along;
+    }
+  }
+
+  int64_t at[kRows][kSide];
+};
 
 // Transforms the tiles of images, where the first tile starts `above` and `before` the corner.
 template <typename K, typename T>
 void FromImages(const WinogradTiles& tiles, const float* images, int64_t height, int64_t width,
                 int64_t channels, int64_t above, int64_t before, int64_t begin, int64_t end,
                 float* points, int64_t step) {
+  using TilePlaces = Places<T::kIn, K::kIsSquare>;
+  constexpr int kRows = TilePlaces::kRows;
   const int64_t ahead = DistanceAhead(K::kSize, width, channels);
   const bool is_upright = !K::kIsSquare && tiles.width() == 1;
-  const int64_t along = is_upright ? width * channels : channels;
-  ForEachTile(
-      tiles, begin, end, channels,
-      [&](int64_t i, int64_t image, int64_t top, int64_t left) TENON_INLINE {
-        top -= above, left -= before;
-        const int64_t corner = ((image * height + top) * width + left) * channels;
-        const auto within = [](int64_t first, int64_t size) {  // A bit for each one that exists.
-          const int64_t low = std::clamp<int64_t>(-first, 0, T::kIn);
-          return (1 << std::clamp<int64_t>(size - first, low, T::kIn)) - (1 << low);
-        };
-        int rows = within(top, height), columns = within(left, width);
-        if (is_upright) std::swap(rows, columns);
-        ForEachWholeVector(channels, [&](int64_t c, auto access) TENON_INLINE {
-          const auto read = [&](int64_t y, auto apply) TENON_INLINE {
-            const int64_t row = corner + y * width * channels + c;
-            if (c % 16 == 0) {
-              for (int x = T::kIn - K::kSize; x < T::kIn; ++x)
-                Prefetch(images, row + x * along + ahead);
-            }
-            const int present = rows >> y & 1 ? columns : 0;
-            const auto load = [&](int x)
-                                  TENON_INLINE { return access.Load(images + (row + x * along)); };
-            if (present == (1 << T::kIn) - 1) return apply(load);
-            apply([&](int x) TENON_INLINE { return present >> x & 1 ? load(x) : hn::Zero(D()); });
-          };
-          Transform<T, K::kIsSquare>(
-              read, Writer<T, K::kIsSquare>(points + i * channels + c, step, access));
-        });
-      });
+  const TilePlaces inside(width * channels, is_upright ? width * channels : channels);
+  TilePlaces edge;
+  const int64_t advance = tiles.width() * channels;
+  const auto run = [&](int64_t i, int64_t image, int64_t top, int64_t left,
+                       int64_t most) TENON_INLINE {
+    top -= above, left -= before;
+    const float* const corner = Moved(images, ((image * height + top) * width + left) * channels);
+    int64_t rows = height - top, columns = width - left;
+    int64_t count = std::min(most, is_upright ? columns : (columns - T::kIn) / K::kSize + 1);
+    bool is_inside = true;
+    if (is_upright) std::swap(rows, columns), std::swap(top, left);
+    if ((top | left | (rows - kRows) | (columns - T::kIn)) < 0) {
+      const int64_t nowhere = Distance(corner, tiles.zeros);
+      edge = inside, is_inside = false, count = 1;
+#pragma unroll
+      for (int y = 0; y < kRows; ++y) {
+        if (y + top < 0 || y >= rows) std::fill_n(edge.at[y], T::kIn, nowhere);
+      }
+#pragma unroll
+      for (int x = 0; x < T::kIn; ++x) {
+        if (x + left >= 0 && x < columns) continue;
+        for (int y = 0; y < kRows; ++y) edge.at[y][x] = nowhere;
+      }
+    }
+    const TilePlaces* const places = is_inside ? &inside : &edge;
+    ForEachVectorOfRun<K>(tiles.lookahead, count, channels, [&](int64_t j, int64_t c) TENON_INLINE {
+      const auto& at = Unknown(places)->at;
+      const float* const from = Unknown(Moved(corner, j * advance + c));
+      const float* const soon = Unknown(Moved(from, ahead));
+      const auto read = [&](int y, int x) TENON_INLINE {
+        if (y >= kRows - K::kSize && x >= T::kIn - K::kSize) Prefetch(soon, at[y][x]);
+        return Whole().Load(Moved(from, at[y][x]));
+      };
+      Transform<T, K::kIsSquare>(
+          read, Writer<T, K::kIsSquare>(Unknown(points + (i + j) * channels + c), step, Whole()));
+    });
+    return count;
+  };
+  ForEachRun(tiles, begin, end, run);
 }
 
 void Inputs(const WinogradTiles& t, const float* input, int64_t begin, int64_t end, float* points,
@@ -170,39 +228,59 @@ void OutputGradients(const WinogradTiles& t, const float* gradient, int64_t begi
 
 template <typename K, typename T = typename K::Output>
 bool ToImages(const WinogradTiles& tiles, const float* points, int64_t step, int64_t begin,
-              int64_t end, Epilogue epilogue, float* output) {
+              int64_t end, const Epilogue& epilogue, float* output) {
+  using TilePlaces = Places<T::kOut, K::kIsSquare>;
+  constexpr int kRows = TilePlaces::kRows, kVectors = T::kOut;
   const int64_t height = tiles.window.y.output, width = tiles.window.x.output,
-                features = tiles.features;
+                features = tiles.features, sum_width = tiles.sum_width();
   V witness = hn::Zero(D());
   const int64_t pitch = epilogue.pitch ? epilogue.pitch : features;
-  const bool is_level = !K::kIsSquare && tiles.height() == 1;
-  const int64_t row = is_level ? pitch : width * pitch,
+  const bool is_upright = !K::kIsSquare && tiles.width() == 1, has_terms = epilogue.has_terms();
+  const int64_t along = is_upright ? width * pitch : pitch,
                 ahead = DistanceAhead(T::kOut, width, pitch);
-  const bool is_plain = !epilogue.has_terms();
-  ForEachTile(tiles, begin, end, features,
-              [&](int64_t i, int64_t image, int64_t top, int64_t left) TENON_INLINE {
-                const int64_t corner = ((image * height + top) * width + left) * pitch;
-                const int64_t rows = is_level ? width - left : height - top, columns = width - left;
-                ForEachWholeVector(features, [&](int64_t c, auto access) TENON_INLINE {
-                  V total = hn::Zero(D());
-                  const auto write = [&](int64_t x, auto apply) TENON_INLINE {
-                    if (x >= columns) return;
-                    const int64_t column = corner + x * pitch + c;
-                    if (c % 16 == 0) {
-                      for (int y = 0; y < T::kOut; ++y) Prefetch(output, column + y * row + ahead);
-                    }
-                    apply([&](int y, V sum) TENON_INLINE {
-                      if (y >= rows) return;
-                      total = Add(total, sum);
-                      if (!is_plain) sum = Finish(sum, epilogue, column + y * row, c, access);
-                      access.Store(sum, output + column + y * row);
-                    });
-                  };
-                  Transform<T, K::kIsSquare>(
-                      Reader<T>(points + i * tiles.sum_width() + c, step, access), write);
-                  witness = Witness(witness, total);
-                });
-              });
+  const TilePlaces inside(width * pitch, along);
+  TilePlaces edge;
+  const int64_t advance = tiles.width() * pitch;
+  const auto run = [&](int64_t i, int64_t image, int64_t top, int64_t left,
+                       int64_t most) TENON_INLINE {
+    const int64_t corner = ((image * height + top) * width + left) * pitch;
+    int64_t rows = height - top, columns = width - left;
+    const int64_t count = is_upright ? most : std::clamp<int64_t>(columns / kVectors, 1, most);
+    if (is_upright) std::swap(rows, columns);
+    const TilePlaces* places = &inside;
+    if (rows < kRows || columns < kVectors) {
+      // What lies outside goes to the corner, whose own value is stored last.
+      places = &edge;
+      for (int y = 0; y < kRows; ++y) {
+        for (int x = 0; x < kVectors; ++x)
+          edge.at[y][x] = y < rows && x < columns ? inside.at[y][x] : 0;
+      }
+    }
+    ForEachVectorOfRun<K>(tiles.lookahead, count, features, [&](int64_t j, int64_t c) TENON_INLINE {
+      alignas(64) float sums[kRows][kVectors][kMaxLanes];
+      Transform<T, K::kIsSquare>(
+          Reader<T>(Unknown(points + (i + j) * sum_width + c), step, Whole()),
+          [&](int y, int x, V sum) TENON_INLINE {
+            Whole().Store(sum, K::kIsSquare ? sums[y][x] : sums[0][y]);
+          });
+      TENON_ROWS(TENON_VECTORS, TENON_DECLARE)
+      V total = hn::Zero(D());
+      TENON_UPDATE(Whole().Load(sums[r][v]))
+      TENON_UPDATE((total = r + v ? Add(total, sum) : sum, sum))
+      witness = Witness(witness, total);
+      const auto& at = Unknown(places)->at;
+      const int64_t offset = corner + j * advance + c;
+      if (has_terms)
+        TENON_EPILOGUE(epilogue, Whole().Load(data + c), Whole().Load(data + offset + at[r][v]))
+      float* const to = Unknown(output + offset);
+      const float* const soon = Unknown(Moved(to, ahead));
+      TENON_UPDATE((Prefetch(soon, at[r][v]), sum))
+      TENON_UPDATE((r + v ? Whole().Store(sum, to + at[r][v]) : void(), sum))
+      Whole().Store(sum_0_0, to);
+    });
+    return count;
+  };
+  ForEachRun(tiles, begin, end, run);
   return SawOnlyFinite(witness);
 }
 

@@ -54,6 +54,7 @@ struct WinogradTiles {
   int64_t features;
   int size;
   int64_t lanes = GemmTiles::Get().lanes;
+  const float* zeros = nullptr;  // A pixel of the padding, for FromInput and FromOutputGradient.
   Lookahead* lookahead = nullptr;  // What to fetch while images are transformed, on one thread.
 };
 
