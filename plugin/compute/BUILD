@@ -207,6 +207,11 @@ simd_library(
 )
 
 simd_library(
+    name = "column_chain",
+    deps = [":elementwise"],
+)
+
+simd_library(
     name = "tile_functions",
     has_float64 = True,
 )
@@ -222,6 +227,7 @@ cc_library(
     ],
     hdrs = ["fused_loop.h"],
     deps = [
+        ":column_chain",
         ":elementwise",
         ":isa",
         ":layout",

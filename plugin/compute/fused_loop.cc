@@ -46,7 +46,9 @@ double Neutral(const Reduction& reduction) {
 // Where everything lies in the memory of one task, which runs at most `most_tiles` tiles.
 struct TaskLayout {
   TaskLayout(const FusedLoop& loop, int64_t most_tiles)
-      : tile_size(RoundUp(loop.tile_rows * loop.tile_columns, kMaxLanes) + kMaxLanes),
+      : tile_size(kMaxLanes + (loop.column_chain.run
+                                   ? ColumnLink::kRows * kMaxLanes
+                                   : RoundUp(loop.tile_rows * loop.tile_columns, kMaxLanes))),
         most_tiles(most_tiles) {
     Take<char>((loop.tiles + loop.reductions.size()) * tile_size * SizeOf(loop.precision));
     registers =
@@ -100,11 +102,10 @@ class Task {
     for (int64_t i = rank_, tile = begin; i-- > 0; tile = tile ? tile / loop_.tile_counts[i] : 0)
       index_[i] = tile ? tile % loop_.tile_counts[i] * TileStep(loop_, i) : 0;
     StartReductions(end - 1);
+    if (loop_.column_chain.run) return RunColumnChain(end - begin);
     Prefetcher<Real> prefetcher(loop_, buffers_, index_, block_);
     for (int64_t tile = begin; tile < end; ++tile, Advance()) {
-      rows_ = std::min(loop_.tile_rows, loop_.sizes[rank_ - 2] - index_[rank_ - 2]);
-      columns_ = std::min(loop_.tile_columns, loop_.sizes.back() - index_[rank_ - 1]);
-      tile == begin ? LoadAll() : LoadMoving();
+      StartTile(tile == begin);
       prefetcher.BeforeTile(rows_ * columns_);
       const int64_t terms = (tile - begin) % kNarrowTerms;
       if (terms == 0) ClearChainedSums();
@@ -151,6 +152,23 @@ class Task {
       }
       std::fill_n(next, accumulator.end - accumulator.begin, Neutral(reduction));
       next += layout_.MostElements(loop_, reduction);
+    }
+  }
+
+  void StartTile(bool is_first) {
+    rows_ = std::min(loop_.tile_rows, loop_.sizes[rank_ - 2] - index_[rank_ - 2]);
+    columns_ = std::min(loop_.tile_columns, loop_.sizes.back() - index_[rank_ - 1]);
+    is_first ? LoadAll() : LoadMoving();
+  }
+
+  void RunColumnChain(int64_t tiles) {
+    const void** const sums = registers_ + loop_.loads.size() + loop_.instructions.size();
+    for (int64_t tile = 0; tile < tiles; ++tile, Advance()) {
+      StartTile(tile == 0);
+      for (size_t i = 0; i < loop_.reductions.size(); ++i)
+        sums[i] = accumulators_[i].data + (Offset(loop_.reductions[i].to) - accumulators_[i].begin);
+      loop_.column_chain.run(loop_.column_links.data(), registers_, rows_, columns_,
+                             loop_.sizes.back());
     }
   }
 

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "plugin/compute/column_chain.h"
 #include "plugin/compute/dtype.h"
 #include "plugin/compute/elementwise.h"
 #include "plugin/compute/epilogue.h"
@@ -100,6 +101,9 @@ struct FusedLoop {
   std::vector<Pass> passes;
   ChainFunction run_chain = nullptr;
   bool chain_prefetches = false;
+  // If it has `run`, each tile goes through these links and there are no passes.
+  ColumnChain column_chain = {};
+  std::vector<ColumnLink> column_links;
   int64_t cost = 0;  // Of one element, for Workers::TasksFor.
 };
 

@@ -20,6 +20,10 @@ constexpr int kMemoryCost = 4;
 // Copying so many elements takes as long as moving on to the next tile.
 constexpr int64_t kTileOverhead = 256;
 
+// A column chain copies nothing, so its tile only has to be a fair share of the work. With longer
+// rows it would be too large for that, and for the cache to hold the next one.
+constexpr int64_t kColumnTileFloats = 4096, kWidestColumnChain = 1024;
+
 std::vector<std::vector<int64_t>*> AllStrides(FusedLoop& loop) {
   std::vector<std::vector<int64_t>*> all;
   for (FusedLoop::Load& load : loop.loads) all.push_back(&load.from.strides);
@@ -77,6 +81,40 @@ bool HasGapsBetweenRows(const FusedLoop& loop) {
                      [&](const FusedLoop::Load& load) { return has_gaps(load.from); });
 }
 
+// Whether all of the loop can be one column chain, and has something to gain from that.
+bool SuitsColumnChain(const FusedLoop& loop, const ColumnChain& chain) {
+  const int64_t width = loop.sizes.back(), height = loop.sizes.end()[-2];
+  if (!chain.run || loop.precision != DType::kFloat32 || width % chain.lanes || width > kWidestColumnChain ||
+      height < ColumnLink::kRows) {
+    return false;
+  }
+  const auto walks = [](const FusedLoop::Access& access, int64_t down, int64_t across) {
+    return access.type == DType::kFloat32 && access.strides.end()[-2] == down &&
+           access.strides.back() == across;
+  };
+  bool gains = !loop.reductions.empty();
+  for (const auto& [from, row_numbers] : loop.loads) {
+    if (row_numbers >= 0 || !(walks(from, width, 1) || walks(from, 0, 1) || walks(from, 0, 0)))
+      return false;
+    gains |= walks(from, 0, 1);
+  }
+  for (const FusedLoop::Instruction& instruction : loop.instructions) {
+    if (instruction.function && instruction.function->cost > chain.most_cost) return false;
+  }
+  for (const FusedLoop::Reduction& reduction : loop.reductions) {
+    if (reduction.kind != FusedLoop::Reduction::kSum || !walks(reduction.to, 0, 1)) return false;
+  }
+  return gains && std::all_of(loop.stores.begin(), loop.stores.end(),
+                              [&](const FusedLoop::Access& to) { return walks(to, width, 1); });
+}
+
+void ChooseColumnTiles(FusedLoop& loop) {
+  const int64_t width = loop.sizes.back();
+  loop.tile_columns = width;
+  loop.tile_rows = std::min(loop.sizes.end()[-2],
+                            RoundUp(CeilDiv(kColumnTileFloats, width), ColumnLink::kRows));
+}
+
 void ChooseTileShape(FusedLoop& loop) {
   const int64_t width = loop.sizes.back(), height = loop.sizes.end()[-2];
   const int64_t most = kTileBytes / SizeOf(loop.precision);
@@ -92,9 +130,12 @@ void ChooseTileShape(FusedLoop& loop) {
     loop.tile_rows = rows;
     break;
   }
+}
+
+void CountTiles(FusedLoop& loop) {
   loop.tile_counts = loop.sizes;
-  loop.tile_counts.back() = CeilDiv(width, loop.tile_columns);
-  loop.tile_counts.end()[-2] = CeilDiv(height, loop.tile_rows);
+  loop.tile_counts.back() = CeilDiv(loop.sizes.back(), loop.tile_columns);
+  loop.tile_counts.end()[-2] = CeilDiv(loop.sizes.end()[-2], loop.tile_rows);
   loop.tile_count = 1;
   for (const int64_t count : loop.tile_counts) loop.tile_count *= count;
   for (size_t i = 0; i < loop.sizes.size(); ++i) {
@@ -105,7 +146,7 @@ void ChooseTileShape(FusedLoop& loop) {
 // Whether the buffer holds each tile just as an instruction reads or writes it.
 bool HoldsTiles(const FusedLoop& loop, const FusedLoop::Access& access) {
   return access.type == loop.precision && access.strides.back() == 1 &&
-         (loop.tile_rows == 1 || access.strides.end()[-2] == loop.tile_columns);
+         (loop.column_chain.run || loop.tile_rows == 1 || access.strides.end()[-2] == loop.tile_columns);
 }
 
 // Gives each result a tile, reusing those whose value has had its last use.
@@ -164,10 +205,16 @@ int64_t CostOfElement(const FusedLoop& loop) {
 void FusedLoop::Compile() {
   JoinDimensions(*this);
   LengthenTiles(*this);
-  ChooseTileShape(*this);
+  if (const ColumnChain chain = ColumnChain::Get(); SuitsColumnChain(*this, chain)) {
+    column_chain = chain;
+    ChooseColumnTiles(*this);
+  } else {
+    ChooseTileShape(*this);
+  }
+  CountTiles(*this);
   AssignTiles(*this);
   Resolve(*this);
-  FormPasses(*this);
+  column_chain.run ? FormColumnChain(*this) : FormPasses(*this);
   cost = CostOfElement(*this);
 }
 

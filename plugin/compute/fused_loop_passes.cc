@@ -118,6 +118,24 @@ class ChainWriter {
 
 }  // namespace
 
+void FormColumnChain(FusedLoop& loop) {
+  const int loads = static_cast<int>(loop.loads.size());
+  FusedLoop::Pass all{0, static_cast<int>(loop.instructions.size())};
+  ChainWriter writer(loop);
+  writer.Write(all);
+  writer.AddPrefetches(all);
+  const auto array = [&](int index) {
+    using Array = ColumnLink::Array;
+    const Array rows = Array::Rows(index, static_cast<int>(loop.sizes.back()));
+    if (index >= loads + all.end) return Array::OneRow(index);
+    if (index >= loads) return loop.instructions[index - loads].tile < 0 ? rows : Array::Spare(index);
+    if (loop.Repeats(loop.loads[index])) return Array::OneVector(index);
+    return loop.loads[index].from.strides.end()[-2] ? rows : Array::OneRow(index);
+  };
+  for (const auto& [code, arrays] : all.links)
+    loop.column_links.push_back({code, {array(arrays[0].index), array(arrays[1].index)}});
+}
+
 void FormPasses(FusedLoop& loop) {
   const int count = static_cast<int>(loop.instructions.size());
   ChainWriter writer(loop);

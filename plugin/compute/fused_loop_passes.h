@@ -9,6 +9,8 @@ namespace tenon {
 
 // Sets `passes` and what belongs to them. The tiles must have been assigned.
 void FormPasses(FusedLoop& loop);
+// In place of that, for a loop that has a column chain.
+void FormColumnChain(FusedLoop& loop);
 
 }  // namespace tenon
 

@@ -1,0 +1,210 @@
+#include "plugin/compute/column_chain.h"
+
+#include "plugin/compute/simd.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "plugin/compute/column_chain.cc"
+#include "hwy/foreach_target.h"
+#include "plugin/compute/elementwise_table-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tenon::HWY_NAMESPACE {
+namespace {
+
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+
+// Half of the registers.
+constexpr int kMostRows = HWY_TARGET == HWY_AVX3 ? ColumnLink::kRows : 8;
+
+// With 16 registers, a longer function would push running values out of them in every case.
+constexpr int kMostCost = HWY_TARGET == HWY_AVX3 ? kMostChainedCost : 8;
+
+// The running values, and where they are in the arrays.
+template <int kRows>
+struct Group {
+  using Array = ColumnLink::Array;
+
+  HWY_INLINE float* At(const Array& array, int64_t moved) const {
+    return static_cast<float*>(const_cast<void*>(arrays[array.index])) + (moved & array.mask);
+  }
+
+  // Returns a function that gives each row's address in turn.
+  HWY_INLINE auto Walk(const Array& array, int64_t ahead = 0) const {
+    // The compiler must not see how these are related, or it adds up each address by itself.
+    char* first = reinterpret_cast<char*>(At(array, offset + ahead));
+    int64_t one = array.step, three = 3 * one;
+    asm("" : "+r"(one), "+r"(three));
+    return [=, row = 0]() TENON_INLINE mutable {
+      if (row == 4) {
+        asm("" : "+r"(first += 4 * one));
+        row = 0;
+      }
+      const int64_t bytes = row == 3 ? three : row * one;
+      ++row;
+      return reinterpret_cast<float*>(first + bytes);
+    };
+  }
+
+  // Calls `body` with a function that gives each row's vector in turn.
+  template <typename Body>
+  HWY_INLINE void Read(const Array& array, const Body& body) const {
+    if (array.step == 0) {
+      const V same = Whole().Load(At(array, column));
+      return body([&]() TENON_INLINE { return same; });
+    }
+    auto walk = Walk(array);
+    body([&]() TENON_INLINE { return Whole().Load(walk()); });
+  }
+
+  // Not a loop, which the compiler would unroll too late to keep the values in registers.
+  template <int kRow = 0, typename Function>
+  HWY_INLINE void Update(const Function& function) {
+    values[kRow] = function(values[kRow]);
+    if constexpr (kRow + 1 < kRows) Update<kRow + 1>(function);
+  }
+
+  HWY_INLINE void Load(const Array& array) {
+    Read(array, [&](auto next) TENON_INLINE { Update([&](V) TENON_INLINE { return next(); }); });
+  }
+
+  HWY_INLINE void Store(const Array& array) {
+    auto walk = Walk(array);
+    Update([&](V value) TENON_INLINE {
+      Whole().Store(value, walk());
+      return value;
+    });
+  }
+
+  HWY_INLINE void Fetch(const Array& array, int64_t ahead) {
+    auto walk = Walk(array, ahead);
+    Update([&](V value) TENON_INLINE {
+      __builtin_prefetch(walk());
+      return value;
+    });
+  }
+
+  template <int kFirst = 0, int kCount = kRows>
+  HWY_INLINE V Sum() const {
+    if constexpr (kCount == 1) {
+      return values[kFirst];
+    } else {
+      return Add(Sum<kFirst, kCount / 2>(), Sum<kFirst + kCount / 2, kCount / 2>());
+    }
+  }
+
+  HWY_INLINE void AddTo(const Array& array) const {
+    const hn::Repartition<double, D> wide;
+    double* const low = static_cast<double*>(const_cast<void*>(arrays[array.index])) + column;
+    double* const high = low + hn::Lanes(wide);
+    const V sum = Sum();
+    hn::StoreU(Add(hn::LoadU(wide, low), hn::PromoteLowerTo(wide, sum)), wide, low);
+    hn::StoreU(Add(hn::LoadU(wide, high), hn::PromoteUpperTo(wide, sum)), wide, high);
+  }
+
+  template <int kArity, int kPlace, V (*kFunction)(V, V, V)>
+  HWY_INLINE void Apply(const Array* others) {
+    const auto with = [&](auto first, auto second) TENON_INLINE {
+      Update([&](V v) TENON_INLINE {
+        const V x = first(), y = second();
+        v = kPlace == 0 ? kFunction(v, x, y) : kPlace == 1 ? kFunction(x, v, y) : kFunction(x, y, v);
+        // Or Read's two ways would share their arithmetic, at the price of a move for each row.
+        asm volatile("" : "+v"(v.raw));
+        return v;
+      });
+    };
+    const auto unused = []() TENON_INLINE { return Splat(0); };
+    if constexpr (kArity == 1) {
+      with(unused, unused);
+    } else if constexpr (kArity == 2) {
+      Read(others[0], [&](auto first) TENON_INLINE { with(first, unused); });
+    } else {
+      Read(others[0], [&](auto first) TENON_INLINE {
+        Read(others[1], [&](auto second) TENON_INLINE { with(first, second); });
+      });
+    }
+  }
+
+  const void* const* arrays;
+  int64_t column, offset;
+  V values[kRows];
+};
+
+// As in elementwise.cc, each case jumps straight to the next one.
+#define TENON_LINK(label, ...)    \
+  label: {                        \
+    __VA_ARGS__                   \
+    goto* kCases[(++link)->code]; \
+  }
+#define TENON_CASE(name, arity, cost, place)                             \
+  TENON_LINK(                                                            \
+      name##place,                                                       \
+      if constexpr (cost <= kMostCost && place < arity) {         \
+        group.template Apply<arity, place, Apply##name>(link->arrays);   \
+      } else { __builtin_unreachable(); })
+#define TENON_CASES(name, arity, cost, ...) \
+  TENON_CASE(name, arity, cost, 0)          \
+  TENON_CASE(name, arity, cost, 1)          \
+  TENON_CASE(name, arity, cost, 2)
+#define TENON_LABELS(name, ...) &&name##0, &&name##1, &&name##2,
+
+// Takes the rows [row, rows) through the links, kRows at a time, for as long as there are that many.
+// Returns where it stopped.
+template <int kRows>
+HWY_NOINLINE int64_t RunGroups(const ColumnLink* start, const void* const* arrays, int64_t row,
+                               int64_t rows, int64_t columns, int64_t pitch) {
+  static const void* const kCases[] = {&&load,
+                                       &&store,
+                                       &&add_to,
+                                       &&last_store,
+                                       &&last_add_to,
+                                       nullptr,
+                                       TENON_FUNCTIONS(TENON_LABELS)
+                                           TENON_OWN_FUNCTIONS(TENON_LABELS)};
+  Group<kRows> group{arrays};
+  const int64_t ahead = std::max(kRows * pitch, Link::kAhead);
+  for (; row + kRows <= rows; row += kRows) {
+    for (group.column = 0; group.column < columns; group.column += Lanes()) {
+      group.offset = row * pitch + group.column;
+      const ColumnLink* link = start;
+      for (; link->code == Link::kPrefetch; ++link) {
+        if (group.column % 16 == 0) group.Fetch(link->arrays[0], ahead);
+      }
+      group.Load(link->arrays[0]);
+      goto* kCases[(++link)->code];
+      TENON_LINK(load, group.Load(link->arrays[0]);)
+      TENON_LINK(store, group.Store(link->arrays[0]);)
+      TENON_LINK(add_to, group.AddTo(link->arrays[0]);)
+      TENON_FUNCTIONS(TENON_CASES)
+      TENON_OWN_FUNCTIONS(TENON_CASES)
+    last_add_to:
+      group.AddTo(link->arrays[0]);
+      continue;
+    last_store:
+      group.Store(link->arrays[0]);
+    }
+  }
+  return row;
+}
+
+void Run(const ColumnLink* links, const void* const* arrays, int64_t rows, int64_t columns,
+         int64_t pitch) {
+  int64_t row = RunGroups<kMostRows>(links, arrays, 0, rows, columns, pitch);
+  if (rows - row >= 4) row = RunGroups<4>(links, arrays, row, rows, columns, pitch);
+  if (row < rows) RunGroups<1>(links, arrays, row, rows, columns, pitch);
+}
+
+ColumnChain Describe() { return {Lanes(), kMostCost, Run}; }
+#else
+ColumnChain Describe() { return {}; }
+#endif
+
+}  // namespace
+}  // namespace tenon::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tenon {
+HWY_EXPORT(Describe);
+ColumnChain ColumnChain::Get() { return HWY_DYNAMIC_DISPATCH(Describe)(); }
+}  // namespace tenon
+#endif

@@ -1,0 +1,47 @@
+// A chain of links (elementwise.h) whose running values are one vector from each of several rows.
+// An operand with a value for each column, such as a bias or a batch norm's factor, is then loaded
+// once for all of them, and a sum over the rows is added up in registers.
+
+#ifndef TENON_PLUGIN_COMPUTE_COLUMN_CHAIN_H_
+#define TENON_PLUGIN_COMPUTE_COLUMN_CHAIN_H_
+
+#include <cstdint>
+
+#include "plugin/compute/isa.h"
+
+namespace tenon {
+
+// As a Link, but that the array of a kAddTo holds a double for each column.
+struct ColumnLink {
+  // The most rows that go through a chain together.
+  static constexpr int kRows = 16;
+
+  struct Array {
+    static Array Rows(int index, int pitch) { return {index, -1, 4 * pitch}; }
+    static Array OneRow(int index) { return {index, -1, 0}; }
+    static Array OneVector(int index) { return {index, 0, 0}; }
+    // Room for the running values: kRows * kMaxLanes floats.
+    static Array Spare(int index) { return {index, 0, 4 * kMaxLanes}; }
+
+    int index, mask;
+    int step;  // In bytes.
+  };
+
+  int code;
+  Array arrays[2];
+};
+
+struct ColumnChain {
+  // For the selected instruction set. `run` is null where vectors are short beside a cache line.
+  static ColumnChain Get();
+
+  int64_t lanes;
+  int most_cost;  // Of a function that it can apply.
+  // Runs the links on float32 rows that are `pitch` apart. The columns are whole vectors.
+  void (*run)(const ColumnLink* links, const void* const* arrays, int64_t rows, int64_t columns,
+              int64_t pitch);
+};
+
+}  // namespace tenon
+
+#endif  // TENON_PLUGIN_COMPUTE_COLUMN_CHAIN_H_
