@@ -18,8 +18,10 @@ namespace {
 constexpr bool kHasMasks = HWY_TARGET == HWY_AVX3;
 constexpr bool kTilesCopy = HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3;
 
-// An unrolled tile fetches a line once in so many steps, which is about every 24 cycles.
-constexpr int FetchingPeriod(int vectors) { return !HWY_ARCH_X86 ? 1 : vectors > 2 ? 2 : 4; }
+// An unrolled tile fetches a line once in so many steps, which is every 16 to 24 cycles.
+constexpr int FetchingPeriod(int vectors) {
+  return !HWY_ARCH_X86 ? 1 : vectors > 2 || (kHasMasks && vectors == 2) ? 2 : 4;
+}
 
 // The access to a panel's last vector. A mask costs nothing, so one tile serves any width.
 #if HWY_TARGET == HWY_AVX3

@@ -32,6 +32,12 @@ bool Conflict(const Step& a, const Step& b) {
   return Meets(a.writes, b.reads) || Meets(a.writes, b.writes) || Meets(a.reads, b.writes);
 }
 
+int64_t BytesOf(const std::vector<Address>& parts) {
+  int64_t bytes = 0;
+  for (const Address& part : parts) bytes += part.slice_bytes;
+  return bytes;
+}
+
 // Collects one chain from some step on.
 class Chain {
  public:
@@ -212,17 +218,26 @@ class Chain {
     const auto is_call = [&](size_t i) {
       return std::holds_alternative<CallStep>(work.members[i % count].work);
     };
+    std::vector<Address>* before = nullptr;
     for (size_t i = 0; i < count; ++i) {
       if (!is_call(i)) continue;
-      int64_t room = kMostUpcomingBytes;
+      std::vector<Address>& own = work.members[i].upcoming;
       size_t next = i;
       do {
         for (const Use& use : fresh[++next % count]) {
-          if (use.bytes > room || (is_call(next) && use.is_write)) continue;
-          room -= use.bytes;
-          work.members[i].upcoming.push_back({use.buffer, next < count ? 0 : use.bytes, use.bytes});
+          if (use.bytes > kMostUpcomingBytes || (is_call(next) && use.is_write)) continue;
+          own.push_back({use.buffer, next < count ? 0 : use.bytes, use.bytes});
         }
       } while (!is_call(next));
+      // The kernel before takes what is needed first, for as long as it has less to fetch.
+      while (before && !own.empty() && BytesOf(*before) + own[0].slice_bytes < BytesOf(own)) {
+        before->push_back(own[0]);
+        own.erase(own.begin());
+      }
+      before = &own;
+    }
+    for (SlicesStep::Member& member : work.members) {
+      while (BytesOf(member.upcoming) > kMostUpcomingBytes) member.upcoming.pop_back();
     }
   }
 
