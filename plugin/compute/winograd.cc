@@ -5,7 +5,6 @@
 #include <cmath>
 #include <vector>
 
-#include "plugin/compute/finite.h"
 #include "plugin/compute/gemm.h"
 #include "plugin/compute/isa.h"
 #include "plugin/compute/rearrange.h"
@@ -32,11 +31,14 @@ constexpr int64_t kLeastScaled = 128;
 // The time of a GEMM with a scaled B, over that of the usual one.
 constexpr double kScaledTime = 0.8;
 
-// Room for a block's points. The odd step keeps them from sharing cache sets.
+// An odd number of cache lines, which keeps points that are so far apart from sharing cache sets.
+int64_t PointStep(int64_t floats) { return RoundUp(floats, 16) | 16; }
+
+// Room for a block's points.
 struct Points {
   Points(const Workers& workers, const WinogradTiles& tiles, int64_t count, int64_t width)
       : width(width),
-        step(RoundUp(count * width, 16) | 16),
+        step(PointStep(count * width)),
         memory(workers.Allocate(tiles.points() * step)) {}
 
   float* Tile(int64_t index) const { return &memory[index * width]; }
@@ -270,7 +272,8 @@ bool Winograd::FilterGradient(const Workers& workers, const float* input, const 
   if (volume_) return FilterGradientOfVolumes(workers, input, gradient, result);
   const int64_t c = tiles_.window.channels, n = tiles_.features, total = tiles_.count(),
                 points = tiles_.points();
-  const Scratch sum = workers.Allocate(points * c * n);
+  const int64_t step = PointStep(c * n);
+  const Scratch sum = workers.Allocate(points * step);
   const ReadyTiles tiles(workers, tiles_);
   if (!sum || !tiles.zeros) return true;
   // The tiles are the depth here, so a block is longer than in Convolve.
@@ -279,7 +282,9 @@ bool Winograd::FilterGradient(const Workers& workers, const float* input, const 
   const int64_t parts =
       FilterFitsCache() ? std::clamp<int64_t>(blocks / 2, 1, workers.most_tasks()) : 1;
   const Workers inner = parts > 1 ? workers.Serial() : workers;
-  SumOfParts(workers, parts, points * c * n, sum.get(), [&](int64_t part, float* own) {
+  SumOfParts(workers, parts, points * step, sum.get(), [&](int64_t part, float* own) {
+    for (int64_t p = 0; p < points; ++p)
+      std::fill(own + p * step + c * n, own + (p + 1) * step, 0.f);
     const Points inputs(inner, tiles_, CeilDiv(total, blocks) + kGroup, c),
         gradients(inner, tiles_, CeilDiv(total, blocks) + kGroup, n);
     const int64_t first_block = blocks * part / parts, end_block = blocks * (part + 1) / parts;
@@ -290,18 +295,16 @@ bool Winograd::FilterGradient(const Workers& workers, const float* input, const 
       inner.ParallelRanges(count, 2 * points * (c + n), [&](int64_t begin, int64_t end) {
         tiles.FromInput(input, first + begin, first + end, inputs.Tile(begin), inputs.step);
         tiles.FromOutputGradient(gradient, first + begin, first + end, gradients.Tile(begin),
-                                  gradients.step);
+                                 gradients.step);
       });
       MultiplySeries(inner,
                      {Matrix::RowMajor(inputs.Point(0), count, c).Transposed(),
                       Matrix::RowMajor(gradients.Point(0), count, n), own, Axis(c, n), nullptr,
                       /*accumulate=*/block > first_block},
-                     {points, inputs.step, gradients.step, c * n});
+                     {points, inputs.step, gradients.step, step});
     }
   });
-  tiles_.ToFilterGradient(sum.get(), c * n, result);
-  return AllFinite(result, tiles_.window.taps() * c * n) &&
-         MendFilterGradient(workers, tiles_, sum.get(), input, gradient, result);
+  return FinishFilterGradient(workers, tiles_, sum.get(), step, input, gradient, result);
 }
 
 }  // namespace tenon

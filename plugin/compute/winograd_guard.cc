@@ -5,7 +5,9 @@
 #include <cmath>
 #include <mutex>
 #include <set>
+#include <utility>
 
+#include "plugin/compute/finite.h"
 #include "plugin/compute/magnitudes.h"
 
 namespace tenon {
@@ -24,34 +26,55 @@ constexpr float kMostCancellation = 1024;
 
 constexpr int kSpan = 6;  // Of a tile of 4.
 
-// Appends the tile's overshadowed outputs, given the magnitudes of its image's pixels.
+// The part of `size` inputs from `first` on that is no padding.
+std::pair<int64_t, int64_t> Inside(const Extent& extent, int64_t first, int64_t size) {
+  const int64_t begin = std::clamp<int64_t>(first, 0, extent.input);
+  return {begin, std::clamp(first + size, begin, extent.input)};
+}
+
+// Appends the tile's outputs whose window has no magnitude of `enough`.
 void SearchTile(const Window& w, const float* magnitudes, int64_t image, int64_t top, int64_t left,
-                Overshadowed& found) {
-  const int64_t y0 = top - w.y.before, x0 = left - w.x.before;
-  const auto over = [&](int64_t y_first, int64_t x_first, int64_t size, const auto& visit) {
-    const int64_t y_end = std::min(y_first + size, w.y.input);
-    const int64_t x_end = std::min(x_first + size, w.x.input);
-    for (int64_t y = std::max<int64_t>(y_first, 0); y < y_end; ++y) {
-      for (int64_t x = std::max<int64_t>(x_first, 0); x < x_end; ++x)
-        visit(magnitudes[y * w.x.input + x]);
-    }
-  };
-  float least = INFINITY, most = 0;
-  over(y0, x0, kSpan, [&](float value) {
-    least = std::min(least, value);
-    most = std::max(most, value);
-  });
-  const float enough = most / kWidestRange;
-  const bool every_window_has_a_pixel =
-      y0 > -3 && x0 > -3 && y0 + 3 < w.y.input && x0 + 3 < w.x.input;
-  if (least >= enough && every_window_has_a_pixel) return;
+                float enough, Overshadowed& found) {
   for (int64_t y = top; y < std::min(top + 4, w.y.output); ++y) {
+    const auto [first_row, end_row] = Inside(w.y, y - w.y.before, 3);
     for (int64_t x = left; x < std::min(left + 4, w.x.output); ++x) {
+      const auto [first_column, end_column] = Inside(w.x, x - w.x.before, 3);
       float own = 0;
-      over(y - w.y.before, x - w.x.before, 3, [&](float value) { own = std::max(own, value); });
+      for (int64_t i = first_row; i < end_row; ++i) {
+        for (int64_t j = first_column; j < end_column; ++j)
+          own = std::max(own, magnitudes[i * w.x.input + j]);
+      }
       if (own < enough)
         (own > 0 ? found.faint : found.blank).push_back((image * w.y.output + y) * w.x.output + x);
     }
+  }
+}
+
+// Appends the overshadowed outputs of a row of tiles, given the magnitudes of its image's pixels.
+// `lows` and `highs` have room for a row of those.
+void SearchRow(const Window& w, const float* magnitudes, int64_t image, int64_t top,
+               float* __restrict lows, float* __restrict highs, Overshadowed& found) {
+  const int64_t y0 = top - w.y.before, width = w.x.input;
+  std::fill_n(lows, width, INFINITY);
+  std::fill_n(highs, width, 0.f);
+  for (auto [y, end] = Inside(w.y, y0, kSpan); y < end; ++y) {
+    for (int64_t x = 0; x < width; ++x) {
+      const float value = magnitudes[y * width + x];
+      lows[x] = value < lows[x] ? value : lows[x];
+      highs[x] = value > highs[x] ? value : highs[x];
+    }
+  }
+  for (int64_t left = 0; left < w.x.output; left += 4) {
+    const int64_t x0 = left - w.x.before;
+    float least = INFINITY, most = 0;
+    for (auto [x, end] = Inside(w.x, x0, kSpan); x < end; ++x) {
+      least = std::min(least, lows[x]);
+      most = std::max(most, highs[x]);
+    }
+    const bool every_window_has_a_pixel =
+        y0 > -3 && x0 > -3 && y0 + 3 < w.y.input && x0 + 3 < width;
+    if (least < most / kWidestRange || !every_window_has_a_pixel)
+      SearchTile(w, magnitudes, image, top, left, most / kWidestRange, found);
   }
 }
 
@@ -90,6 +113,37 @@ bool SumSparseTerms(const WinogradTiles& tiles, bool is_channel, int64_t index, 
           sums[tap * other.depth + i];
   }
   return true;
+}
+
+constexpr int kNegative = 1, kPositive = 2;
+// So many floats of each point stay in the cache while they are transformed and measured.
+constexpr int64_t kChunkFloats = 512;
+
+// Writes these channels of a filter's gradient, and adds to the sums of FinishFilterGradient.
+// Returns the signs that the middle tap has beyond doubt.
+int TransformChannels(const WinogradTiles& tiles, const float* points, int64_t step, int64_t begin,
+                      int64_t end, float* gradient, float* of_channels, float* of_features) {
+  const Magnitudes magnitudes = Magnitudes::Get();
+  const int64_t c = tiles.window.channels, n = tiles.features, taps = tiles.window.taps();
+  const int64_t chunk = CeilDiv(kChunkFloats, n);
+  std::vector<float> largest(chunk * n);
+  int signs = 0;
+  for (int64_t first = begin; first < end; first += chunk) {
+    const int64_t rows = std::min(chunk, end - first);
+    float* const own = gradient + first * n;
+    tiles.ToFilterGradient(points + first * n, step, rows * n, own);
+    magnitudes.largest_of_columns(points + first * n, tiles.points(), step, rows * n,
+                                  largest.data());
+    for (int64_t tap = 0; tap <= taps; ++tap) {
+      magnitudes.sum(tap < taps ? own + tap * c * n : largest.data(), rows, n,
+                     of_channels + tap * c + first, of_features + tap * n);
+    }
+    for (int64_t i = 0; i < rows * n && signs != (kNegative | kPositive); ++i) {
+      const float middle = own[taps / 2 * c * n + i] * kMostCancellation;
+      signs |= middle < -largest[i] ? kNegative : middle > largest[i] ? kPositive : 0;
+    }
+  }
+  return signs;
 }
 
 }  // namespace
@@ -134,10 +188,11 @@ std::optional<Overshadowed> FindOvershadowedPixels(const Workers& workers,
   workers.ParallelRanges(
       w.batch * tiles.down(), 2 * kSpan * kSpan * tiles.across(), [&](int64_t begin, int64_t end) {
         Overshadowed found;
+        std::vector<float> room(2 * w.x.input);
         for (int64_t row = begin; row < end; ++row) {
           const int64_t image = row / tiles.down(), top = row % tiles.down() * 4;
-          for (int64_t left = 0; left < w.x.output; left += 4)
-            SearchTile(w, &magnitudes[image * w.input_pixels()], image, top, left, found);
+          SearchRow(w, &magnitudes[image * w.input_pixels()], image, top, &room[0],
+                    &room[w.x.input], found);
         }
         std::lock_guard lock(mutex);
         pixels.faint.insert(pixels.faint.end(), found.faint.begin(), found.faint.end());
@@ -149,30 +204,35 @@ std::optional<Overshadowed> FindOvershadowedPixels(const Workers& workers,
   return pixels;
 }
 
-bool MendFilterGradient(const Workers& workers, const WinogradTiles& tiles, const float* points,
-                        const float* input, const float* output_gradient, float* gradient) {
-  const Magnitudes magnitudes = Magnitudes::Get();
-  const int64_t c = tiles.window.channels, n = tiles.features;
-  std::vector<float> largest(n), scale(c + n), own(c + n);  // The channels', then the features'.
-  bool has_negative = false, has_positive = false;
-  for (int64_t i = 0; i < c; ++i) {
-    magnitudes.largest_of_columns(points + i * n, tiles.points(), c * n, n, largest.data());
-    magnitudes.sum(largest.data(), 1, n, &scale[i], &scale[c]);
-    for (int64_t j = 0; j < n && !(has_negative && has_positive); ++j) {
-      const float center = gradient[(tiles.window.taps() / 2 * c + i) * n + j] * kMostCancellation;
-      has_negative |= center < -largest[j];
-      has_positive |= center > largest[j];
-    }
+bool FinishFilterGradient(const Workers& workers, const WinogradTiles& tiles, const float* points,
+                          int64_t step, const float* input, const float* output_gradient,
+                          float* gradient) {
+  const int64_t c = tiles.window.channels, n = tiles.features, taps = tiles.window.taps();
+  const int64_t tasks = std::min(c, workers.TasksFor(2 * tiles.points() * c * n));
+  // Sums of magnitudes, for each tap and then for the largest points. Each task has the features'
+  // sums over its own channels.
+  std::vector<float> of_channels((taps + 1) * c), of_features(tasks * (taps + 1) * n);
+  std::atomic<int> signs{0};
+  workers.ParallelFor(tasks, [&](int64_t task) {
+    signs |= TransformChannels(tiles, points, step, c * task / tasks, c * (task + 1) / tasks,
+                               gradient, of_channels.data(), &of_features[task * (taps + 1) * n]);
+  });
+  for (int64_t task = 1; task < tasks; ++task) {
+    for (int64_t i = 0; i < (taps + 1) * n; ++i)
+      of_features[i] += of_features[task * (taps + 1) * n + i];
   }
-  if (!has_negative || !has_positive) return false;
-  std::set<int64_t> doubtful;
-  for (int64_t tap = 0; tap < tiles.window.taps(); ++tap) {
-    std::fill(own.begin(), own.end(), 0.f);
-    magnitudes.sum(gradient + tap * c * n, c, n, &own[0], &own[c]);
-    for (int64_t i = 0; i < c + n; ++i) {
-      if (!(own[i] * kMostCancellation >= scale[i])) doubtful.insert(i);
+  if (signs != (kNegative | kPositive) || !AllFinite(of_channels.data(), taps * c)) return false;
+  std::set<int64_t> doubtful;  // Channels, and then features.
+  const auto doubt = [&](const std::vector<float>& sums, int64_t count, int64_t first) {
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      for (int64_t i = 0; i < count; ++i) {
+        if (!(sums[tap * count + i] * kMostCancellation >= sums[taps * count + i]))
+          doubtful.insert(first + i);
+      }
     }
-  }
+  };
+  doubt(of_channels, c, 0);
+  doubt(of_features, n, c);
   if (static_cast<int64_t>(doubtful.size()) > (c + n) / 4) return false;
   std::atomic<bool> is_mended{true};
   // The two kinds write the same weights, so they take turns.

@@ -30,12 +30,13 @@ std::optional<Overshadowed> FindOvershadowedPixels(const Workers& workers,
                                                    const WinogradTiles& tiles, const float* input,
                                                    const float* weights);
 
-// Looks for channels and features with a tap that is mere rounding beside the `points` that the
-// filter's gradient was transformed from. As a rule those are behind a ReLU that is seldom active,
-// and their few terms are summed again directly. Returns false if the terms are many, or if the
-// gradient has one sign.
-bool MendFilterGradient(const Workers& workers, const WinogradTiles& tiles, const float* points,
-                        const float* input, const float* output_gradient, float* gradient);
+// Transforms `points`, `step` apart, into a filter's gradient, and looks for channels and features
+// with a tap that is mere rounding beside them. As a rule those are behind a ReLU that is seldom
+// active, and their few terms are summed again directly. Returns false if the terms are many, or if
+// the gradient has one sign or is not finite.
+bool FinishFilterGradient(const Workers& workers, const WinogradTiles& tiles, const float* points,
+                          int64_t step, const float* input, const float* output_gradient,
+                          float* gradient);
 
 }  // namespace tenon
 

@@ -86,11 +86,11 @@ HWY_INLINE auto Reader(const float* from, int64_t step, Access access) {
 
 template <typename T, bool kIsSquare, typename Access>
 HWY_INLINE auto Writer(float* to, int64_t step, Access access) {
-  return [=, row = (kIsSquare ? T::kOut : 1) * step, next = 0](int y, int x,
-                                                                 V v) TENON_INLINE mutable {
-    if (x > next) to = Unknown(to + step), next = x;
-    access.Store(v, to + y * row);
-  };
+  return [=, row = (kIsSquare ? T::kOut : 1) * step, next = 0](int y, int x, V v)
+             TENON_INLINE mutable {
+               if (x > next) to = Unknown(to + step), next = x;
+               access.Store(v, to + y * row);
+             };
 }
 
 // How far it is to a tile that comes soon, but not so soon that fetching it would be too late.
@@ -260,9 +260,8 @@ bool ToImages(const WinogradTiles& tiles, const float* points, int64_t step, int
       alignas(64) float sums[kRows][kVectors][kMaxLanes];
       Transform<T, K::kIsSquare>(
           Reader<T>(Unknown(points + (i + j) * sum_width + c), step, Whole()),
-          [&](int y, int x, V sum) TENON_INLINE {
-            Whole().Store(sum, K::kIsSquare ? sums[y][x] : sums[0][y]);
-          });
+          [&](int y, int x, V sum)
+              TENON_INLINE { Whole().Store(sum, K::kIsSquare ? sums[y][x] : sums[0][y]); });
       TENON_ROWS(TENON_VECTORS, TENON_DECLARE)
       V total = hn::Zero(D());
       TENON_UPDATE(Whole().Load(sums[r][v]))
@@ -305,10 +304,11 @@ void Filters(const WinogradTiles& t, const float* taps, int64_t tap_step, int64_
   planes(taps, tap_step, count, points, step);
 }
 
-void FilterGradients(const WinogradTiles& t, const float* points, int64_t count, float* taps) {
+void FilterGradients(const WinogradTiles& t, const float* points, int64_t step, int64_t count,
+                     float* taps) {
   const auto planes =
       ForKind(t, [](auto k) { return &Planes<decltype(k), typename decltype(k)::FilterGradient>; });
-  planes(points, count, count, taps, count);
+  planes(points, step, count, taps, t.window.channels * t.features);
 }
 
 }  // namespace
@@ -344,8 +344,9 @@ void WinogradTiles::FromFilter(const float* taps, int64_t tap_step, int64_t coun
   HWY_DYNAMIC_DISPATCH(Filters)(*this, taps, tap_step, count, points, step);
 }
 
-void WinogradTiles::ToFilterGradient(const float* points, int64_t count, float* taps) const {
-  HWY_DYNAMIC_DISPATCH(FilterGradients)(*this, points, count, taps);
+void WinogradTiles::ToFilterGradient(const float* points, int64_t step, int64_t count,
+                                     float* taps) const {
+  HWY_DYNAMIC_DISPATCH(FilterGradients)(*this, points, step, count, taps);
 }
 
 }  // namespace tenon

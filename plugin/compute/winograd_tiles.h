@@ -48,13 +48,13 @@ struct WinogradTiles {
   // Between `count` floats of each of the filter's taps, and of each point.
   void FromFilter(const float* taps, int64_t tap_step, int64_t count, float* points,
                   int64_t step) const;
-  void ToFilterGradient(const float* points, int64_t count, float* taps) const;
+  void ToFilterGradient(const float* points, int64_t step, int64_t count, float* taps) const;
 
   Window window;
   int64_t features;
   int size;
   int64_t lanes = GemmTiles::Get().lanes;
-  const float* zeros = nullptr;  // A pixel of the padding, for FromInput and FromOutputGradient.
+  const float* zeros = nullptr;    // A pixel of the padding, for FromInput and FromOutputGradient.
   Lookahead* lookahead = nullptr;  // What to fetch while images are transformed, on one thread.
 };
 
