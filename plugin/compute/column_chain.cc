@@ -106,7 +106,9 @@ struct Group {
     const auto with = [&](auto first, auto second) TENON_INLINE {
       Update([&](V v) TENON_INLINE {
         const V x = first(), y = second();
-        v = kPlace == 0 ? kFunction(v, x, y) : kPlace == 1 ? kFunction(x, v, y) : kFunction(x, y, v);
+        v = kPlace == 0   ? kFunction(v, x, y)
+            : kPlace == 1 ? kFunction(x, v, y)
+                          : kFunction(x, y, v);
         // Or Read's two ways would share their arithmetic, at the price of a move for each row.
         asm volatile("" : "+v"(v.raw));
         return v;
@@ -135,11 +137,11 @@ struct Group {
     __VA_ARGS__                   \
     goto* kCases[(++link)->code]; \
   }
-#define TENON_CASE(name, arity, cost, place)                             \
-  TENON_LINK(                                                            \
-      name##place,                                                       \
-      if constexpr (cost <= kMostCost && place < arity) {         \
-        group.template Apply<arity, place, Apply##name>(link->arrays);   \
+#define TENON_CASE(name, arity, cost, place)                           \
+  TENON_LINK(                                                          \
+      name##place,                                                     \
+      if constexpr (cost <= kMostCost && place < arity) {              \
+        group.template Apply<arity, place, Apply##name>(link->arrays); \
       } else { __builtin_unreachable(); })
 #define TENON_CASES(name, arity, cost, ...) \
   TENON_CASE(name, arity, cost, 0)          \
@@ -147,8 +149,8 @@ struct Group {
   TENON_CASE(name, arity, cost, 2)
 #define TENON_LABELS(name, ...) &&name##0, &&name##1, &&name##2,
 
-// Takes the rows [row, rows) through the links, kRows at a time, for as long as there are that many.
-// Returns where it stopped.
+// Takes the rows [row, rows) through the links, kRows at a time, for as long as there are that
+// many. Returns where it stopped.
 template <int kRows>
 HWY_NOINLINE int64_t RunGroups(const ColumnLink* start, const void* const* arrays, int64_t row,
                                int64_t rows, int64_t columns, int64_t pitch) {

@@ -84,8 +84,8 @@ bool HasGapsBetweenRows(const FusedLoop& loop) {
 // Whether all of the loop can be one column chain, and has something to gain from that.
 bool SuitsColumnChain(const FusedLoop& loop, const ColumnChain& chain) {
   const int64_t width = loop.sizes.back(), height = loop.sizes.end()[-2];
-  if (!chain.run || loop.precision != DType::kFloat32 || width % chain.lanes || width > kWidestColumnChain ||
-      height < ColumnLink::kRows) {
+  if (!chain.run || loop.precision != DType::kFloat32 || width % chain.lanes ||
+      width > kWidestColumnChain || height < ColumnLink::kRows) {
     return false;
   }
   const auto walks = [](const FusedLoop::Access& access, int64_t down, int64_t across) {
@@ -111,8 +111,8 @@ bool SuitsColumnChain(const FusedLoop& loop, const ColumnChain& chain) {
 void ChooseColumnTiles(FusedLoop& loop) {
   const int64_t width = loop.sizes.back();
   loop.tile_columns = width;
-  loop.tile_rows = std::min(loop.sizes.end()[-2],
-                            RoundUp(CeilDiv(kColumnTileFloats, width), ColumnLink::kRows));
+  loop.tile_rows =
+      std::min(loop.sizes.end()[-2], RoundUp(CeilDiv(kColumnTileFloats, width), ColumnLink::kRows));
 }
 
 void ChooseTileShape(FusedLoop& loop) {
@@ -146,7 +146,8 @@ void CountTiles(FusedLoop& loop) {
 // Whether the buffer holds each tile just as an instruction reads or writes it.
 bool HoldsTiles(const FusedLoop& loop, const FusedLoop::Access& access) {
   return access.type == loop.precision && access.strides.back() == 1 &&
-         (loop.column_chain.run || loop.tile_rows == 1 || access.strides.end()[-2] == loop.tile_columns);
+         (loop.column_chain.run || loop.tile_rows == 1 ||
+          access.strides.end()[-2] == loop.tile_columns);
 }
 
 // Gives each result a tile, reusing those whose value has had its last use.

@@ -128,7 +128,8 @@ void FormColumnChain(FusedLoop& loop) {
     using Array = ColumnLink::Array;
     const Array rows = Array::Rows(index, static_cast<int>(loop.sizes.back()));
     if (index >= loads + all.end) return Array::OneRow(index);
-    if (index >= loads) return loop.instructions[index - loads].tile < 0 ? rows : Array::Spare(index);
+    if (index >= loads)
+      return loop.instructions[index - loads].tile < 0 ? rows : Array::Spare(index);
     if (loop.Repeats(loop.loads[index])) return Array::OneVector(index);
     return loop.loads[index].from.strides.end()[-2] ? rows : Array::OneRow(index);
   };

@@ -34,8 +34,8 @@ HWY_INLINE V AddNeighbours(V first, V second) {
 }
 
 template <int kRows, int kPairVectors>
-HWY_NOINLINE void TwoStepTile(const Strip& strip, const float* b, int64_t row, const Ahead& given) {
-  Ahead ahead = given;
+HWY_INLINE void TwoStepTile(const Strip& strip, const float* b, int64_t row, Ahead ahead,
+                            bool has_terms) {
   const int64_t lanes = Lanes(), *const c_rows = strip.c_rows + row;
   const float* a[kRows];
   for (int r = 0; r < kRows; ++r) a[r] = Opaque(strip.a + strip.a_rows[row + r]);
@@ -60,15 +60,12 @@ HWY_NOINLINE void TwoStepTile(const Strip& strip, const float* b, int64_t row, c
 #undef TENON_JOIN
   constexpr int kVectors = (kPairVectors + 1) / 2;
   const auto last = LastVector(strip.columns - (kVectors - 1) * lanes);
-  const bool has_terms = strip.epilogue.has_terms();
   TENON_FINISH_TILE(last)
 }
 
 template <int kPairVectors>
 void TwoStepTiles(const Strip& strip) {
   constexpr int kVectors = (kPairVectors + 1) / 2;
-  static constexpr void (*kTiles[])(const Strip&, const float*, int64_t, const Ahead&) = {
-      TwoStepTile<6, kPairVectors>, TwoStepTile<7, kPairVectors>, TwoStepTile<8, kPairVectors>};
   alignas(64) float pairs[kMaxDepth * kPairVectors * kPairColumns];
   float* to = pairs;
   for (int64_t step = 0; step < strip.depth; step += 2) {
@@ -84,13 +81,21 @@ void TwoStepTiles(const Strip& strip) {
   const Fetching fetching(strip, tiles.count, kVectors * Lanes(), 4);
   const FetchingOfA of_a(strip, 8);
   const bool has_terms = strip.epilogue.has_terms();
-  for (int64_t tile = 0, row = 0, end; tile < tiles.count; ++tile, row = end) {
-    end = tiles.Start(tile + 1);
-    if (strip.fetches_c) PrefetchResult<kVectors>(strip, row, end, has_terms);
-    Ahead ahead = fetching.Of(tile, 4);
-    if (of_a.is_needed()) of_a.AddTo(ahead, end);
-    kTiles[end - row - 6](strip, pairs, row, ahead);
-  }
+  int64_t tile = 0, row = 0;
+  const auto run_those_of = [&](auto height) TENON_INLINE {
+    const int64_t end = height == tiles.height       ? tiles.count
+                        : height == tiles.height + 1 ? tiles.taller
+                                                     : 0;
+    for (; tile < end; ++tile, row += height) {
+      if (strip.fetches_c) PrefetchResult<kVectors>(strip, row, row + height, has_terms);
+      Ahead ahead = fetching.Of(tile, 4);
+      if (of_a.is_needed()) of_a.AddTo(ahead, row + height);
+      TwoStepTile<height, kPairVectors>(strip, pairs, row, ahead, has_terms);
+    }
+  };
+  run_those_of(std::integral_constant<int, 8>());
+  run_those_of(std::integral_constant<int, 7>());
+  run_those_of(std::integral_constant<int, 6>());
 }
 
 // Returns whether the strip suits such tiles, which have then run.

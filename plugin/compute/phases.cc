@@ -21,18 +21,14 @@ std::optional<Phase> FindPhase(const Extent& e, int64_t first) {
       {e.output, CeilDiv(e.input - first, e.stride), taps, 1, dilation, before}, last, step};
 }
 
-void Zero(const Workers& workers, const Destination& out, int64_t images, int64_t planes,
-          int64_t rows, int64_t pixels, int64_t channels) {
-  const Axis starts{{images, out.image}, {planes, out.plane}, {rows, out.row}};
-  workers.ParallelRanges(starts.size(), pixels * channels, [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) {
-      float* const to = out.data + starts.Offset(i);
-      for (int64_t j = 0; j < pixels; ++j) std::fill_n(to + j * out.pixel, channels, 0.f);
-    }
-  });
-}
-
 int64_t PhaseCount(const Extent& e) { return std::min(e.stride, e.input); }
+
+bool HasIdlePhase(const Extent& e) {
+  for (int64_t first = 0; first < PhaseCount(e); ++first) {
+    if (!FindPhase(e, first)) return true;
+  }
+  return false;
+}
 
 }  // namespace
 
@@ -53,9 +49,12 @@ std::vector<Phases> PhasesOf(const Window& w) {
 void ForEachPhase(const Workers& workers, const Window& w, float* input_gradient,
                   const std::function<void(const Phases&, const Destination&)>& convolve) {
   const int64_t c = w.channels, row = w.x.input * c, plane = w.y.input * row;
-  const auto inputs = [](const Extent& e, int64_t first) {
-    return CeilDiv(e.input - first, e.stride);
-  };
+  // One long run of zeros is faster to write than only the pixels that need them.
+  if (HasIdlePhase(w.z) || HasIdlePhase(w.y) || HasIdlePhase(w.x)) {
+    workers.ParallelRanges(w.batch * w.z.input * w.y.input, row, [&](int64_t begin, int64_t end) {
+      std::fill(input_gradient + begin * row, input_gradient + end * row, 0.f);
+    });
+  }
   for (int64_t z0 = 0; z0 < PhaseCount(w.z); ++z0) {
     for (int64_t y0 = 0; y0 < PhaseCount(w.y); ++y0) {
       for (int64_t x0 = 0; x0 < PhaseCount(w.x); ++x0) {
@@ -63,11 +62,7 @@ void ForEachPhase(const Workers& workers, const Window& w, float* input_gradient
                               w.y.stride * row, w.x.stride * c, w.z.stride * plane};
         const std::optional<Phase> z = FindPhase(w.z, z0), y = FindPhase(w.y, y0),
                                    x = FindPhase(w.x, x0);
-        if (z && y && x) {
-          convolve({*z, *y, *x}, out);
-        } else {
-          Zero(workers, out, w.batch, inputs(w.z, z0), inputs(w.y, y0), inputs(w.x, x0), c);
-        }
+        if (z && y && x) convolve({*z, *y, *x}, out);
       }
     }
   }
