@@ -16,8 +16,9 @@ namespace {
 // Half of the registers.
 constexpr int kMostRows = HWY_TARGET == HWY_AVX3 ? ColumnLink::kRows : 8;
 
-// With 16 registers, a longer function would push running values out of them in every case.
-constexpr int kMostCost = HWY_TARGET == HWY_AVX3 ? kMostChainedCost : 8;
+// The columns by which prefetching leads: 16 to 24 cache lines of each array. More would evict each
+// other from the first-level cache.
+constexpr int64_t kFetchedAhead = 24 / kMostRows * 16;
 
 // The running values, and where they are in the arrays.
 template <int kRows>
@@ -140,7 +141,7 @@ struct Group {
 #define TENON_CASE(name, arity, cost, place)                           \
   TENON_LINK(                                                          \
       name##place,                                                     \
-      if constexpr (cost <= kMostCost && place < arity) {              \
+      if constexpr (cost <= ColumnChain::kMostCost && place < arity) { \
         group.template Apply<arity, place, Apply##name>(link->arrays); \
       } else { __builtin_unreachable(); })
 #define TENON_CASES(name, arity, cost, ...) \
@@ -153,7 +154,7 @@ struct Group {
 // many. Returns where it stopped.
 template <int kRows>
 HWY_NOINLINE int64_t RunGroups(const ColumnLink* start, const void* const* arrays, int64_t row,
-                               int64_t rows, int64_t columns, int64_t pitch) {
+                               int64_t rows, int64_t columns) {
   static const void* const kCases[] = {&&load,
                                        &&store,
                                        &&add_to,
@@ -163,13 +164,16 @@ HWY_NOINLINE int64_t RunGroups(const ColumnLink* start, const void* const* array
                                        TENON_FUNCTIONS(TENON_LABELS)
                                            TENON_OWN_FUNCTIONS(TENON_LABELS)};
   Group<kRows> group{arrays};
-  const int64_t ahead = std::max(kRows * pitch, Link::kAhead);
+  const int64_t rest = kFetchedAhead % columns;
+  const int64_t ahead = kFetchedAhead / columns * kRows * columns + rest;
   for (; row + kRows <= rows; row += kRows) {
     for (group.column = 0; group.column < columns; group.column += Lanes()) {
-      group.offset = row * pitch + group.column;
+      group.offset = row * columns + group.column;
       const ColumnLink* link = start;
       for (; link->code == Link::kPrefetch; ++link) {
-        if (group.column % 16 == 0) group.Fetch(link->arrays[0], ahead);
+        if (group.column % 16) continue;
+        const bool wraps = group.column + rest >= columns;
+        group.Fetch(link->arrays[0], wraps ? ahead + (kRows - 1) * columns : ahead);
       }
       group.Load(link->arrays[0]);
       goto* kCases[(++link)->code];
@@ -188,14 +192,13 @@ HWY_NOINLINE int64_t RunGroups(const ColumnLink* start, const void* const* array
   return row;
 }
 
-void Run(const ColumnLink* links, const void* const* arrays, int64_t rows, int64_t columns,
-         int64_t pitch) {
-  int64_t row = RunGroups<kMostRows>(links, arrays, 0, rows, columns, pitch);
-  if (rows - row >= 4) row = RunGroups<4>(links, arrays, row, rows, columns, pitch);
-  if (row < rows) RunGroups<1>(links, arrays, row, rows, columns, pitch);
+void Run(const ColumnLink* links, const void* const* arrays, int64_t rows, int64_t columns) {
+  int64_t row = RunGroups<kMostRows>(links, arrays, 0, rows, columns);
+  if (rows - row >= 4) row = RunGroups<4>(links, arrays, row, rows, columns);
+  if (row < rows) RunGroups<1>(links, arrays, row, rows, columns);
 }
 
-ColumnChain Describe() { return {Lanes(), kMostCost, Run}; }
+ColumnChain Describe() { return {Lanes(), Run}; }
 #else
 ColumnChain Describe() { return {}; }
 #endif

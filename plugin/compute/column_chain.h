@@ -32,14 +32,15 @@ struct ColumnLink {
 };
 
 struct ColumnChain {
+  // Of a function. A longer one gains nothing, and would push running values out of the registers.
+  static constexpr int kMostCost = 8;
+
   // For the selected instruction set. `run` is null where vectors are short beside a cache line.
   static ColumnChain Get();
 
   int64_t lanes;
-  int most_cost;  // Of a function that it can apply.
-  // Runs the links on float32 rows that are `pitch` apart. The columns are whole vectors.
-  void (*run)(const ColumnLink* links, const void* const* arrays, int64_t rows, int64_t columns,
-              int64_t pitch);
+  // Runs the links on float32 rows of whole vectors.
+  void (*run)(const ColumnLink* links, const void* const* arrays, int64_t rows, int64_t columns);
 };
 
 }  // namespace tenon

@@ -167,8 +167,7 @@ class Task {
       StartTile(tile == 0);
       for (size_t i = 0; i < loop_.reductions.size(); ++i)
         sums[i] = accumulators_[i].data + (Offset(loop_.reductions[i].to) - accumulators_[i].begin);
-      loop_.column_chain.run(loop_.column_links.data(), registers_, rows_, columns_,
-                             loop_.sizes.back());
+      loop_.column_chain.run(loop_.column_links.data(), registers_, rows_, columns_);
     }
   }
 

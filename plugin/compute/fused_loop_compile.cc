@@ -20,9 +20,11 @@ constexpr int kMemoryCost = 4;
 // Copying so many elements takes as long as moving on to the next tile.
 constexpr int64_t kTileOverhead = 256;
 
-// A column chain copies nothing, so its tile only has to be a fair share of the work. With longer
-// rows it would be too large for that, and for the cache to hold the next one.
-constexpr int64_t kColumnTileFloats = 4096, kWidestColumnChain = 1024;
+// A column chain copies nothing, so its tile only has to be a fair share of the work.
+constexpr int64_t kColumnTileFloats = 4096;
+// Rows that are a page apart share one set of the first-level cache, and longer ones make too large
+// a tile.
+constexpr int64_t kPageFloats = 1024;
 
 std::vector<std::vector<int64_t>*> AllStrides(FusedLoop& loop) {
   std::vector<std::vector<int64_t>*> all;
@@ -85,7 +87,7 @@ bool HasGapsBetweenRows(const FusedLoop& loop) {
 bool SuitsColumnChain(const FusedLoop& loop, const ColumnChain& chain) {
   const int64_t width = loop.sizes.back(), height = loop.sizes.end()[-2];
   if (!chain.run || loop.precision != DType::kFloat32 || width % chain.lanes ||
-      width > kWidestColumnChain || height < ColumnLink::kRows) {
+      width >= kPageFloats || height < ColumnLink::kRows) {
     return false;
   }
   const auto walks = [](const FusedLoop::Access& access, int64_t down, int64_t across) {
@@ -99,7 +101,7 @@ bool SuitsColumnChain(const FusedLoop& loop, const ColumnChain& chain) {
     gains |= walks(from, 0, 1);
   }
   for (const FusedLoop::Instruction& instruction : loop.instructions) {
-    if (instruction.function && instruction.function->cost > chain.most_cost) return false;
+    if (instruction.function && instruction.function->cost > ColumnChain::kMostCost) return false;
   }
   for (const FusedLoop::Reduction& reduction : loop.reductions) {
     if (reduction.kind != FusedLoop::Reduction::kSum || !walks(reduction.to, 0, 1)) return false;
@@ -143,7 +145,8 @@ void CountTiles(FusedLoop& loop) {
   }
 }
 
-// Whether the buffer holds each tile just as an instruction reads or writes it.
+// Whether the buffer holds each tile just as an instruction reads or writes it. A column chain also
+// reads one row for all.
 bool HoldsTiles(const FusedLoop& loop, const FusedLoop::Access& access) {
   return access.type == loop.precision && access.strides.back() == 1 &&
          (loop.column_chain.run || loop.tile_rows == 1 ||
