@@ -267,11 +267,13 @@ cc_test(
     srcs = glob(["*_test.cc"]) + ["testing.h"],
     visibility = ["//visibility:public"],
     deps = [
+        ":column_chain",
         ":convolution",
         ":depthwise",
         ":depthwise_lines",
         ":depthwise_wide",
         ":elementwise",
+        ":fused_loop",
         ":gemm",
         ":gemm_tiles",
         ":gemm_types",

@@ -158,6 +158,30 @@ TEST_CASE("a channel or feature that is seldom active gets its exact zeros") {
   });
 }
 
+TEST_CASE("a large filter's gradient is checked whole, though threads share its channels") {
+  OnEveryIsa([](const Workers& workers, Random& random) {
+    constexpr int64_t kWidth = 48;
+    const Window w{1, kWindow.y, kWindow.x, kWidth};
+    const Winograd winograd = *Winograd::IfFaster(w, kWidth, Winograd::Use::kGradient);
+    REQUIRE(workers.TasksFor(2 * 36 * kWidth * kWidth) > 1);
+    std::vector<float> input = random.Floats(kPixels * kWidth),
+                       upstream = random.Floats(kPixels * kWidth), gradient(9 * kWidth * kWidth);
+    const auto run = [&] {
+      return winograd.FilterGradient(workers, input.data(), upstream.data(), gradient.data());
+    };
+    // Feature 3 is active in the last pixel alone, where the first half of the channels are dead.
+    for (int64_t pixel = 0; pixel < kPixels; ++pixel) {
+      std::fill_n(&input[pixel * kWidth], kWidth / 2, 0.f);
+      if (pixel < kPixels - 1) upstream[pixel * kWidth + 3] = 0;
+    }
+    REQUIRE(run());
+    for (int64_t channel = 0; channel < kWidth; ++channel)
+      CHECK(gradient[(8 * kWidth + channel) * kWidth + 3] == 0);
+    input.back() = INFINITY;
+    CHECK_FALSE(run());
+  });
+}
+
 TEST_CASE("a filter's gradient is computed directly where its terms cancel or have one sign") {
   OnEveryIsa([](const Workers& workers, Random& random) {
     Layer masked(workers, random), positive(workers, random);

@@ -82,6 +82,19 @@ TEST_CASE("in slices, a matmul fetches what the steps up to the next one touch f
   CHECK(last.upcoming[0].bytes == bytes);
 }
 
+TEST_CASE("in slices, a matmul with nothing to fetch takes a share of the next one's") {
+  GraphWriter g;
+  const Edge x = g.Argument(), weights = g.Argument(), gate = g.Argument(), shift = g.Argument();
+  const Edge twice = g.Op("MatMul", {g.Op("MatMul", {x, weights}), weights});
+  g.Result(g.Op("Sub", {g.Op("Mul", {twice, gate}), shift}));
+  const Plan plan = PlanOf(g, {{4096, 128}, {128, 128}, {4096, 128}, {4096, 128}}, 2);
+  const auto chains = StepsOf<plan::SlicesStep>(plan.block);
+  REQUIRE(chains.size() == 1);
+  // The gate and the shift, and then the result and the next slice of x.
+  CHECK(chains[0]->members[0].upcoming.size() == 2);
+  CHECK(chains[0]->members[1].upcoming.size() == 2);
+}
+
 TEST_CASE("many small layers of doubles go through the cache together") {
   GraphWriter g;
   const std::vector<DType> doubles = {DType::kFloat64};

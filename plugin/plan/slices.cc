@@ -203,7 +203,8 @@ class Chain {
   }
 
   // A loop waits for memory and a kernel as a rule does not, so each kernel fetches for the members
-  // up to the next one, which may be at work on the following slice.
+  // up to the next one, which may be at work on the following slice. Neighbours even out their
+  // shares.
   void FindUpcoming(SlicesStep& work) const {
     const size_t count = members_.size();
     std::vector<std::vector<Use>> fresh(count);  // By member: what it is the first to touch.
