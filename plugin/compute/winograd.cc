@@ -167,7 +167,7 @@ std::optional<Winograd> Winograd::IfFaster(const Window& given, int64_t features
 
 int64_t Winograd::transformed_floats() const {
   const Matrix point = Matrix::RowMajor(nullptr, tiles_.window.channels, tiles_.features);
-  return tiles_.points() * (is_scaled_ ? ScaledSize(point) : PackedSize(point));
+  return tiles_.points() * (is_scaled_ ? ScaledSize(point) : PointStep(PackedSize(point)));
 }
 
 bool Winograd::FilterFitsCache() const { return transformed_floats() <= kFilterFloats; }
@@ -189,15 +189,39 @@ Scratch Winograd::Prepare(const Workers& workers, const Matrix& filter) const {
       workers.Allocate(is_ordinary ? prepared_floats() : header_floats() + PackedSize(filter));
   if (!prepared) return prepared;
   float* const body = std::copy(header.begin(), header.end(), prepared.get());
-  if (!is_ordinary) PackInto(workers, filter, body);
-  return !is_ordinary || Transform(workers, taps, body) ? std::move(prepared) : NoScratch();
+  if (!is_ordinary) {
+    PackInto(workers, filter, body);
+  } else if (!is_scaled_) {
+    Transform(workers, taps, body);
+  } else if (!TransformAndScale(workers, taps, body)) {
+    return NoScratch();
+  }
+  return prepared;
 }
 
 const float* Winograd::DirectPanels(const float* prepared) const {
   return prepared[tiles_.window.channels] ? nullptr : prepared + header_floats();
 }
 
-bool Winograd::Transform(const Workers& workers, const float* taps, float* packed) const {
+// Straight into the GEMM's panels, since a large filter's points would go to memory and back.
+void Winograd::Transform(const Workers& workers, const float* taps, float* packed) const {
+  const int64_t c = tiles_.window.channels, n = tiles_.features, points = tiles_.points();
+  const int64_t width = PanelWidth(Matrix::RowMajor(nullptr, c, n));
+  const int64_t step = transformed_floats() / points;
+  workers.ParallelRanges(
+      CeilDiv(n, width) * c, 2 * points * std::min(width, n), [&](int64_t begin, int64_t end) {
+        for (int64_t i = begin; i < end; ++i) {
+          const int64_t left = i / c * width, row = i % c, columns = std::min(width, n - left);
+          const int64_t padded = RoundUp(columns, tiles_.lanes);
+          float* const to = packed + left * c + row * padded;
+          tiles_.FromFilter(taps + row * n + left, c * n, columns, to, step);
+          for (int64_t p = 0; p < points && columns < padded; ++p)
+            std::fill_n(to + p * step + columns, padded - columns, 0.f);
+        }
+      });
+}
+
+bool Winograd::TransformAndScale(const Workers& workers, const float* taps, float* scaled) const {
   const int64_t c = tiles_.window.channels, n = tiles_.features;
   const Points points(workers, tiles_, c, n);
   if (!points.memory) return false;
@@ -207,8 +231,7 @@ bool Winograd::Transform(const Workers& workers, const float* taps, float* packe
   const int64_t size = transformed_floats() / tiles_.points();
   workers.ParallelRanges(tiles_.points(), 2 * size, [&](int64_t begin, int64_t end) {
     for (int64_t p = begin; p < end; ++p)
-      (is_scaled_ ? ScaleInto : PackInto)(workers.Serial(), Matrix::RowMajor(points.Point(p), c, n),
-                                          &packed[p * size]);
+      ScaleInto(workers.Serial(), Matrix::RowMajor(points.Point(p), c, n), &scaled[p * size]);
   });
   return true;
 }

@@ -58,7 +58,9 @@ class Winograd {
   // A prepared filter starts with each channel's largest weight, and 1 if it was transformed.
   int64_t header_floats() const { return RoundUp(tiles_.window.channels + 1, 16); }
   int64_t transformed_floats() const;
-  bool Transform(const Workers& workers, const float* taps, float* transformed) const;
+  void Transform(const Workers& workers, const float* taps, float* transformed) const;
+  // Returns false if memory ran out.
+  bool TransformAndScale(const Workers& workers, const float* taps, float* transformed) const;
   bool ConvolveTiles(const Workers& workers, const float* input, const float* transformed,
                      const Epilogue& epilogue, float* output) const;
 
