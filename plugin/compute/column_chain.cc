@@ -20,6 +20,8 @@ constexpr int kMostRows = HWY_TARGET == HWY_AVX3 ? ColumnLink::kRows : 8;
 // other from the first-level cache.
 constexpr int64_t kFetchedAhead = 24 / kMostRows * 16;
 
+static_assert(ColumnChain::kMostCost <= kMostChainedCost);
+
 // The running values, and where they are in the arrays.
 template <int kRows>
 struct Group {
@@ -32,7 +34,7 @@ struct Group {
   // Returns a function that gives each row's address in turn.
   HWY_INLINE auto Walk(const Array& array, int64_t ahead = 0) const {
     // The compiler must not see how these are related, or it adds up each address by itself.
-    char* first = reinterpret_cast<char*>(At(array, offset + ahead));
+    uintptr_t first = reinterpret_cast<uintptr_t>(At(array, offset)) + ahead * sizeof(float);
     int64_t one = array.step, three = 3 * one;
     asm("" : "+r"(one), "+r"(three));
     return [=, row = 0]() TENON_INLINE mutable {

@@ -11,7 +11,7 @@
 
 namespace tenon {
 
-// As a Link, but that the array of a kAddTo holds a double for each column.
+// As a Link, except that the array of a kAddTo holds a double for each column.
 struct ColumnLink {
   // The most rows that go through a chain together.
   static constexpr int kRows = 16;
@@ -23,8 +23,9 @@ struct ColumnLink {
     // Room for the running values: kRows * kMaxLanes floats.
     static Array Spare(int index) { return {index, 0, 4 * kMaxLanes}; }
 
-    int index, mask;
-    int step;  // In bytes.
+    int index;
+    int mask;  // 0 if the array stays put while the chain moves on.
+    int step;  // From one row to the next, in bytes.
   };
 
   int code;
@@ -32,10 +33,11 @@ struct ColumnLink {
 };
 
 struct ColumnChain {
-  // Of a function. A longer one gains nothing, and would push running values out of the registers.
+  // The Elementwise::cost of its longest function. A longer one gains nothing, and would push
+  // running values out of the registers.
   static constexpr int kMostCost = 8;
 
-  // For the selected instruction set. `run` is null where vectors are short beside a cache line.
+  // For the selected instruction set. `run` is null except on AVX2 and AVX-512.
   static ColumnChain Get();
 
   int64_t lanes;

@@ -16,7 +16,7 @@ namespace tenon {
 using ElementFunction = void (*)(const void* a, const void* b, const void* c, unsigned repeats,
                                  int64_t count, void* result);
 
-// One row of the table in elementwise.cc. Booleans are 0 and 1.
+// One row of the table in elementwise_table-inl.h. Booleans are 0 and 1.
 struct Elementwise {
   enum Shapes { kBroadcast, kEqual };
 

@@ -1,6 +1,6 @@
 // One pass over memory. It goes tile by tile, running each instruction, or chain of short ones, on
 // a whole tile before the next, so that intermediate values stay in the first-level cache and
-// dispatch costs little.
+// dispatch costs little. A loop over channels may instead be one column chain (column_chain.h).
 
 #ifndef TENON_PLUGIN_COMPUTE_FUSED_LOOP_H_
 #define TENON_PLUGIN_COMPUTE_FUSED_LOOP_H_

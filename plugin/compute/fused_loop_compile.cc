@@ -22,8 +22,8 @@ constexpr int64_t kTileOverhead = 256;
 
 // A column chain copies nothing, so its tile only has to be a fair share of the work.
 constexpr int64_t kColumnTileFloats = 4096;
-// Rows that are a page apart share one set of the first-level cache, and longer ones make too large
-// a tile.
+// A column chain takes only shorter rows. Those a page apart share one set of the first-level
+// cache, and longer ones make too large a tile.
 constexpr int64_t kPageFloats = 1024;
 
 std::vector<std::vector<int64_t>*> AllStrides(FusedLoop& loop) {
@@ -146,7 +146,7 @@ void CountTiles(FusedLoop& loop) {
 }
 
 // Whether the buffer holds each tile just as an instruction reads or writes it. A column chain also
-// reads one row for all.
+// reads a broadcast row where it lies.
 bool HoldsTiles(const FusedLoop& loop, const FusedLoop::Access& access) {
   return access.type == loop.precision && access.strides.back() == 1 &&
          (loop.column_chain.run || loop.tile_rows == 1 ||

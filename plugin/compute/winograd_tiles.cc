@@ -115,20 +115,27 @@ HWY_INLINE void ForEachRun(const WinogradTiles& t, int64_t begin, int64_t end, c
 
 // Memory delivers about one cache line while so many floats are transformed.
 constexpr int kFloatsPerFetch = 48;
+// Lines are taken for so many vectors at once. More would often overshoot the end of a tensor.
+constexpr int64_t kMostServed = 8;
 
 // Calls `body(tile, channel)` for each vector of a run's tiles, and serves the lookahead meanwhile.
 template <typename K, typename Body>
 HWY_INLINE void ForEachVectorOfRun(Lookahead* lookahead, int64_t tiles, int64_t channels,
                                    const Body& body) {
-  constexpr int kFetches =
-      CeilDiv(K::kPoints * (K::kIsSquare ? K::kPoints : 1) * hn::MaxLanes(D()), kFloatsPerFetch);
+  const int64_t fetches =
+      CeilDiv(K::kPoints * (K::kIsSquare ? K::kPoints : 1) * Lanes(), kFloatsPerFetch);
   Lookahead::Column next{};
-  if (lookahead && !lookahead->is_empty())
-    next = lookahead->Take(tiles * CeilDiv(channels, Lanes()) * kFetches);
+  int64_t vectors = lookahead ? tiles * CeilDiv(channels, Lanes()) : 0, served = 0;
   for (int64_t tile = 0; tile < tiles; ++tile) {
     ForEachWholeVector(channels, [&](int64_t c, Whole) TENON_INLINE {
-      if (next.address) {
-        for (int i = 0; i < kFetches; ++i, next.address += next.step)
+      if (!served && vectors && !lookahead->is_empty()) {
+        served = std::min(vectors, kMostServed);
+        vectors -= served;
+        next = lookahead->Take(served * fetches);
+      }
+      if (served) {
+        --served;
+        for (int64_t i = 0; i < fetches; ++i, next.address += next.step)
           __builtin_prefetch(next.address, 0, 2);
       }
       body(tile, c);

@@ -48,6 +48,7 @@ struct WinogradTiles {
   // Between `count` floats of each of the filter's taps, and of each point.
   void FromFilter(const float* taps, int64_t tap_step, int64_t count, float* points,
                   int64_t step) const;
+  // The taps are those of a whole filter, channels * features apart.
   void ToFilterGradient(const float* points, int64_t step, int64_t count, float* taps) const;
 
   Window window;

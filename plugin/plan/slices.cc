@@ -231,7 +231,9 @@ class Chain {
         }
       } while (!is_call(next));
       // The kernel before takes what is needed first, for as long as it has less to fetch.
-      while (before && !own.empty() && BytesOf(*before) + own[0].slice_bytes < BytesOf(own)) {
+      while (before && !own.empty() &&
+             BytesOf(*before) + own[0].slice_bytes <
+                 std::min(BytesOf(own), kMostUpcomingBytes + 1)) {
         before->push_back(own[0]);
         own.erase(own.begin());
       }
