@@ -134,12 +134,6 @@ struct Group {
   V values[kRows];
 };
 
-// As in elementwise.cc, each case jumps straight to the next one.
-#define TENON_LINK(label, ...)    \
-  label: {                        \
-    __VA_ARGS__                   \
-    goto* kCases[(++link)->code]; \
-  }
 #define TENON_CASE(name, arity, cost, place)                           \
   TENON_LINK(                                                          \
       name##place,                                                     \
@@ -150,21 +144,13 @@ struct Group {
   TENON_CASE(name, arity, cost, 0)          \
   TENON_CASE(name, arity, cost, 1)          \
   TENON_CASE(name, arity, cost, 2)
-#define TENON_LABELS(name, ...) &&name##0, &&name##1, &&name##2,
 
 // Takes the rows [row, rows) through the links, kRows at a time, for as long as there are that
 // many. Returns where it stopped.
 template <int kRows>
 HWY_NOINLINE int64_t RunGroups(const ColumnLink* start, const void* const* arrays, int64_t row,
                                int64_t rows, int64_t columns) {
-  static const void* const kCases[] = {&&load,
-                                       &&store,
-                                       &&add_to,
-                                       &&last_store,
-                                       &&last_add_to,
-                                       nullptr,
-                                       TENON_FUNCTIONS(TENON_LABELS)
-                                           TENON_OWN_FUNCTIONS(TENON_LABELS)};
+  static const void* const kCases[] = {TENON_ALL_LABELS};
   Group<kRows> group{arrays};
   const int64_t rest = kFetchedAhead % columns;
   const int64_t ahead = kFetchedAhead / columns * kRows * columns + rest;

@@ -126,13 +126,6 @@ constexpr ElementFunction kOverArrays<1, ApplyErfc> = ErfcInStages;
   TENON_VECTOR(9, __VA_ARGS__);  \
   TENON_VECTOR(10, __VA_ARGS__); \
   TENON_VECTOR(11, __VA_ARGS__);
-// Each case jumps straight to the next one. With a jump of its own it is predicted better than from
-// one `switch`, and takes half the instructions, which are as many as the arithmetic's.
-#define TENON_LINK(label, ...)    \
-  label: {                        \
-    __VA_ARGS__                   \
-    goto* kCases[(++link)->code]; \
-  }
 #define TENON_CASE(name, arity, cost, place, ...)                       \
   TENON_LINK(                                                           \
       name##place,                                                      \
@@ -147,21 +140,13 @@ constexpr ElementFunction kOverArrays<1, ApplyErfc> = ErfcInStages;
   TENON_CASE(name, arity, cost, 0, v, x, y) \
   TENON_CASE(name, arity, cost, 1, x, v, y) \
   TENON_CASE(name, arity, cost, 2, x, y, v)
-#define TENON_LABELS(name, ...) &&name##0, &&name##1, &&name##2,
 
 // Takes the elements [offset, count) through the links, kVectors vectors at a time, for as long as
 // there are that many. Returns where it stopped.
 template <int kVectors, typename Access>
 int64_t RunLinks(const Link* start, const void* const* arrays, int64_t offset, int64_t count,
                  Access access) {
-  static const void* const kCases[] = {&&load,
-                                       &&store,
-                                       &&add_to,
-                                       &&last_store,
-                                       &&last_add_to,
-                                       nullptr,
-                                       TENON_FUNCTIONS(TENON_LABELS)
-                                           TENON_OWN_FUNCTIONS(TENON_LABELS)};
+  static const void* const kCases[] = {TENON_ALL_LABELS};
   V v0 = Splat(0), v1 = v0, v2 = v0, v3 = v0, v4 = v0, v5 = v0, v6 = v0, v7 = v0, v8 = v0, v9 = v0,
     v10 = v0, v11 = v0;
   const Link* link;

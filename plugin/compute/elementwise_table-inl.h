@@ -138,6 +138,19 @@ constexpr int kMostChainedCost = 12;
 enum { TENON_FUNCTIONS(TENON_NUMBER) TENON_OWN_FUNCTIONS(TENON_NUMBER) };
 [[maybe_unused]] constexpr int CodeOf(int row) { return Link::kFunctions + 3 * row; }
 
+// A function that runs a chain has a labelled case for each Link::code, listed in its `kCases`.
+// Each case jumps straight to the next one. With a jump of its own it is predicted better than from
+// one `switch`, and takes half the instructions, which are as many as the arithmetic's.
+#define TENON_LINK(label, ...)    \
+  label: {                        \
+    __VA_ARGS__                   \
+    goto* kCases[(++link)->code]; \
+  }
+#define TENON_LABELS(name, ...) &&name##0, &&name##1, &&name##2,
+#define TENON_ALL_LABELS                                           \
+  &&load, &&store, &&add_to, &&last_store, &&last_add_to, nullptr, \
+      TENON_FUNCTIONS(TENON_LABELS) TENON_OWN_FUNCTIONS(TENON_LABELS)
+
 }  // namespace
 }  // namespace tenon::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
