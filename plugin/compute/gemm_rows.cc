@@ -18,9 +18,6 @@ constexpr int64_t kLine = 16;
 // With fewer panels, rows that share cache sets cost less than a copy of them.
 constexpr int64_t kManyUses = 48;
 
-// An odd number of cache lines, so that such pieces spread over all sets of a cache.
-int64_t OddLines(int64_t floats) { return RoundUp(floats, kLine) | kLine; }
-
 }  // namespace
 
 RowsOfA::RowsOfA(const Workers& workers, const Product& p, const Panels& panels, Range rows,

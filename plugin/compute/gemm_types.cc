@@ -212,7 +212,7 @@ void MultiplyIntegers(const Workers& workers, const MatrixOf<int8_t>& a, const f
   const WordTiles tiles = WordTiles::Get();
   const int per_word = tiles.integers_per_word;
   const Matrix b = WordsOf(a.columns.size(), columns, per_word);
-  const int64_t m = a.rows.size(), depth = b.rows.size(), width = RoundUp(depth, 16) | 16;
+  const int64_t m = a.rows.size(), depth = b.rows.size(), width = OddLines(depth);
   const Scratch words = workers.Allocate(m * width);
   if (!words) return;
   workers.ParallelRanges(m, 2 * depth, [&](int64_t begin, int64_t end) {

@@ -31,14 +31,11 @@ constexpr int64_t kLeastScaled = 128;
 // The time of a GEMM with a scaled B, over that of the usual one.
 constexpr double kScaledTime = 0.8;
 
-// An odd number of cache lines, which keeps points that are so far apart from sharing cache sets.
-int64_t PointStep(int64_t floats) { return RoundUp(floats, 16) | 16; }
-
 // Room for a block's points.
 struct Points {
   Points(const Workers& workers, const WinogradTiles& tiles, int64_t count, int64_t width)
       : width(width),
-        step(PointStep(count * width)),
+        step(OddLines(count * width)),
         memory(workers.Allocate(tiles.points() * step)) {}
 
   float* Tile(int64_t index) const { return &memory[index * width]; }
@@ -167,7 +164,7 @@ std::optional<Winograd> Winograd::IfFaster(const Window& given, int64_t features
 
 int64_t Winograd::transformed_floats() const {
   const Matrix point = Matrix::RowMajor(nullptr, tiles_.window.channels, tiles_.features);
-  return tiles_.points() * (is_scaled_ ? ScaledSize(point) : PointStep(PackedSize(point)));
+  return tiles_.points() * (is_scaled_ ? ScaledSize(point) : OddLines(PackedSize(point)));
 }
 
 bool Winograd::FilterFitsCache() const { return transformed_floats() <= kFilterFloats; }
@@ -295,7 +292,7 @@ bool Winograd::FilterGradient(const Workers& workers, const float* input, const 
   if (volume_) return FilterGradientOfVolumes(workers, input, gradient, result);
   const int64_t c = tiles_.window.channels, n = tiles_.features, total = tiles_.count(),
                 points = tiles_.points();
-  const int64_t step = PointStep(c * n);
+  const int64_t step = OddLines(c * n);
   const Scratch sum = workers.Allocate(points * step);
   const ReadyTiles tiles(workers, tiles_);
   if (!sum || !tiles.zeros) return true;

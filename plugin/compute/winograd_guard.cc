@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "plugin/compute/finite.h"
+#include "plugin/compute/gemm.h"
 #include "plugin/compute/magnitudes.h"
 
 namespace tenon {
@@ -209,18 +210,14 @@ bool FinishFilterGradient(const Workers& workers, const WinogradTiles& tiles, co
                           float* gradient) {
   const int64_t c = tiles.window.channels, n = tiles.features, taps = tiles.window.taps();
   const int64_t tasks = std::min(c, workers.TasksFor(2 * tiles.points() * c * n));
-  // Sums of magnitudes, for each tap and then for the largest points. Each task has the features'
-  // sums over its own channels.
-  std::vector<float> of_channels((taps + 1) * c), of_features(tasks * (taps + 1) * n);
+  // Sums of magnitudes, for each tap and then for the largest points.
+  std::vector<float> of_channels((taps + 1) * c), of_features((taps + 1) * n);
   std::atomic<int> signs{0};
-  workers.ParallelFor(tasks, [&](int64_t task) {
+  SumOfParts(workers, tasks, of_features.size(), of_features.data(), [&](int64_t task, float* own) {
+    std::fill_n(own, of_features.size(), 0.f);
     signs |= TransformChannels(tiles, points, step, c * task / tasks, c * (task + 1) / tasks,
-                               gradient, of_channels.data(), &of_features[task * (taps + 1) * n]);
+                               gradient, of_channels.data(), own);
   });
-  for (int64_t task = 1; task < tasks; ++task) {
-    for (int64_t i = 0; i < (taps + 1) * n; ++i)
-      of_features[i] += of_features[task * (taps + 1) * n + i];
-  }
   if (signs != (kNegative | kPositive) || !AllFinite(of_channels.data(), taps * c)) return false;
   std::set<int64_t> doubtful;  // Channels, and then features.
   const auto doubt = [&](const std::vector<float>& sums, int64_t count, int64_t first) {

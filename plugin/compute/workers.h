@@ -15,6 +15,9 @@ namespace tenon {
 constexpr int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
 constexpr int64_t RoundUp(int64_t a, int64_t b) { return CeilDiv(a, b) * b; }
 
+// The floats of an odd number of cache lines, so that such pieces spread over all sets of a cache.
+constexpr int64_t OddLines(int64_t floats) { return RoundUp(floats, 16) | 16; }
+
 struct ScratchDeleter {
   void operator()(float* data) const { free(owner, data); }
 
