@@ -71,10 +71,14 @@ HWY_INLINE void ForEachWholeVector(int64_t count, const Body& body) {
   for (int64_t i = 0; i < count; i += Lanes()) body(std::min(i, count - Lanes()), Whole());
 }
 
+// Unlike a pointer's own arithmetic, this may leave the array.
+HWY_INLINE const Real* Moved(const Real* array, int64_t index) {
+  return reinterpret_cast<const Real*>(reinterpret_cast<uintptr_t>(array) + sizeof(Real) * index);
+}
+
 // Asks for a cache line, which may lie outside the array.
 HWY_INLINE void Prefetch(const Real* array, int64_t index) {
-  __builtin_prefetch(
-      reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(array) + sizeof(Real) * index));
+  __builtin_prefetch(Moved(array, index));
 }
 
 // The highest power's coefficient comes first.

@@ -68,7 +68,8 @@ HWY_INLINE void Transform(Read read, Write write) {
   }
 }
 
-// Keeps the compiler from working out, and spilling, an address for every value of a tile.
+// Keeps the compiler from working out, and spilling, an address for every value of a tile. Unlike
+// the GEMM's Opaque, it is never moved out of a loop.
 template <typename Value>
 HWY_INLINE Value Unknown(Value value) {
   asm volatile("" : "+r"(value));
@@ -98,55 +99,30 @@ int64_t DistanceAhead(int size, int64_t width, int64_t channels) {
   return width * channels <= 4096 ? size * width * channels : 2 * size * channels;
 }
 
-// Calls `body(index from begin, image, top, left, most)` for the tiles in order. It handles up to
-// `most` neighbours in a row, and returns their number.
+// Memory delivers about one cache line while so many floats are transformed.
+constexpr int64_t kFloatsPerFetch = 48;
+
+// Calls `body(index from begin, image, top, left)` for each tile, which has `floats` at each point.
+// Meanwhile it serves the lookahead.
 template <typename Body>
-HWY_INLINE void ForEachRun(const WinogradTiles& t, int64_t begin, int64_t end, const Body& body) {
+HWY_INLINE void ForEachTile(const WinogradTiles& t, int64_t begin, int64_t end, int64_t floats,
+                            const Body& body) {
+  const int64_t fetches = t.lookahead ? t.points() * floats / kFloatsPerFetch : 0;
   const int64_t down = t.down(), across = t.across(), height = t.height(), width = t.width();
   int64_t image = begin / (down * across), y = begin / across % down, x = begin % across;
-  for (int64_t i = 0; i < end - begin;) {
-    const int64_t count =
-        body(i, image, y * height, x * width, std::min(across - x, end - begin - i));
-    i += count, x += count;
-    if (x == across) x = 0, ++y;
+  for (int64_t i = 0; i < end - begin; ++i) {
+    if (fetches && !t.lookahead->is_empty()) {
+      const auto [address, step] = t.lookahead->Take(fetches);
+      for (int64_t line = 0; line < fetches; ++line)
+        __builtin_prefetch(address + line * step, 0, 2);
+    }
+    body(i, image, y * height, x * width);
+    if (++x == across) x = 0, ++y;
     if (y == down) y = 0, ++image;
   }
 }
 
-// Memory delivers about one cache line while so many floats are transformed.
-constexpr int kFloatsPerFetch = 48;
-// Lines are taken for so many vectors at once. More would often overshoot the end of a tensor.
-constexpr int64_t kMostServed = 8;
-
-// Calls `body(tile, channel)` for each vector of a run's tiles, and serves the lookahead meanwhile.
-template <typename K, typename Body>
-HWY_INLINE void ForEachVectorOfRun(Lookahead* lookahead, int64_t tiles, int64_t channels,
-                                   const Body& body) {
-  const int64_t fetches =
-      CeilDiv(K::kPoints * (K::kIsSquare ? K::kPoints : 1) * Lanes(), kFloatsPerFetch);
-  Lookahead::Column next{};
-  int64_t vectors = lookahead ? tiles * CeilDiv(channels, Lanes()) : 0, served = 0;
-  for (int64_t tile = 0; tile < tiles; ++tile) {
-    ForEachWholeVector(channels, [&](int64_t c, Whole) TENON_INLINE {
-      if (!served && vectors && !lookahead->is_empty()) {
-        served = std::min(vectors, kMostServed);
-        vectors -= served;
-        next = lookahead->Take(served * fetches);
-      }
-      if (served) {
-        --served;
-        for (int64_t i = 0; i < fetches; ++i, next.address += next.step)
-          __builtin_prefetch(next.address, 0, 2);
-      }
-      body(tile, c);
-    });
-  }
-}
-
-// Unlike a pointer's own arithmetic, these may leave an array.
-HWY_INLINE const float* Moved(const float* from, int64_t floats) {
-  return reinterpret_cast<const float*>(reinterpret_cast<uintptr_t>(from) + floats * sizeof *from);
-}
+// What Moved must add to get from one array into another.
 HWY_INLINE int64_t Distance(const float* from, const float* to) {
   return (reinterpret_cast<intptr_t>(to) - reinterpret_cast<intptr_t>(from)) >> 2;
 }
@@ -177,18 +153,16 @@ void FromImages(const WinogradTiles& tiles, const float* images, int64_t height,
   const bool is_upright = !K::kIsSquare && tiles.width() == 1;
   const TilePlaces inside(width * channels, is_upright ? width * channels : channels);
   TilePlaces edge;
-  const int64_t advance = tiles.width() * channels;
-  const auto run = [&](int64_t i, int64_t image, int64_t top, int64_t left,
-                       int64_t most) TENON_INLINE {
+  const auto transform = [&](int64_t i, int64_t image, int64_t top, int64_t left) TENON_INLINE {
     top -= above, left -= before;
     const float* const corner = Moved(images, ((image * height + top) * width + left) * channels);
     int64_t rows = height - top, columns = width - left;
-    int64_t count = std::min(most, is_upright ? columns : (columns - T::kIn) / K::kSize + 1);
-    bool is_inside = true;
+    const TilePlaces* places = &inside;
     if (is_upright) std::swap(rows, columns), std::swap(top, left);
     if ((top | left | (rows - kRows) | (columns - T::kIn)) < 0) {
       const int64_t nowhere = Distance(corner, tiles.zeros);
-      edge = inside, is_inside = false, count = 1;
+      edge = inside;
+      places = &edge;
 #pragma unroll
       for (int y = 0; y < kRows; ++y) {
         if (y + top < 0 || y >= rows) std::fill_n(edge.at[y], T::kIn, nowhere);
@@ -199,21 +173,19 @@ void FromImages(const WinogradTiles& tiles, const float* images, int64_t height,
         for (int y = 0; y < kRows; ++y) edge.at[y][x] = nowhere;
       }
     }
-    const TilePlaces* const places = is_inside ? &inside : &edge;
-    ForEachVectorOfRun<K>(tiles.lookahead, count, channels, [&](int64_t j, int64_t c) TENON_INLINE {
+    ForEachWholeVector(channels, [&](int64_t c, Whole) TENON_INLINE {
       const auto& at = Unknown(places)->at;
-      const float* const from = Unknown(Moved(corner, j * advance + c));
+      const float* const from = Unknown(Moved(corner, c));
       const float* const soon = Unknown(Moved(from, ahead));
       const auto read = [&](int y, int x) TENON_INLINE {
         if (y >= kRows - K::kSize && x >= T::kIn - K::kSize) Prefetch(soon, at[y][x]);
         return Whole().Load(Moved(from, at[y][x]));
       };
       Transform<T, K::kIsSquare>(
-          read, Writer<T, K::kIsSquare>(Unknown(points + (i + j) * channels + c), step, Whole()));
+          read, Writer<T, K::kIsSquare>(Unknown(points + i * channels + c), step, Whole()));
     });
-    return count;
   };
-  ForEachRun(tiles, begin, end, run);
+  ForEachTile(tiles, begin, end, channels, transform);
 }
 
 void Inputs(const WinogradTiles& t, const float* input, int64_t begin, int64_t end, float* points,
@@ -247,12 +219,9 @@ bool ToImages(const WinogradTiles& tiles, const float* points, int64_t step, int
                 ahead = DistanceAhead(T::kOut, width, pitch);
   const TilePlaces inside(width * pitch, along);
   TilePlaces edge;
-  const int64_t advance = tiles.width() * pitch;
-  const auto run = [&](int64_t i, int64_t image, int64_t top, int64_t left,
-                       int64_t most) TENON_INLINE {
+  const auto transform = [&](int64_t i, int64_t image, int64_t top, int64_t left) TENON_INLINE {
     const int64_t corner = ((image * height + top) * width + left) * pitch;
     int64_t rows = height - top, columns = width - left;
-    const int64_t count = is_upright ? most : std::clamp<int64_t>(columns / kVectors, 1, most);
     if (is_upright) std::swap(rows, columns);
     const TilePlaces* places = &inside;
     if (rows < kRows || columns < kVectors) {
@@ -263,19 +232,19 @@ bool ToImages(const WinogradTiles& tiles, const float* points, int64_t step, int
           edge.at[y][x] = y < rows && x < columns ? inside.at[y][x] : 0;
       }
     }
-    ForEachVectorOfRun<K>(tiles.lookahead, count, features, [&](int64_t j, int64_t c) TENON_INLINE {
+    ForEachWholeVector(features, [&](int64_t c, Whole) TENON_INLINE {
       alignas(64) float sums[kRows][kVectors][kMaxLanes];
-      Transform<T, K::kIsSquare>(
-          Reader<T>(Unknown(points + (i + j) * sum_width + c), step, Whole()),
-          [&](int y, int x, V sum)
-              TENON_INLINE { Whole().Store(sum, K::kIsSquare ? sums[y][x] : sums[0][y]); });
+      Transform<T, K::kIsSquare>(Reader<T>(Unknown(points + i * sum_width + c), step, Whole()),
+                                 [&](int y, int x, V sum) TENON_INLINE {
+                                   Whole().Store(sum, K::kIsSquare ? sums[y][x] : sums[0][y]);
+                                 });
       TENON_ROWS(TENON_VECTORS, TENON_DECLARE)
       V total = hn::Zero(D());
       TENON_UPDATE(Whole().Load(sums[r][v]))
       TENON_UPDATE((total = r + v ? Add(total, sum) : sum, sum))
       witness = Witness(witness, total);
       const auto& at = Unknown(places)->at;
-      const int64_t offset = corner + j * advance + c;
+      const int64_t offset = corner + c;
       if (has_terms)
         TENON_EPILOGUE(epilogue, Whole().Load(data + c), Whole().Load(data + offset + at[r][v]))
       float* const to = Unknown(output + offset);
@@ -284,9 +253,8 @@ bool ToImages(const WinogradTiles& tiles, const float* points, int64_t step, int
       TENON_UPDATE((r + v ? Whole().Store(sum, to + at[r][v]) : void(), sum))
       Whole().Store(sum_0_0, to);
     });
-    return count;
   };
-  ForEachRun(tiles, begin, end, run);
+  ForEachTile(tiles, begin, end, features, transform);
   return SawOnlyFinite(witness);
 }
 
