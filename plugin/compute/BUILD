@@ -55,6 +55,11 @@ simd_library(
     deps = [":gemm_tiles"],
 )
 
+simd_library(
+    name = "gemm_sparse_tiles",
+    deps = [":gemm_tiles"],
+)
+
 cc_library(
     name = "gemm",
     srcs = [
@@ -68,13 +73,16 @@ cc_library(
         "gemm_panels.h",
         "gemm_rows.cc",
         "gemm_rows.h",
+        "gemm_sparse.cc",
     ],
     hdrs = [
         "gemm.h",
         "gemm_inner.h",
+        "gemm_sparse.h",
     ],
     deps = [
         ":gemm_inner_tiles",
+        ":gemm_sparse_tiles",
         ":gemm_tiles",
         ":gemm_words",
         ":isa",

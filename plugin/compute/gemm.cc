@@ -11,6 +11,7 @@
 #include "plugin/compute/gemm_block.h"
 #include "plugin/compute/gemm_inner.h"
 #include "plugin/compute/gemm_panels.h"
+#include "plugin/compute/gemm_sparse.h"
 #include "plugin/compute/gemm_tiles.h"
 
 namespace tenon {
@@ -197,14 +198,16 @@ void Multiply(const Workers& workers, const Product& product) {
     return;
   }
 
-  if (is_ready || grid.down <= 2 || !product.may_copy_b) {
-    return MultiplySlices(workers, product, panels, grid, {0, panels.slices});
-  }
+  const auto multiply = [&](const Product& p) {
+    if (!gemm::MultiplySkippingZeros(workers, p))
+      MultiplySlices(workers, p, panels, grid, {0, panels.slices});
+  };
+  if (is_ready || grid.down <= 2 || !product.may_copy_b) return multiply(product);
   const Scratch packed = Pack(workers, product.b);
   if (!packed) return;
   Product with_packed = product;
   with_packed.packed_b.panels = packed.get();
-  MultiplySlices(workers, with_packed, panels, grid, {0, panels.slices});
+  multiply(with_packed);
 }
 
 void MultiplyTogether(const Workers& workers, const Product* products, int count) {
