@@ -70,7 +70,6 @@ cc_library(
         "gemm_inner_columns.cc",
         "gemm_inner_columns.h",
         "gemm_packing.cc",
-        "gemm_panels.h",
         "gemm_rows.cc",
         "gemm_rows.h",
         "gemm_sparse.cc",
@@ -78,6 +77,7 @@ cc_library(
     hdrs = [
         "gemm.h",
         "gemm_inner.h",
+        "gemm_panels.h",
         "gemm_sparse.h",
     ],
     deps = [
@@ -87,6 +87,7 @@ cc_library(
         ":gemm_words",
         ":isa",
         ":layout",
+        ":rearrange",
         ":workers",
     ],
 )
@@ -130,10 +131,13 @@ cc_library(
     srcs = [
         "convolution.cc",
         "few_channels.cc",
+        "patches.h",
+        "sparse_gradients.cc",
     ],
     hdrs = [
         "convolution.h",
         "few_channels.h",
+        "sparse_gradients.h",
     ],
     deps = [
         ":finite",

@@ -41,6 +41,7 @@ class InputGradient {
   InputGradient(const Window& window, int64_t features);
   // Takes what this one has packed.
   InputGradient WithBatch(int64_t batch) const;
+  const std::optional<Winograd>& winograd() const { return winograd_; }
 
   // Pack returns at most so many floats, or null. It must not be called if they are 0.
   int64_t packed_floats() const;

@@ -5,6 +5,7 @@
 #include "plugin/compute/depthwise_wide.h"
 #include "plugin/compute/few_channels.h"
 #include "plugin/compute/pool.h"
+#include "plugin/compute/sparse_gradients.h"
 #include "plugin/compute/testing.h"
 #include "plugin/compute/winograd.h"
 
@@ -75,13 +76,14 @@ void ForEachTap(const Window& w, const Visit& visit) {
 
 // Random operands, with the exact output and gradients.
 struct Example {
-  Example(Random& random, const Window& w, int64_t features, bool depthwise)
+  Example(Random& random, const Window& w, int64_t features, bool depthwise, float density = 1)
       : input(random.Floats(w.batch * w.input_pixels() * w.channels)),
         filter(random.Floats(w.taps() * w.channels * (depthwise ? 1 : features / w.groups))),
         upstream(random.Floats(w.batch * w.output_pixels() * features)),
         output(upstream.size()),
         input_gradient(input.size()),
         filter_gradient(filter.size()) {
+    for (float& value : upstream) value = std::abs(value) < 1 - density ? 0 : value;
     ForEachTap(w, [&](int64_t out, int64_t tap, int64_t in) {
       const int64_t groups = depthwise ? w.channels : w.groups;
       const int64_t channels = w.channels / groups, share = features / groups;
@@ -126,6 +128,29 @@ TEST_CASE("convolutions and their gradients, with strides and dilations") {
       const Window w = RandomWindow(random, random.Between(1, 18), 3);
       const int64_t features = random.Between(1, 20);
       CheckConvolution(workers, w, features, Example(random, w, features, false));
+    }
+  });
+}
+
+TEST_CASE("gradients from a gradient that is mostly zeros") {
+  OnEveryIsa([](const Workers& workers, Random& random) {
+    for (int i = 0; i < 14; ++i) {
+      CAPTURE(i);
+      Window w = i % 2 ? ThreeByThree(random, 16 * (1 + i % 3), 1 + i % 4 / 2)
+                       : RandomWindow(random, 32, 1);
+      w.batch = 1 + i % 7, w.y.dilation += i % 3 == 0;
+      if (i == 0)
+        w = {4, {33, 33, 3, 1, 1, 1}, {34, 32, 3, 1, 1, 0}, 16};  // Of several bands and sets.
+      const int64_t n = 32 + 3 * i;
+      const Example e(random, w, n, false, 0.2);
+      const Matrix weights = FilterMatrix(w, e.filter.data(), n).Transposed();
+      const Scratch packed = i % 2 ? Pack(workers, weights) : NoScratch();
+      const Workers own = i % 4 ? workers : workers.Serial();
+      std::vector<float> dx(e.input.size(), kNaN), dw(e.filter.size(), kNaN);
+      SparseInputGradient(own, w, weights, packed.get(), e.upstream.data(), dx.data());
+      SparseFilterGradient(own, w, e.input.data(), e.upstream.data(), n, dw.data());
+      CheckSums(dx, e.input_gradient, w.taps() * n);
+      CheckSums(dw, e.filter_gradient, w.batch * w.output_pixels());
     }
   });
 }

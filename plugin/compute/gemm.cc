@@ -70,6 +70,7 @@ struct Grid {
 
 void MultiplySlices(const Workers& workers, const Product& p, const Panels& panels,
                     const Grid& grid, Range slices) {
+  if (gemm::MultiplySkippingZeros(workers, p, panels, slices)) return;
   // A thread's share of the tasks is contiguous. It should read only its part of the larger
   // operand.
   const int64_t m = p.a.rows.size();
@@ -198,16 +199,14 @@ void Multiply(const Workers& workers, const Product& product) {
     return;
   }
 
-  const auto multiply = [&](const Product& p) {
-    if (!gemm::MultiplySkippingZeros(workers, p))
-      MultiplySlices(workers, p, panels, grid, {0, panels.slices});
-  };
-  if (is_ready || grid.down <= 2 || !product.may_copy_b) return multiply(product);
+  if (is_ready || grid.down <= 2 || !product.may_copy_b) {
+    return MultiplySlices(workers, product, panels, grid, {0, panels.slices});
+  }
   const Scratch packed = Pack(workers, product.b);
   if (!packed) return;
   Product with_packed = product;
   with_packed.packed_b.panels = packed.get();
-  multiply(with_packed);
+  MultiplySlices(workers, with_packed, panels, grid, {0, panels.slices});
 }
 
 void MultiplyTogether(const Workers& workers, const Product* products, int count) {

@@ -5,12 +5,17 @@
 #define TENON_PLUGIN_COMPUTE_GEMM_SPARSE_H_
 
 #include "plugin/compute/gemm.h"
+#include "plugin/compute/gemm_panels.h"
 
 namespace tenon::gemm {
 
-// Returns false, having done nothing, unless the instruction set, the shapes and a sample of A
-// suit, and B is packed as float32.
-bool MultiplySkippingZeros(const Workers& workers, const Product& p);
+// Sums these slices of the depth. Returns false, having done nothing, unless the instruction set,
+// the layouts and a sample of A suit.
+bool MultiplySkippingZeros(const Workers& workers, const Product& p, const Panels& panels,
+                           Range slices);
+
+// Whether the selected instruction set has such tiles.
+bool CanSkipZeros();
 
 }  // namespace tenon::gemm
 

@@ -11,6 +11,7 @@ namespace tenon::testing {
 namespace {
 
 using Floats = std::vector<float>;
+using Change = std::function<void(Product&)>;
 
 // Calls the body if the CPU has AVX2.
 template <typename Body>
@@ -18,6 +19,11 @@ void WithSparseTiles(const Body& body) {
   OnEveryIsa([&](const Workers& workers, Random& random) {
     if (RunningIsa() == "avx2") body(workers, random);
   });
+}
+
+bool Skips(const Workers& workers, const Product& p) {
+  const gemm::Panels panels(p.b, p.is_like_narrow ? gemm::kShortSlice : kMaxDepth);
+  return gemm::MultiplySkippingZeros(workers, p, panels, {0, panels.slices});
 }
 
 // A's depth is `runs` runs with a NaN after each, as the rows of a convolution's patch lie apart.
@@ -44,20 +50,21 @@ struct SparseOperands {
     return {{a.data(), rows, depth}, Matrix::RowMajor(b.data(), k, n), c.data(), Axis(m, n)};
   }
 
-  // Returns C, after checking that the usual tiles give the same from the rows of A transposed.
-  Floats Skipping(
-      const Workers& workers, const std::function<void(Product&)>& change = [](auto&) {}) {
-    Floats c, usual, transposed(m * k);
+  // Returns C, after checking that the usual tiles give the same.
+  Floats Skipping(const Workers& workers, const Change& change = [](Product&) {}) {
+    Floats c, usual, spread(2 * m * k);
     Product product = Into(c), other = Into(usual);
     const Scratch packed = Pack(workers, product.b);
     product.packed_b = other.packed_b = packed.get();
     change(product), change(other);
-    REQUIRE(gemm::MultiplySkippingZeros(workers, product));
+    REQUIRE(Skips(workers, product));
 
-    for (int64_t i = 0; i < m * k; ++i) transposed[i] = A(i % m, i / m);
-    other.a = Matrix::RowMajor(transposed.data(), k, m).Transposed();
+    // Zeros are not skipped where neither rows nor columns adjoin.
+    for (int64_t i = 0; i < m * k; ++i) spread[2 * i] = A(i / k, i % k);
+    other.a = {spread.data(), Axis(m, 2 * k), Axis(k, 2)};
+    other.packed_b = packed.get();
     other.epilogue.on_finished = nullptr;
-    REQUIRE_FALSE(gemm::MultiplySkippingZeros(workers, other));
+    REQUIRE_FALSE(Skips(workers, other));
     Multiply(workers.Serial(), other);
     CHECK(std::equal(c.begin(), c.end(), usual.begin(), [](float x, float y) {
       return std::isnan(x) ? std::isnan(y) : !std::memcmp(&x, &y, sizeof x);
@@ -114,6 +121,22 @@ TEST_CASE("skipping zeros over several blocks and slices reports each result onc
   });
 }
 
+TEST_CASE("skipping zeros of a transposed A, and with a B that is not packed") {
+  WithSparseTiles([](const Workers& workers, Random& random) {
+    for (int i = 0; i < 12; ++i) {
+      CAPTURE(i);
+      SparseOperands x(random, i ? 16 + 5 * i : 230, 1, i % 4 ? 40 + 9 * i : 420, 96 + 13 * i, 0.1);
+      Floats transposed(x.m * x.k);
+      for (int64_t j = 0; j < x.m * x.k; ++j) transposed[j] = x.A(j % x.m, j / x.m);
+      const Floats c = x.Skipping(workers, [&](Product& p) {
+        if (i % 3 != 1) p.a = Matrix::RowMajor(transposed.data(), x.k, x.m).Transposed();
+        if (i % 3 != 2) p.packed_b = nullptr;
+      });
+      CheckSums(c, x.Exact(), x.k);
+    }
+  });
+}
+
 TEST_CASE("skipping zeros applies each term of the epilogue") {
   WithSparseTiles([](const Workers& workers, Random& random) {
     for (const int64_t run : {150, 400}) {
@@ -149,14 +172,14 @@ TEST_CASE("a zero is not skipped where it meets a weight that is not finite, nor
 
 TEST_CASE("zeros are skipped only on AVX2, and only if there are many") {
   OnEveryIsa([](const Workers& workers, Random& random) {
-    for (const float density : {0.5f, 0.8f}) {
+    for (const float density : {0.4f, 0.8f}) {
       Floats c;
       const SparseOperands x(random, 20, 1, 64, 64, density);
       Product product = x.Into(c);
       const Scratch packed = Pack(workers, product.b);
       product.packed_b = packed.get();
       const bool skips = RunningIsa() == "avx2" && density < 0.6;
-      CHECK(gemm::MultiplySkippingZeros(workers, product) == skips);
+      CHECK(Skips(workers, product) == skips);
       CHECK((c != x.start) == skips);
     }
   });

@@ -14,10 +14,11 @@ namespace {
 
 #if HWY_TARGET == HWY_AVX2
 
-using gemm::kLongestPiece, gemm::kSparsePanel, gemm::SparseStrip;
+using gemm::kLongestPiece, gemm::kSparsePanel, gemm::PieceOfB, gemm::SparseStrip;
 
 constexpr int64_t kLanes = 8;
 constexpr int kVectors = kSparsePanel / kLanes;
+constexpr int64_t kPieceFloats = kLongestPiece * kSparsePanel;  // Of one panel.
 // The rows by which fetching A and C leads.
 constexpr int64_t kRowsAhead = 3;
 
@@ -37,13 +38,23 @@ HWY_INLINE uint64_t NonZeros(const float* row, int64_t length) {
   return bits;
 }
 
-// In the macros for sums, a "row" `r` is a panel here. This also brings B into the cache.
-template <int kRows>
-HWY_INLINE bool HasFiniteB(const SparseStrip& strip) {
+// Brings the piece into the cache, as packed panels at `to` if kCopies, and returns whether it is
+// finite. In the macros for sums, a "row" `r` is a panel here.
+template <int kRows, bool kCopies>
+HWY_INLINE bool ReadPiece(const PieceOfB& piece, float* to) {
+  const float* panels[kRows];
+  for (int r = 0; r < kRows; ++r) panels[r] = piece.data + piece.panel_offsets[r];
   TENON_ROWS(TENON_VECTORS, TENON_DECLARE)
 #pragma clang loop unroll(disable)
-  for (const float* b = strip.b; b != strip.b + strip.length * kSparsePanel; b += kSparsePanel)
-    TENON_UPDATE(Witness(sum, Whole().Load(b + r * strip.panel_pitch + v * kLanes)))
+  for (int64_t i = 0, length = piece.length; i < length; ++i, to += kSparsePanel) {
+    const int64_t offset = piece.row_offsets[i];
+    const auto read = [&](int r, int v) TENON_INLINE {
+      const V value = Whole().Load(panels[r] + offset + v * kLanes);
+      if (kCopies) Whole().Store(value, to + r * kPieceFloats + v * kLanes);
+      return value;
+    };
+    TENON_UPDATE(Witness(sum, read(r, v)))
+  }
   V all = Splat(0);
   TENON_UPDATE(all = hn::Add(all, sum))
   return SawOnlyFinite(all);
@@ -52,22 +63,31 @@ HWY_INLINE bool HasFiniteB(const SparseStrip& strip) {
 template <int kRows>
 HWY_NOINLINE void Tiles(const SparseStrip& strip) {
   constexpr int64_t kColumns = kRows * kSparsePanel;
+  const PieceOfB &piece = *strip.b, &next = *strip.next_b;
+  alignas(64) float copy[kRows * kPieceFloats];
+  const bool is_finite = strip.is_b_packed ? ReadPiece<kRows, false>(piece, copy)
+                                           : ReadPiece<kRows, true>(piece, copy);
+  const int64_t rows = strip.rows, length = piece.length;
   // Zero times infinity is NaN, so then no step may be left out.
-  const uint64_t always = HasFiniteB<kRows>(strip) ? 0 : ~uint64_t{0} >> (64 - strip.length);
-  const int64_t rows = strip.rows, pitch = strip.panel_pitch;
-  const int64_t lines_of_b = CeilDiv(kLongestPiece, rows);  // Of each panel, for each row.
+  const uint64_t always = is_finite ? 0 : ~uint64_t{0} >> (64 - length);
+  const int64_t lines_of_b = CeilDiv(next.length, rows);  // Of each panel, for each row.
   const Epilogue& epilogue = strip.epilogue;
-  const float* panels[kRows];
-  for (int r = 0; r < kRows; ++r) panels[r] = Opaque(strip.b + r * pitch);
-  if (strip.finds_nonzeros) strip.nonzeros[0] = NonZeros(strip.a + strip.a_rows[0], strip.length);
+  const float *panels[kRows], *next_panels[kRows];
+  for (int r = 0; r < kRows; ++r) {
+    panels[r] =
+        Opaque(strip.is_b_packed ? piece.data + piece.panel_offsets[r] + piece.row_offsets[0]
+                                 : copy + r * kPieceFloats);
+    next_panels[r] = next.data + next.panel_offsets[std::min<int64_t>(r, next.panels - 1)];
+  }
+  if (strip.finds_nonzeros) strip.nonzeros[0] = NonZeros(strip.a + strip.a_rows[0], length);
 
   for (int64_t row = 0, line = 0; row < rows; ++row) {
     const int64_t later = std::min(row + kRowsAhead, rows - 1);
     for (int64_t i = 0; i < kLongestPiece; i += 16) Prefetch(strip.a + strip.a_rows[later], i);
 #pragma clang loop unroll(disable)
-    for (int64_t i = 0; i < lines_of_b && line < kLongestPiece; ++i, ++line) {
+    for (int64_t i = 0; i < lines_of_b && line < next.length; ++i, ++line) {
       for (int r = 0; r < kRows; ++r)
-        __builtin_prefetch(Moved(strip.next_b, r * pitch + line * kSparsePanel), 0, 2);
+        __builtin_prefetch(next_panels[r] + next.row_offsets[line], 0, 2);
     }
     if (strip.lookahead && !strip.lookahead->is_empty()) {
       const Lookahead::Column column = strip.lookahead->Take(kRows);
@@ -82,7 +102,7 @@ HWY_NOINLINE void Tiles(const SparseStrip& strip) {
       if (epilogue.addend) fetch(epilogue.addend);
     }
     if (strip.finds_nonzeros && row + 1 < rows)
-      strip.nonzeros[row + 1] = NonZeros(strip.a + strip.a_rows[row + 1], strip.length);
+      strip.nonzeros[row + 1] = NonZeros(strip.a + strip.a_rows[row + 1], length);
 
     const auto place = [](auto* data, int r, int v)
                            TENON_INLINE { return data + r * kSparsePanel + v * kLanes; };
@@ -116,7 +136,7 @@ void Multiply(const SparseStrip& strip) {
   static constexpr void (*kByPanels[])(const SparseStrip&) = {Tiles<4>, Tiles<5>, Tiles<6>,
                                                               Tiles<7>};
   static_assert(std::size(kByPanels) == gemm::kMostSparsePanels - gemm::kLeastSparsePanels + 1);
-  kByPanels[strip.panels - gemm::kLeastSparsePanels](strip);
+  kByPanels[strip.b->panels - gemm::kLeastSparsePanels](strip);
 }
 
 gemm::SparseTiles Describe() { return {Multiply}; }

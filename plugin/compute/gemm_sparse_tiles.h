@@ -16,16 +16,23 @@ inline constexpr int kLeastSparsePanels = 4, kMostSparsePanels = 7;
 // A piece of the depth has a bit of a word for each element. Its B stays in the first-level cache.
 inline constexpr int64_t kLongestPiece = 64;
 
-// Rows of A times a group of packed panels, over one piece of the depth.
+// Where a piece of a group of B's panels lies.
+struct PieceOfB {
+  const float* data;
+  int64_t length, panels;
+  int64_t row_offsets[kLongestPiece], panel_offsets[kMostSparsePanels];
+};
+
+// Rows of A times a group of panels, over one piece of the depth.
 struct SparseStrip {
-  int64_t rows, length, panels;
+  int64_t rows;
   const float* a;
   const int64_t* a_rows;
   uint64_t* nonzeros;   // For each row.
   bool finds_nonzeros;  // Or else they are known from another group.
 
-  const float *b, *next_b;  // The second is fetched meanwhile.
-  int64_t panel_pitch;
+  const PieceOfB *b, *next_b;  // The second is fetched meanwhile.
+  bool is_b_packed;            // Or else the piece is copied.
 
   // Between the pieces of a slice, the sums wait here, row after row.
   float* sums;

@@ -156,7 +156,7 @@ std::optional<Winograd> Winograd::IfFaster(const Window& given, int64_t features
     if (cost >= least) continue;
     least = cost;
     best = Winograd(tiles);
-    best->is_scaled_ = scaled;
+    best->cost_ = cost, best->is_scaled_ = scaled;
   }
   if (best && !given.is_flat()) best->volume_ = given;
   return best;

@@ -38,6 +38,8 @@ class Winograd {
   }
 
   int tile_size() const { return tiles_.size; }
+  // As IfFaster estimated it, in multiply-adds.
+  double cost() const { return cost_; }
   bool is_scaled() const { return is_scaled_; }
 
   // Returns at most prepared_floats(), or null: the transformed filter or, if the filter must be
@@ -80,6 +82,7 @@ class Winograd {
                                float* result) const;
 
   WinogradTiles tiles_;
+  double cost_ = 0;
   bool is_scaled_ = false;  // Whether the transformed filter is as gemm.h's ScaleInto leaves it.
   std::optional<Window> volume_;  // If the tiles are those of stacked planes. Its batch is unused.
 };

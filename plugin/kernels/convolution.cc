@@ -3,6 +3,7 @@
 
 #include "plugin/compute/convolution.h"
 #include "plugin/compute/finite.h"
+#include "plugin/compute/sparse_gradients.h"
 #include "plugin/compute/winograd.h"
 #include "plugin/kernels/bands.h"
 #include "plugin/kernels/contraction.h"
@@ -33,6 +34,18 @@ void UseWinograd(const Winograd& winograd, const Window& window, const Matrix& f
     }
     return true;
   };
+}
+
+Step UseSparseInputGradient(const Window& w, int64_t features, Step step) {
+  const Matrix transposed = FilterMatrix(w, nullptr, features).Transposed();
+  step.packing = PanelsOf(1, transposed, /*scaled=*/false);
+  step.run = [=](const Call& call) {
+    if (!AllFinite(call.input(1), features * transposed.columns.size())) return false;
+    SparseInputGradient(call.workers, w, WithData(transposed, call.input(1)),
+                        ReadPacking(call.packed), call.input(2), call.floats());
+    return true;
+  };
+  return step;
 }
 
 bool IsDepthwise(const Window& w) { return w.groups > 1 && w.groups == w.channels; }
@@ -92,10 +105,13 @@ std::optional<Step> OfInput(const Request& request) {
     return std::nullopt;
   if (IsDepthwise(*window))
     return DepthwiseInputGradientStep(*window, filter.back(), /*may_decline=*/false);
-  const auto make = [shape, weights = ElementCount(filter),
+  const bool is_sparse = request.inputs[2].is_sparse &&
+                         SuitsSparseInputGradient(*window, filter.back(), request.threads);
+  const auto make = [shape, is_sparse, weights = ElementCount(filter), features = filter.back(),
                      whole = InputGradient(*window, filter.back())](const Window& w) {
     Step step{DType::kFloat32, shape};
     step.shape[0] = w.batch;
+    if (is_sparse) return UseSparseInputGradient(w, features, std::move(step));
     step.run = [=, gradient = whole.WithBatch(w.batch)](const Call& call) {
       if (w.groups == 1 && !AllFinite(call.input(1), weights)) return false;
       gradient.Run(call.workers, call.input(1), call.packed, call.input(2), call.floats());
@@ -120,10 +136,12 @@ std::optional<Step> OfFilter(const Request& request) {
     return std::nullopt;
   if (IsDepthwise(*window))
     return DepthwiseFilterGradientStep(*window, shape, /*may_decline=*/false);
-  const auto make = [shape](const Window& w) {
-    return *StepOf(shape, [w, shape](const Call& call) {
-      ConvolutionFilterGradient(call.workers, w, call.input(0), call.input(2), shape.back(),
-                                call.floats());
+  const bool is_sparse = request.inputs[2].is_sparse &&
+                         SuitsSparseFilterGradient(*window, shape.back(), request.threads);
+  const auto compute = is_sparse ? SparseFilterGradient : ConvolutionFilterGradient;
+  const auto make = [shape, compute](const Window& w) {
+    return *StepOf(shape, [w, shape, compute](const Call& call) {
+      compute(call.workers, w, call.input(0), call.input(2), shape.back(), call.floats());
       // In three dimensions stock pads the gradient and not the images, so a NaN spreads otherwise.
       return shape.size() == 4 || (AllFinite(call.floats(), ElementCount(shape)) &&
                                    AllFinite(call.input(0), w.batch * InputFloats(w)));

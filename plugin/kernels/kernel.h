@@ -36,6 +36,7 @@ struct Input {
   DType type;
   Shape shape, strides;
   bool is_steady = false;  // Whether the next run is expected to bring the same values.
+  bool is_sparse = false;  // Whether at least three quarters of it are zero, whatever the data.
 };
 
 // What Prepare is given.

@@ -8,6 +8,7 @@
 #include "plugin/plan/dilations.h"
 #include "plugin/plan/planned_loop.h"
 #include "plugin/plan/rules.h"
+#include "plugin/plan/simplify.h"
 
 namespace tenon::plan {
 namespace {
@@ -21,6 +22,11 @@ bool Lists(const ir::Node& node, const char* attribute, int input) {
 bool IsSteady(const Op& op, int input) {
   return Lists(op.node, ir::kSteadyAttribute, input) ||
          (!op.lowering.loop && Lists(op.node, ir::kLoopAttribute, input));
+}
+
+bool IsSparse(const Values& values, const View& view) {
+  const std::optional<View> pooled = GradientBeforeRouting(values, view);
+  return pooled && 4 * pooled->count() <= view.count();
 }
 
 bool Multiply(Op& op, bool transposes_a, bool transposes_b) {
@@ -106,7 +112,8 @@ bool LowerKernel(Op& op) {
                       : kernel.strides == kernels::Kernel::kAnyStrides
                           ? op.values.ForMatMul(op.in(i))
                           : op.values.Dense(op.in(i));
-    request.inputs.push_back({op.computed_type(i), view.shape, view.strides, IsSteady(op, i)});
+    request.inputs.push_back({op.computed_type(i), view.shape, view.strides, IsSteady(op, i),
+                              IsSparse(op.values, view)});
     call.operands.push_back(view);
     if (kernel.strides == kernels::Kernel::kDense)
       call.fallback.push_back({i, op.type(i), view.shape});

@@ -1,6 +1,7 @@
 """Convolutions of every kind in graphs: batch norm, layouts, dilation, groups and chains."""
 
 import functools
+from pathlib import Path
 
 import numpy as np
 from absl.testing import parameterized
@@ -330,6 +331,11 @@ class KindsTest(parameterized.TestCase):
         np.testing.assert_array_equal(ours.values, stocks.values)
 
 
+def convolved_and_pooled(stride, padding, pool, tf, x, w):
+    y = tf.nn.max_pool2d(tf.nn.relu(tf.nn.conv2d(x, w, stride, padding)), pool, pool, "VALID")
+    return tf.gradients(y, [x, w])
+
+
 class MaxPoolGradientTest(parameterized.TestCase):
     @parameterized.product(taps=[2, 3], padding=["SAME", "VALID"], channels=[5, 16])
     def test_ties_and_nans_go_as_on_stock(self, taps, padding, channels):
@@ -337,6 +343,22 @@ class MaxPoolGradientTest(parameterized.TestCase):
         x[0, 2, 2], x[0, 5, 7], x[1, 3, 3] = np.nan, np.nan, np.inf
         calls = check(functools.partial(rectified_and_pooled, taps, padding), x, scale=50)
         self.assertEqual((calls["_TenonPoolArgMax"], calls["MaxPoolGrad"]), (1, 1))
+
+    @parameterized.parameters((1, "VALID", 2, 3), (2, "SAME", 2, 3), (1, "SAME", 3, 4))
+    def test_the_convolution_before_it_skips_its_zeros_on_avx2(self, stride, padding, pool, taps):
+        if "avx2" not in Path("/proc/cpuinfo").read_text().split():
+            self.skipTest("needs AVX2")
+        # Direct sums of integers are exact. Winograd's gradients, which the first case would
+        # otherwise take, are not.
+        inputs = [np.round(2 * x) for x in normals((48, 13, 13, 32), (taps, taps, 32, 64))]
+        program = functools.partial(convolved_and_pooled, stride, padding, pool)
+        tenon = processes.worker(TENON="on", TENON_ISA="avx2", TF_NUM_INTRAOP_THREADS="3")
+        exact = processes.on_stock(run, program, inputs, "float64").values
+        profiled = tenon.submit(run, program, inputs).result()
+        self.assertEmpty(profiled.host_ops - _PLUMBING)
+        in_slices, _ = tenon.submit(untraced, program, inputs).result()
+        for actual, expected in zip(profiled.values + in_slices, exact * 2, strict=True):
+            np.testing.assert_array_equal(actual, expected)
 
 
 def branches(activation, tf, x):
