@@ -16,6 +16,9 @@ namespace {
 constexpr int64_t kBandFloats = 48 << 10, kLeastBandPixels = 48;
 // A filter's gradient takes about so many pixels at a time.
 constexpr int64_t kSetPixels = 1024;
+// Each band reads all weights, and each part of a filter's gradient has a sum of its own to add up.
+// That needs a filter that the cache holds, and so many pixels for each thread.
+constexpr int64_t kMostWeights = 96 << 10, kLeastPixels = 512;
 // Each form's time on Zen 3, as a share of the direct one's. The filter's is set lower than it is,
 // since Winograd's filter gradient takes longer than its estimate.
 constexpr double kInputTime = 0.45, kFilterTime = 0.35;
@@ -26,8 +29,9 @@ bool Gains(const Window& w, int64_t features, int threads, double time,
       w.taps() * w.channels < 64 || features < 32 || w.batch < 2 * threads) {
     return false;
   }
-  const double direct = static_cast<double>(w.batch) * w.output_pixels() * w.taps() * w.channels;
-  return !winograd || time * direct * features < winograd->cost();
+  const int64_t pixels = w.batch * w.output_pixels(), weights = w.taps() * w.channels * features;
+  return weights <= kMostWeights && pixels >= kLeastPixels * threads &&
+         (!winograd || time * pixels * weights < winograd->cost());
 }
 
 // Adds the patches of the outputs [begin, end), which count through all images.
