@@ -71,10 +71,7 @@ struct Grid {
 void MultiplySlices(const Workers& workers, const Product& p, const Panels& panels,
                     const Grid& grid, Range slices) {
   if (gemm::MultiplySkippingZeros(workers, p, panels, slices)) return;
-  // A thread's share of the tasks is contiguous. It should read only its part of the larger
-  // operand.
   const int64_t m = p.a.rows.size();
-  const bool share_rows = m >= panels.columns;
   if (const int64_t threads = workers.threads(); grid.down == 1 && grid.across >= 8 * threads) {
     // Each block reads all of A, and only a share's last ones need be small to even out the
     // threads.
@@ -86,12 +83,9 @@ void MultiplySlices(const Workers& workers, const Product& p, const Panels& pane
       MultiplyBlock(workers, p, panels, {0, m}, {start(0), start(1)}, slices);
     });
   }
-  workers.ParallelFor(grid.down * grid.across, [&](int64_t task) {
-    const int64_t i = share_rows ? task / grid.across : task % grid.down;
-    const int64_t j = share_rows ? task % grid.across : task / grid.down;
-    MultiplyBlock(workers, p, panels, Range::Part(m, i, grid.down),
-                  Range::Part(panels.count, j, grid.across), slices);
-  });
+  gemm::ForEachBlock(
+      workers, p, panels.count, grid.down, grid.across,
+      [&](Range rows, Range columns) { MultiplyBlock(workers, p, panels, rows, columns, slices); });
 }
 
 int64_t TasksFor(const Workers& workers, int64_t m, int64_t n, int64_t k) {

@@ -28,6 +28,21 @@ std::pair<const float*, int64_t> Locate(const Product& p, const Panels& panels, 
 void MultiplyBlock(const Workers& workers, const Product& p, const Panels& panels, Range rows,
                    Range columns, Range slices);
 
+// Cuts C's rows into `down` parts and `columns` units into `across`, and calls
+// `body(rows, columns)` in a task for each block. A thread's share of the tasks is contiguous, and
+// reads only its part of the larger operand.
+template <typename Body>
+void ForEachBlock(const Workers& workers, const Product& p, int64_t columns, int64_t down,
+                  int64_t across, const Body& body) {
+  const int64_t m = p.a.rows.size();
+  const bool share_rows = m >= p.b.columns.size();
+  workers.ParallelFor(down * across, [&](int64_t task) {
+    const int64_t i = share_rows ? task / across : task % down;
+    const int64_t j = share_rows ? task % across : task / down;
+    body(Range::Part(m, i, down), Range::Part(columns, j, across));
+  });
+}
+
 // Tells the epilogue, if it asks, that these rows and columns of C are final.
 void ReportFinished(const Product& p, const int64_t* c_rows, int64_t height, Range columns);
 

@@ -198,14 +198,9 @@ bool MultiplySkippingZeros(const Workers& workers, const Product& p, const Panel
   const SparseGrid grid(workers, p, panels);
   if (!Gains(p, grid)) return false;
   const Groups all(panels);
-  const int64_t m = p.a.rows.size();
-  const bool share_rows = m >= panels.columns;
-  workers.ParallelFor(grid.down * grid.across, [&](int64_t task) {
-    const int64_t i = share_rows ? task / grid.across : task % grid.down;
-    const int64_t j = share_rows ? task % grid.across : task / grid.down;
-    const Range rows = Range::Part(m, i, grid.down);
-    SparseBlock(workers, p, panels, rows).Multiply(Range::Part(all.count, j, grid.across), slices);
-    if (j + 1 == grid.across && all.panels < panels.count)
+  ForEachBlock(workers, p, all.count, grid.down, grid.across, [&](Range rows, Range groups) {
+    SparseBlock(workers, p, panels, rows).Multiply(groups, slices);
+    if (groups.end == all.count && all.panels < panels.count)
       MultiplyBlock(workers, p, panels, rows, {all.panels, panels.count}, slices);
   });
   return true;

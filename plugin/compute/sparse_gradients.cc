@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "plugin/compute/convolution.h"
+#include "plugin/compute/gemm_panels.h"
 #include "plugin/compute/gemm_sparse.h"
 #include "plugin/compute/patches.h"
 #include "plugin/compute/rearrange.h"
@@ -11,6 +12,8 @@
 
 namespace tenon {
 namespace {
+
+using gemm::Range;
 
 // So many floats of patches stay in the second-level cache until they are added.
 constexpr int64_t kBandFloats = 48 << 10, kLeastBandPixels = 48;
@@ -79,8 +82,9 @@ void SparseInputGradient(const Workers& workers, const Window& w, const Matrix& 
     if (!patches) return;
     const int64_t count = (end - begin) * pixels, bands = CeilDiv(count, band);
     for (int64_t i = 0, cleared = begin; i < bands; ++i) {
-      const int64_t first = begin * pixels + count * i / bands;
-      const int64_t last = begin * pixels + count * (i + 1) / bands, rows = last - first;
+      const Range part = Range::Part(count, i, bands);
+      const int64_t rows = part.end - part.begin;
+      const int64_t first = begin * pixels + part.begin, last = first + rows;
       for (; cleared * pixels < last; ++cleared)
         std::fill_n(input_gradient + cleared * image, image, 0.f);
       Multiply(workers.Serial(),
@@ -99,11 +103,12 @@ void SparseFilterGradient(const Workers& workers, const Window& w, const float* 
   const Scratch transposed = workers.Allocate(features * patch);
   if (!transposed) return;
   SumOfParts(workers, parts, features * patch, transposed.get(), [&](int64_t part, float* sum) {
-    const int64_t begin = w.batch * part / parts, count = w.batch * (part + 1) / parts - begin;
+    const Range share = Range::Part(w.batch, part, parts);
+    const int64_t count = share.end - share.begin;
     const int64_t sets = std::clamp<int64_t>(count * pixels / kSetPixels, 1, count);
     for (int64_t i = 0; i < sets; ++i) {
-      const int64_t first = begin + count * i / sets,
-                    images = begin + count * (i + 1) / sets - first;
+      const Range set = Range::Part(count, i, sets);
+      const int64_t first = share.begin + set.begin, images = set.end - set.begin;
       const Patches patches(workers.Serial(), w, input + first * w.input_pixels() * w.channels,
                             images);
       if (!patches) return;
