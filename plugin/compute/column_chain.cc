@@ -16,9 +16,12 @@ namespace {
 // Half of the registers.
 constexpr int kMostRows = HWY_TARGET == HWY_AVX3 ? ColumnLink::kRows : 8;
 
-// The columns by which prefetching leads: 16 to 24 cache lines of each array. More would evict each
-// other from the first-level cache.
+// The columns by which prefetching into the first-level cache leads: 16 to 24 cache lines of each
+// array. More would evict each other.
 constexpr int64_t kFetchedAhead = 24 / kMostRows * 16;
+// Memory serves lines in that order at about half its speed. So the second-level cache asks for
+// them in their own order, from this many floats past the present rows.
+constexpr int64_t kStreamedAhead = 1024;
 
 static_assert(ColumnChain::kMostCost <= kMostChainedCost);
 
@@ -84,6 +87,12 @@ struct Group {
       __builtin_prefetch(walk());
       return value;
     });
+  }
+
+  // Asks for as many floats as the group holds.
+  HWY_INLINE void Stream(const Array& array, int64_t from) const {
+    const float* const first = Moved(At(array, 0), from);
+    for (int i = 0; i < kRows * Lanes(); i += 16) __builtin_prefetch(Moved(first, i), 0, 2);
   }
 
   template <int kFirst = 0, int kCount = kRows>
@@ -154,15 +163,18 @@ HWY_NOINLINE int64_t RunGroups(const ColumnLink* start, const void* const* array
   Group<kRows> group{arrays};
   const int64_t rest = kFetchedAhead % columns;
   const int64_t ahead = kFetchedAhead / columns * kRows * columns + rest;
+  int64_t streamed = (row + kRows) * columns + kStreamedAhead;
   for (; row + kRows <= rows; row += kRows) {
     for (group.column = 0; group.column < columns; group.column += Lanes()) {
       group.offset = row * columns + group.column;
       const ColumnLink* link = start;
       for (; link->code == Link::kPrefetch; ++link) {
+        group.Stream(link->arrays[0], streamed);
         if (group.column % 16) continue;
         const bool wraps = group.column + rest >= columns;
         group.Fetch(link->arrays[0], wraps ? ahead + (kRows - 1) * columns : ahead);
       }
+      streamed += kRows * Lanes();
       group.Load(link->arrays[0]);
       goto* kCases[(++link)->code];
       TENON_LINK(load, group.Load(link->arrays[0]);)

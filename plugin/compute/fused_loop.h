@@ -25,6 +25,7 @@ struct FusedLoop {
     int64_t offset;
     std::vector<int64_t> strides;  // One for each of `sizes`; 0 where it is broadcast or reduced.
     int64_t block_step = 0;        // See Run.
+    bool is_cached = false;        // Whether the thread has just used it, so it needs no prefetch.
   };
 
   // With a `row_numbers` buffer of int32, row i of the loop reads that row of `from`. The loop then

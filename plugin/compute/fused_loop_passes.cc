@@ -87,7 +87,7 @@ class ChainWriter {
     const bool in_blocks = std::any_of(streams.begin(), streams.end(),
                                        [](auto& stream) { return stream.second->block_step; });
     for (const auto& [index, access] : streams) {
-      if (!loop_.IsStream(*access) ||
+      if (!loop_.IsStream(*access) || access->is_cached ||
           !(in_blocks ? access->block_step : loop_.elements() >= Prefetcher<>::kLeast))
         continue;
       pass.links.insert(pass.links.begin(), {Link::kPrefetch, {{index}}});

@@ -71,6 +71,7 @@ class Chain {
     Step step;
     SlicesStep work{slices_};
     FindTemporaries(buffers, users, work);
+    std::vector<int> cached;
     for (Candidate& member : members_) {
       Step& whole = steps_[member.index];
       Merge(step, whole);
@@ -80,9 +81,10 @@ class Chain {
         PackAhead(*call, buffers, step, done);
         FinishCall(*call, buffers, step, sliced.afterwards);
       } else {
-        FinishLoop(std::get<FusedLoop>(sliced.work), buffers, step, sliced.afterwards);
+        FinishLoop(std::get<FusedLoop>(sliced.work), cached, buffers, step, sliced.afterwards);
         PureLoop(whole)->Compile();
       }
+      for (const Use& use : member.uses) cached.push_back(use.buffer);
       work.whole.steps.push_back(std::move(whole));
     }
     FindUpcoming(work);
@@ -287,11 +289,12 @@ class Chain {
     call.output = {parts, 0, size * bytes};
   }
 
-  void FinishLoop(FusedLoop& loop, BufferTable& buffers, Step& step,
+  void FinishLoop(FusedLoop& loop, const std::vector<int>& cached, BufferTable& buffers, Step& step,
                   std::vector<FusedLoop>& afterwards) const {
     CutIntoBlocks(loop, 1, buffers, 0, step.writes, afterwards);
     ForEachAccess(loop, [&](FusedLoop::Access& access) {
       if (Has(temporaries_, access.buffer)) access.block_step = 0;
+      access.is_cached = Has(cached, access.buffer);
     });
     loop = WithHeight(std::move(loop), 1);
   }
