@@ -41,6 +41,7 @@ simd_library(
     name = "gemm_tiles",
     textual_hdrs = [
         "gemm_copies-inl.h",
+        "gemm_even-inl.h",
         "gemm_fetching.h",
         "gemm_thin-inl.h",
         "gemm_tile-inl.h",

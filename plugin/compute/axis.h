@@ -44,6 +44,8 @@ class Axis {
   int64_t step() const { return levels_[count_ - 1].stride; }
   int64_t run_length() const { return levels_[count_ - 1].size; }
   bool is_one_run() const { return count_ == 1; }
+  // The distance between all neighbours, or 0 if they are not evenly spaced.
+  int64_t pitch() const { return is_one_run() ? step() : 0; }
   bool is_constant() const { return size_ == 1 || (count_ == 1 && step() == 0); }
   bool is_contiguous() const { return count_ == 1 && step() == 1; }
 
@@ -80,7 +82,9 @@ class Axis {
   // Writes the offsets of [begin, end).
   void Offsets(int64_t begin, int64_t end, int64_t* offsets) const {
     ForEachRun(begin, end, [&, step = step()](int64_t offset, int64_t length) {
-      for (int64_t i = 0; i < length; ++i) *offsets++ = offset + i * step;
+    // SSE2 has no product of 64-bit integers, which the compiler would piece together.
+#pragma clang loop vectorize(disable) unroll_count(4)
+      for (; length > 0; --length, offset += step) *offsets++ = offset;
     });
   }
 

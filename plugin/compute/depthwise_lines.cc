@@ -16,14 +16,6 @@ namespace {
 
 using depthwise_lines::kLine;
 
-// Keeps the compiler from putting off the arithmetic behind `value`, and spilling its operands.
-HWY_INLINE V InOrder(V value) {
-#if HWY_ARCH_X86
-  asm volatile("" : "+v"(value.raw));
-#endif
-  return value;
-}
-
 // Images of no more floats are a band, or are in the second-level cache for another reason.
 constexpr int64_t kCached = 96 << 10;
 

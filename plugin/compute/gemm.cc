@@ -268,10 +268,13 @@ void MultiplySeries(const Workers& workers, const Product& first, const Series& 
   const Strip::Run run{0, panels.rows};
   const int64_t parts = std::min(CeilDiv(workers.threads(), series.count), panels.count);
   workers.ParallelFor(series.count * parts, [&](int64_t task) {
-    const int64_t i = task / parts;
-    const Range columns = Range::Part(panels.count, task % parts, parts);
+    // A small product takes little longer than these divisions would.
+    const int64_t i = parts == 1 ? task : task / parts;
+    const Range columns =
+        parts == 1 ? Range{0, panels.count} : Range::Part(panels.count, task % parts, parts);
     Strip strip{m, first.a.data + i * series.a, a_rows, &run, 1, first.a.columns.step()};
     strip.depth = panels.rows, strip.c_rows = c_rows, strip.accumulate = first.accumulate;
+    strip.a_pitch = first.a.rows.pitch(), strip.c_pitch = first.c_rows.pitch();
     strip.lookahead = workers.lookahead();
     strip.fetches_c = false;  // It is scratch, which the second-level cache holds.
     for (int64_t panel = columns.begin; panel < columns.end; ++panel) {

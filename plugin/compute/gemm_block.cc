@@ -91,7 +91,7 @@ void MultiplyBlock(const Workers& workers, const Product& p, const Panels& panel
     const int64_t next_slice = goes_down || slice + 1 == panels.slices ? slices.begin : slice + 1;
     if (goes_down || next_slice > slice)
       a.FetchNext(goes_down ? rows.end : is_last ? 0 : rows.begin, next_slice, strip);
-    strip.c_rows = c_rows;
+    strip.c_rows = c_rows, strip.c_pitch = p.c_rows.pitch();
     strip.accumulate = p.accumulate || slice > slices.begin;
     for (int64_t panel = columns.begin; panel < columns.end; ++panel) {
       const int64_t column = panel * panels.width;

@@ -87,7 +87,7 @@ Strip RowsOfA::Slice(int64_t slice) {
   a_.columns.ForEachRun(first, first + depth, [&](int64_t offset, int64_t length) {
     runs_[strip.run_count++] = {offset, length};
   });
-  strip.depth = depth;
+  strip.depth = depth, strip.a_pitch = a_.rows.pitch();
   if (!memory_) return strip;
   if (copy_ == Copy::kRows) CopyRows(strip);
   if (copy_ == Copy::kPairs) words_.pair_columns(strip, pitch_, memory_.get());
@@ -101,6 +101,7 @@ Strip RowsOfA::Slice(int64_t slice) {
   runs_[0] = {0, is_paired() ? CeilDiv(depth, 2) : depth};
   strip = {height_, memory_.get(), copy_offsets_, runs_, 1, step_};
   strip.depth = runs_[0].length, strip.a_source = source;
+  strip.a_pitch = copy_ == Copy::kGroups ? 1 : pitch_;
   return strip;
 }
 

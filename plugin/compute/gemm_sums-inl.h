@@ -10,6 +10,7 @@
 #include "plugin/compute/gemm_tiles.h"
 #include "plugin/compute/vector-inl.h"
 
+HWY_BEFORE_NAMESPACE();
 namespace tenon::HWY_NAMESPACE {
 
 // A tile's sums take three quarters of the vector registers, which leaves room for a row of B and
@@ -17,6 +18,14 @@ namespace tenon::HWY_NAMESPACE {
 constexpr bool kFewRegisters = HWY_ARCH_X86 && HWY_TARGET > HWY_AVX3;
 constexpr int kPanelVectors = kFewRegisters ? 2 : kMaxPanelVectors;
 constexpr int TileRows(int vectors) { return std::min(8, (kFewRegisters ? 12 : 24) / vectors); }
+
+// Keeps the compiler from putting off the arithmetic behind `value`, and spilling its operands.
+HWY_INLINE V InOrder(V value) {
+#if HWY_ARCH_X86
+  asm volatile("" : "+v"(value.raw));
+#endif
+  return value;
+}
 
 // SVE vectors cannot be in arrays, so the sums are variables, sum_ROW_VECTOR, named by macros.
 #define TENON_VECTORS(DO, r) DO(r, 0) DO(r, 1) DO(r, 2) DO(r, 3)
@@ -47,5 +56,6 @@ constexpr int TileRows(int vectors) { return std::min(8, (kFewRegisters ? 12 : 2
   }
 
 }  // namespace tenon::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
 
 #endif  // TENON_PLUGIN_COMPUTE_GEMM_SUMS_INL_H_

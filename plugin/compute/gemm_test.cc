@@ -142,6 +142,40 @@ TEST_CASE("unrolled tiles of every width") {
   });
 }
 
+TEST_CASE("evenly spaced rows with each ending") {
+  OnEveryIsa([](const Workers& workers, Random& random) {
+    for (int i = 0; i < 192; ++i) {
+      const int64_t m = random.Between(5, 40), k = random.Between(7, 30), n = 16 * (1 + i % 5 / 2);
+      const bool transposes = i & 1, is_packed = i & 2, accumulates = i & 4, has_norm = i & 8;
+      CAPTURE(i);
+      // A and C have gaps between their rows, which must stay as they are.
+      const int64_t a_pitch = (transposes ? m : k) + 3, c_pitch = n + 5;
+      const auto a = random.Floats(a_pitch * (transposes ? k : m)), b = random.Floats(k * n),
+                 scale = random.Floats(n), shift = random.Floats(n);
+      const Axis down(m, transposes ? 1 : a_pitch), along(k, transposes ? a_pitch : 1);
+      std::vector<float> c = random.Floats(m * c_pitch);
+      std::vector<double> exact(c.begin(), c.end());
+      for (int64_t row = 0; row < m; ++row) {
+        for (int64_t j = 0; j < n; ++j) {
+          double& sum = exact[row * c_pitch + j];
+          if (!accumulates) sum = 0;
+          for (int64_t p = 0; p < k; ++p)
+            sum += double{a[down.Offset(row) + along.Offset(p)]} * b[p * n + j];
+          if (has_norm) sum = std::clamp(sum * scale[j] + shift[j], 0.0, 1.0);
+        }
+      }
+      Product product{
+          {a.data(), down, along}, Matrix::RowMajor(b.data(), k, n), c.data(), Axis(m, c_pitch)};
+      const Scratch packed = is_packed ? Pack(workers, product.b) : NoScratch();
+      product.packed_b = packed.get();
+      product.accumulate = accumulates;
+      if (has_norm) product.epilogue = {nullptr, nullptr, scale.data(), shift.data(), nullptr, 1};
+      Multiply(workers, product);
+      CheckSums(c, exact, k, 10);
+    }
+  });
+}
+
 TEST_CASE("tiles fetch what the workers will need next") {
   OnEveryIsa([](const Workers& workers, Random& random) {
     const std::vector<float> later(4096);

@@ -10,6 +10,7 @@
 #define HWY_TARGET_INCLUDE "plugin/compute/gemm_tiles.cc"
 #include "hwy/foreach_target.h"
 #include "plugin/compute/gemm_copies-inl.h"
+#include "plugin/compute/gemm_even-inl.h"
 #include "plugin/compute/gemm_thin-inl.h"
 #include "plugin/compute/gemm_unrolled-inl.h"
 
@@ -118,6 +119,8 @@ void Tiles(const Strip& strip, Access last, std::integer_sequence<int, kIndex...
       first = CopyingTiles(strip, tiles, fetching, of_a);
     if (first == tiles.count) return;
   }
+  if (kIsWidest && !of_a.is_needed() && MultiplyIfEvenlySpaced(strip, tiles, fetching, first))
+    return;
   if constexpr (kHasMasks || (kFewRegisters && kIsWidest)) {
     if (MultiplyIfUsual<kVectors>(strip, tiles, fetching, of_a, first)) return;
   }

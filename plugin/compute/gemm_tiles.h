@@ -62,6 +62,8 @@ struct Strip {
   bool fetches_a = false, fetches_c = true;  // Whether each is yet to come into the cache.
   Lookahead* lookahead = nullptr;            // What else to fetch, when there is time.
   bool sums_in_order = false;  // Whether a sum's last bits must not depend on the strip's size.
+  // If not 0, the distance between rows. For A, that need only hold within each of its groups.
+  int64_t a_pitch = 0, c_pitch = 0;
 
   // If not null, the tiles are to copy the operand from there: see GemmTiles::CopyAsTheyGo. The
   // strip has one run and the widest panel. A's rows are adjacent at the source, and go into
