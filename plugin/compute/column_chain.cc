@@ -25,22 +25,36 @@ constexpr int64_t kStreamedAhead = 1024;
 
 static_assert(ColumnChain::kMostCost <= kMostChainedCost);
 
+// A link with its label and addresses looked up, which each group would otherwise do again.
+struct ReadyLink {
+  struct Array {
+    Array(const ColumnLink::Array& array, const void* const* arrays)
+        : data(static_cast<float*>(const_cast<void*>(arrays[array.index]))),
+          mask(array.mask),
+          step(array.step),
+          three_steps(3 * step) {}
+
+    float* data;
+    int64_t mask, step, three_steps;
+  };
+
+  const void* label;
+  Array arrays[2];
+};
+
 // The running values, and where they are in the arrays.
 template <int kRows>
 struct Group {
-  using Array = ColumnLink::Array;
+  using Array = ReadyLink::Array;
 
   HWY_INLINE float* At(const Array& array, int64_t moved) const {
-    return static_cast<float*>(const_cast<void*>(arrays[array.index])) + (moved & array.mask);
+    return array.data + (moved & array.mask);
   }
 
   // Returns a function that gives each row's address in turn.
   HWY_INLINE auto Walk(const Array& array, int64_t ahead = 0) const {
-    // The compiler must not see how these are related, or it adds up each address by itself.
     uintptr_t first = reinterpret_cast<uintptr_t>(At(array, offset)) + ahead * sizeof(float);
-    int64_t one = array.step, three = 3 * one;
-    asm("" : "+r"(one), "+r"(three));
-    return [=, row = 0]() TENON_INLINE mutable {
+    return [first, one = array.step, three = array.three_steps, row = 0]() TENON_INLINE mutable {
       if (row == 4) {
         asm("" : "+r"(first += 4 * one));
         row = 0;
@@ -91,7 +105,7 @@ struct Group {
 
   // Asks for as many floats as the group holds.
   HWY_INLINE void Stream(const Array& array, int64_t from) const {
-    const float* const first = Moved(At(array, 0), from);
+    const float* const first = Moved(array.data, from);
     for (int i = 0; i < kRows * Lanes(); i += 16) __builtin_prefetch(Moved(first, i), 0, 2);
   }
 
@@ -106,7 +120,7 @@ struct Group {
 
   HWY_INLINE void AddTo(const Array& array) const {
     const hn::Repartition<double, D> wide;
-    double* const low = static_cast<double*>(const_cast<void*>(arrays[array.index])) + column;
+    double* const low = reinterpret_cast<double*>(array.data) + column;
     double* const high = low + hn::Lanes(wide);
     const V sum = Sum();
     hn::StoreU(Add(hn::LoadU(wide, low), hn::PromoteLowerTo(wide, sum)), wide, low);
@@ -138,13 +152,17 @@ struct Group {
     }
   }
 
-  const void* const* arrays;
   int64_t column, offset;
   V values[kRows];
 };
 
+#define TENON_READY_LINK(name, ...) \
+  name: {                           \
+    __VA_ARGS__                     \
+    goto * (++link)->label;         \
+  }
 #define TENON_CASE(name, arity, cost, place)                           \
-  TENON_LINK(                                                          \
+  TENON_READY_LINK(                                                    \
       name##place,                                                     \
       if constexpr (cost <= ColumnChain::kMostCost && place < arity) { \
         group.template Apply<arity, place, Apply##name>(link->arrays); \
@@ -157,18 +175,29 @@ struct Group {
 // Takes the rows [row, rows) through the links, kRows at a time, for as long as there are that
 // many. Returns where it stopped.
 template <int kRows>
-HWY_NOINLINE int64_t RunGroups(const ColumnLink* start, const void* const* arrays, int64_t row,
+HWY_NOINLINE int64_t RunGroups(const ColumnLink* links, const void* const* arrays, int64_t row,
                                int64_t rows, int64_t columns) {
   static const void* const kCases[] = {TENON_ALL_LABELS};
-  Group<kRows> group{arrays};
+  int prefetches = 0, count = 1;
+  while (links[prefetches].code == Link::kPrefetch) ++prefetches;
+  while (links[count - 1].code != Link::kLastStore && links[count - 1].code != Link::kLastAddTo)
+    ++count;
+  auto* const ready = static_cast<ReadyLink*>(__builtin_alloca(count * sizeof(ReadyLink)));
+  for (int i = 0; i < count; ++i) {
+    ready[i] = {kCases[links[i].code],
+                {{links[i].arrays[0], arrays}, {links[i].arrays[1], arrays}}};
+  }
+  const ReadyLink* const first_load = ready + prefetches;
+
+  Group<kRows> group;
   const int64_t rest = kFetchedAhead % columns;
   const int64_t ahead = kFetchedAhead / columns * kRows * columns + rest;
   int64_t streamed = (row + kRows) * columns + kStreamedAhead;
   for (; row + kRows <= rows; row += kRows) {
     for (group.column = 0; group.column < columns; group.column += Lanes()) {
       group.offset = row * columns + group.column;
-      const ColumnLink* link = start;
-      for (; link->code == Link::kPrefetch; ++link) {
+      const ReadyLink* link = ready;
+      for (; link != first_load; ++link) {
         group.Stream(link->arrays[0], streamed);
         if (group.column % 16) continue;
         const bool wraps = group.column + rest >= columns;
@@ -176,10 +205,10 @@ HWY_NOINLINE int64_t RunGroups(const ColumnLink* start, const void* const* array
       }
       streamed += kRows * Lanes();
       group.Load(link->arrays[0]);
-      goto* kCases[(++link)->code];
-      TENON_LINK(load, group.Load(link->arrays[0]);)
-      TENON_LINK(store, group.Store(link->arrays[0]);)
-      TENON_LINK(add_to, group.AddTo(link->arrays[0]);)
+      goto * (++link)->label;
+      TENON_READY_LINK(load, group.Load(link->arrays[0]);)
+      TENON_READY_LINK(store, group.Store(link->arrays[0]);)
+      TENON_READY_LINK(add_to, group.AddTo(link->arrays[0]);)
       TENON_FUNCTIONS(TENON_CASES)
       TENON_OWN_FUNCTIONS(TENON_CASES)
     last_add_to:
