@@ -70,7 +70,7 @@ struct Grid {
 
 void MultiplySlices(const Workers& workers, const Product& p, const Panels& panels,
                     const Grid& grid, Range slices) {
-  if (gemm::MultiplySkippingZeros(workers, p, panels, slices)) return;
+  if (gemm::MultiplySkippingZeros(workers, p, panels, slices, grid.down * grid.across)) return;
   const int64_t m = p.a.rows.size();
   if (const int64_t threads = workers.threads(); grid.down == 1 && grid.across >= 8 * threads) {
     // Each block reads all of A, and only a share's last ones need be small to even out the

@@ -69,11 +69,14 @@ struct SparseGrid {
 };
 
 // The estimates are shares of the usual tiles' time, as measured on Zen 3.
-bool Gains(const Product& p, const SparseGrid& grid) {
+bool Gains(const Product& p, const SparseGrid& grid, int64_t threads, int64_t usual_blocks) {
   const bool transposes = p.a.columns.step() != 1;
   const float height = p.a.rows.size() / grid.down, width = p.b.columns.size() / grid.across;
   const float overhead = 0.14f + 2 / height + (transposes ? 30 / width : 0);
-  return overhead + 1.3f * SampledDensity(transposes ? p.a.Transposed() : p.a) < 0.97f;
+  const float work = overhead + 1.3f * SampledDensity(transposes ? p.a.Transposed() : p.a);
+  // These blocks are wider than the usual ones, and so may keep fewer threads busy.
+  const float busy = std::min(threads, grid.down * grid.across);
+  return work * std::max(1.f, std::min(threads, usual_blocks) / busy) < 0.97f;
 }
 
 class SparseBlock {
@@ -193,10 +196,10 @@ class SparseBlock {
 bool CanSkipZeros() { return SparseTiles::Get().multiply; }
 
 bool MultiplySkippingZeros(const Workers& workers, const Product& p, const Panels& panels,
-                           Range slices) {
+                           Range slices, int64_t usual_blocks) {
   if (!LayoutsSuit(p) || !CanSkipZeros()) return false;
   const SparseGrid grid(workers, p, panels);
-  if (!Gains(p, grid)) return false;
+  if (!Gains(p, grid, workers.threads(), usual_blocks)) return false;
   const Groups all(panels);
   ForEachBlock(workers, p, all.count, grid.down, grid.across, [&](Range rows, Range groups) {
     SparseBlock(workers, p, panels, rows).Multiply(groups, slices);

@@ -10,9 +10,9 @@
 namespace tenon::gemm {
 
 // Sums these slices of the depth. Returns false, having done nothing, unless the instruction set,
-// the layouts and a sample of A suit.
+// the layouts and a sample of A suit. The usual tiles would cut C into `usual_blocks`.
 bool MultiplySkippingZeros(const Workers& workers, const Product& p, const Panels& panels,
-                           Range slices);
+                           Range slices, int64_t usual_blocks);
 
 // Whether the selected instruction set has such tiles.
 bool CanSkipZeros();

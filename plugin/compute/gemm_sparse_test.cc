@@ -23,7 +23,7 @@ void WithSparseTiles(const Body& body) {
 
 bool Skips(const Workers& workers, const Product& p) {
   const gemm::Panels panels(p.b, p.is_like_narrow ? gemm::kShortSlice : kMaxDepth);
-  return gemm::MultiplySkippingZeros(workers, p, panels, {0, panels.slices});
+  return gemm::MultiplySkippingZeros(workers, p, panels, {0, panels.slices}, /*usual_blocks=*/1);
 }
 
 // A's depth is `runs` runs with a NaN after each, as the rows of a convolution's patch lie apart.
@@ -182,6 +182,23 @@ TEST_CASE("zeros are skipped only on AVX2, and only if there are many") {
       CHECK(Skips(workers, product) == skips);
       CHECK((c != x.start) == skips);
     }
+  });
+}
+
+TEST_CASE("skipping zeros does not leave most of many threads idle") {
+  WithSparseTiles([](const Workers&, Random& random) {
+    const auto tasks_with = [&](float density) {
+      CountingMachine machine;
+      const Workers workers(machine, 64);
+      const SparseOperands operands(random, 49, 1, 1024, 512, density);
+      Floats c;
+      Product product = operands.Into(c);
+      const Scratch packed = Pack(workers.Serial(), product.b);
+      product.packed_b = packed.get();
+      Multiply(workers, product);
+      return machine.most_tasks;
+    };
+    CHECK(2 * tasks_with(0.4) > tasks_with(1));
   });
 }
 

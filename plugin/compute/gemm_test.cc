@@ -193,13 +193,6 @@ TEST_CASE("products of one block of rows, whose panels the threads share unevenl
 }
 
 TEST_CASE("a long sum is shared out even if it has fewer parts than there are threads") {
-  struct CountingMachine : TestMachine {
-    void Distribute(int64_t tasks, int threads, const TaskBody& body) override {
-      most_tasks = std::max(most_tasks, tasks);
-      TestMachine::Distribute(tasks, threads, body);
-    }
-    int64_t most_tasks = 0;
-  };
   OnEveryIsa([](const Workers&, Random& random) {
     CountingMachine machine;
     CheckProduct(Workers(machine, 64), random, 9, 24000, 16, 1);

@@ -40,6 +40,15 @@ class TestMachine : public Machine {
   }
 };
 
+// Notes how far the work is divided.
+struct CountingMachine : TestMachine {
+  void Distribute(int64_t tasks, int threads, const TaskBody& body) override {
+    most_tasks = std::max(most_tasks, tasks);
+    TestMachine::Distribute(tasks, threads, body);
+  }
+  int64_t most_tasks = 0;
+};
+
 class Random {
  public:
   int64_t Between(int64_t least, int64_t most) { return least + engine_() % (most - least + 1); }
