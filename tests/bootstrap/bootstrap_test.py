@@ -22,7 +22,10 @@ def fill(folder):
     folder.mkdir()
     (folder / "half").touch()
     print("started", flush=True)
-    sys.stdin.readline()
+    if "--in-a-child" in sys.argv:
+        install._run("sh", "-c", "echo reading; read line")
+    else:
+        sys.stdin.readline()
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 install._install_installer = fill
@@ -68,9 +71,9 @@ class RefusalTest(InNewCache):
 
 
 class InterruptionTest(InNewCache):
-    def start(self):
+    def start(self, *flags):
         pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
-        command = [sys.executable, "-c", SLOW_INSTALL]
+        command = [sys.executable, "-c", SLOW_INSTALL, *flags]
         return self.enter_context(subprocess.Popen(command, text=True, **pipes))
 
     @parameterized.parameters(signal.SIGINT, signal.SIGKILL)
@@ -98,6 +101,18 @@ class InterruptionTest(InNewCache):
         folder, _ = first.communicate("\n")
         self.assertEqual(second.communicate()[0], folder)
         self.assertEqual((first.returncode, second.returncode), (0, 0))
+
+    def test_the_next_run_waits_for_an_installer_that_outlives_its_parent(self):
+        first = self.start("--in-a-child")
+        self.assertIn("installing", first.stderr.readline())
+        self.assertEqual(first.stderr.readline(), "reading\n")
+        first.kill()
+        first.wait()
+        second = self.start()
+        self.assertIn("waiting for another process", second.stderr.readline())
+        first.stdin.close()
+        self.assertStartsWith(second.communicate("\n")[0], "started\n")
+        self.assertEqual(second.returncode, 0)
 
 
 class PinsTest(parameterized.TestCase):

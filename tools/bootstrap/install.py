@@ -36,8 +36,11 @@ def uv() -> list[str]:
 
 
 def _run(*command: str | Path, **variables: str) -> None:
-    # Standard output is Bazel's, or the folder that --prefix prints.
-    status = subprocess.call(command, env=os.environ | variables, stdout=sys.stderr)
+    # Standard output is Bazel's, or the folder that --prefix prints. The command inherits the
+    # lock of cache.ensure.
+    status = subprocess.call(
+        command, env=os.environ | variables, stdout=sys.stderr, close_fds=False
+    )
     if status:
         raise BootstrapError(
             f"`{' '.join(map(str, command))}` failed with status {status}, for the reason above. "
