@@ -260,7 +260,7 @@ cc_library(
         "winograd.cc",
         "winograd_guard.cc",
         "winograd_guard.h",
-        "winograd_volumes.cc",
+        "winograd_stacks.cc",
     ],
     hdrs = ["winograd.h"],
     deps = [

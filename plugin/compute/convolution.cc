@@ -153,16 +153,27 @@ void Convolve(const Workers& workers, const Window& w, const float* input, const
                Destination::Dense(w, epilogue.pitch ? epilogue.pitch : features, output));
 }
 
-InputGradient::InputGradient(const Window& w, int64_t features) : window_(w), features_(features) {
-  if (w.z.stride * w.y.stride * w.x.stride > 1) return;
-  for (const Phases& phases : PhasesOf(w))
-    winograd_ = Winograd::IfFaster(WindowOf(phases), w.channels, Winograd::Use::kGradient);
+InputGradient::InputGradient(const Window& w, int64_t features, bool is_steady, int threads)
+    : window_(w), features_(features) {
+  const bool is_strided = w.z.stride * w.y.stride * w.x.stride > 1;
+  // With a stride, this is often a decoder's forward pass.
+  const auto use = is_steady    ? Winograd::Use::kInference
+                   : is_strided ? Winograd::Use::kTraining
+                                : Winograd::Use::kGradient;
+  const bool has_even_planes = w.z.input % w.z.stride == 0;
+  for (const Phases& phases : PhasesOf(w)) {
+    winograds_.push_back(has_even_planes
+                             ? Winograd::IfFaster(WindowOf(phases), w.channels, use, threads)
+                             : std::nullopt);
+  }
 }
 
 InputGradient InputGradient::WithBatch(int64_t batch) const {
   InputGradient other = *this;
   other.window_.batch = batch;
-  if (winograd_) other.winograd_ = winograd_->WithBatch(batch);
+  for (std::optional<Winograd>& winograd : other.winograds_) {
+    if (winograd) winograd = winograd->WithBatch(batch);
+  }
   return other;
 }
 
@@ -182,34 +193,45 @@ Matrix InputGradient::Flipped(const Phases& phases, const float* filter) const {
           Axis(channels, features_)};
 }
 
+int64_t InputGradient::FloatsOf(const Phases& phases,
+                                const std::optional<Winograd>& winograd) const {
+  return RoundUp(winograd ? winograd->prepared_floats() : PackedSize(Flipped(phases, nullptr)),
+                 kMaxLanes);
+}
+
 int64_t InputGradient::packed_floats() const {
-  if (winograd_) return winograd_->prepared_floats();
   if (SuitsPatchSums(window_, features_) || window_.groups > 1) return 0;
   int64_t floats = 0;
-  for (const Phases& phases : PhasesOf(window_)) floats += PackedSize(Flipped(phases, nullptr));
+  auto winograd = winograds_.begin();
+  for (const Phases& phases : PhasesOf(window_)) floats += FloatsOf(phases, *winograd++);
   return floats;
 }
 
 std::string InputGradient::PackingKey() const {
-  std::string key = "flipped" + std::to_string(winograd_ ? winograd_->tile_size() : 0);
+  std::string key = "flipped";
+  auto winograd = winograds_.begin();
   for (const Phases& phases : PhasesOf(window_)) {
     const Matrix flipped = Flipped(phases, nullptr);
     for (const Phase& phase : {phases.z, phases.y, phases.x})
       key += " " + std::to_string(phase.last_tap);
-    key += " " + flipped.rows.Key() + flipped.columns.Key();
+    key += " " + (*winograd ? (*winograd)->Key() : "") + flipped.rows.Key() + flipped.columns.Key();
+    ++winograd;
   }
   return key;
 }
 
 Scratch InputGradient::Pack(const Workers& workers, const float* filter) const {
   const std::vector<Phases> all = PhasesOf(window_);
-  if (winograd_) return winograd_->Prepare(workers, Flipped(all[0], filter));
   Scratch packed = workers.Allocate(packed_floats());
   float* next = packed.get();
   for (size_t i = 0; i < all.size() && packed; ++i) {
     const Matrix flipped = Flipped(all[i], filter);
-    PackInto(workers, flipped, next);
-    next += PackedSize(flipped);
+    if (!winograds_[i]) {
+      PackInto(workers, flipped, next);
+    } else if (!winograds_[i]->PrepareInto(workers, flipped, next)) {
+      return NoScratch();
+    }
+    next += FloatsOf(all[i], winograds_[i]);
   }
   return packed;
 }
@@ -220,15 +242,18 @@ void InputGradient::Run(const Workers& workers, const float* filter, const float
     return SumPatches(workers, window_, FilterMatrix(window_, filter, features_).Transposed(),
                       output_gradient, {}, input_gradient);
   }
-  const Scratch own = winograd_ && !packed ? Pack(workers, filter) : NoScratch();
-  if (winograd_ && !packed && !(packed = own.get())) return;
+  auto next = winograds_.begin();
   ForEachPhase(workers, window_, input_gradient, [&](const Phases& phases, const Destination& out) {
+    const std::optional<Winograd>& winograd = *next++;
     const Matrix flipped = Flipped(phases, filter);
-    if (winograd_ && winograd_->Convolve(workers, output_gradient, flipped, packed, {}, out.data))
+    const Scratch own = winograd && !packed ? winograd->Prepare(workers, flipped) : NoScratch();
+    const float* const ready = packed ? packed : own.get();
+    if (packed) packed += FloatsOf(phases, winograd);
+    if (winograd &&
+        (!ready || winograd->Convolve(workers, output_gradient, flipped, ready, {}, out)))
       return;
     ConvolveInto(workers, WindowOf(phases), output_gradient, {flipped, features_ / window_.groups},
-                 winograd_ ? winograd_->DirectPanels(packed) : packed, {}, out);
-    if (packed && !winograd_) packed += PackedSize(flipped);
+                 winograd ? winograd->DirectPanels(ready) : ready, {}, out);
   });
 }
 

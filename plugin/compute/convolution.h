@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "plugin/compute/axis.h"
 #include "plugin/compute/epilogue.h"
@@ -38,10 +39,13 @@ void Convolve(const Workers& workers, const Window& window, const float* input,
 // The gradient of a convolution's input, which is also a transposed convolution.
 class InputGradient {
  public:
-  InputGradient(const Window& window, int64_t features);
+  // `threads` and `is_steady`, which says that what is packed will be kept, only guide the choice
+  // of an algorithm.
+  InputGradient(const Window& window, int64_t features, bool is_steady = false, int threads = 1);
   // Takes what this one has packed.
   InputGradient WithBatch(int64_t batch) const;
-  const std::optional<Winograd>& winograd() const { return winograd_; }
+  // For each phase, in the order of PhasesOf.
+  const std::vector<std::optional<Winograd>>& winograds() const { return winograds_; }
 
   // Pack returns at most so many floats, or null. It must not be called if they are 0.
   int64_t packed_floats() const;
@@ -58,9 +62,12 @@ class InputGradient {
   Window WindowOf(const Phases& phases) const;
   Matrix Flipped(const Phases& phases, const float* filter) const;
 
+  // What a phase takes of the packed floats.
+  int64_t FloatsOf(const Phases& phases, const std::optional<Winograd>& winograd) const;
+
   Window window_;
   int64_t features_;
-  std::optional<Winograd> winograd_;
+  std::vector<std::optional<Winograd>> winograds_;
 };
 
 void ConvolutionFilterGradient(const Workers& workers, const Window& window, const float* input,

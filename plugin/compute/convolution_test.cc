@@ -213,6 +213,69 @@ TEST_CASE("Winograd, on volumes") {
   });
 }
 
+TEST_CASE("Winograd, on strides that divide the filter") {
+  OnEveryIsa([](const Workers& workers, Random& random) {
+    // The taps and strides down and along. The last is a volume, and has a stride of 2 in depth.
+    constexpr int64_t kCases[][4] = {{4, 2, 4, 2}, {6, 3, 3, 1},  {3, 1, 4, 2}, {1, 1, 14, 2},
+                                     {6, 2, 6, 2}, {2, 2, 10, 2}, {4, 2, 6, 2}};
+    for (const auto& sizes : kCases) {
+      CAPTURE(&sizes - kCases);
+      const auto extent = [&](int64_t output, int64_t taps, int64_t stride) {
+        Extent e{0, output, taps, stride, 1, random.Between(0, taps - 1)};
+        e.input = std::max<int64_t>(1, e.span() - e.before + random.Between(-taps, stride - 1));
+        return e;
+      };
+      Window w{2, extent(4, sizes[0], sizes[1]), extent(6, sizes[2], sizes[3]), 19};
+      if (&sizes == std::end(kCases) - 1) w.z = {3, 2, 2, 2, 1, 1}, w.batch = 1;
+      // The choice is made for a large batch, as it is for one that runs in slices.
+      const int64_t features = 163;
+      const auto chosen =
+          Winograd::IfFaster({1000, w.y, w.x, w.channels, w.z}, features, Winograd::Use::kGradient);
+      REQUIRE(chosen);
+      const Winograd winograd = chosen->WithBatch(w.batch);
+      const Example e(random, w, features, false);
+      const Matrix filter = FilterMatrix(w, e.filter.data(), features);
+      std::vector<float> y(e.output.size(), kNaN), dw(e.filter.size(), kNaN);
+      REQUIRE(winograd.Convolve(workers, e.input.data(), filter,
+                                winograd.Prepare(workers, filter).get(), {}, y.data()));
+      REQUIRE(winograd.FilterGradient(workers, e.input.data(), e.upstream.data(), dw.data()));
+      CheckSums(y, e.output, w.taps() * w.channels, 40);
+      CheckSums(dw, e.filter_gradient, w.batch * w.output_pixels(), 40);
+    }
+  });
+}
+
+TEST_CASE("Winograd, on the phases of a transposed convolution") {
+  OnEveryIsa([](const Workers& workers, Random& random) {
+    for (const int64_t taps : {3, 4, 5, 6}) {
+      CAPTURE(taps);
+      const Window w{1, {8, 4, taps, 2, 1, taps / 2}, {19, 8, taps, 2, 1, 0}, 67};
+      const int64_t features = 65;
+      const auto gradient =
+          InputGradient({1000, w.y, w.x, w.channels}, features, true).WithBatch(1);
+      const auto& winograds = gradient.winograds();
+      // Three phases of a 3 by 3 filter have one or two taps, which is too few.
+      REQUIRE(std::count(winograds.begin(), winograds.end(), std::nullopt) == (taps == 3 ? 3 : 0));
+      Example e(random, w, features, false);
+      const auto run = [&](bool is_packed) {
+        const Scratch packed = is_packed ? gradient.Pack(workers, e.filter.data()) : NoScratch();
+        std::vector<float> dx(e.input.size(), kNaN);
+        gradient.Run(workers, e.filter.data(), packed.get(), e.upstream.data(), dx.data());
+        return dx;
+      };
+      CheckSums(run(true), e.input_gradient, w.taps() * features, 40);
+      CHECK(run(false) == run(true));
+      // A zero in the filter sends its phase the direct way.
+      ForEachTap(w, [&](int64_t out, int64_t tap, int64_t in) {
+        if (!tap)
+          e.input_gradient[in * w.channels] -= double{e.upstream[out * features]} * e.filter[0];
+      });
+      e.filter[0] = 0;
+      CheckSums(run(true), e.input_gradient, w.taps() * features, 40);
+    }
+  });
+}
+
 TEST_CASE("Winograd, with both tile sizes") {
   OnEveryIsa([](const Workers& workers, Random& random) {
     const Window w{2, {19, 19, 3, 1, 1, 1}, {22, 20, 3, 1, 1, 0}, 41};

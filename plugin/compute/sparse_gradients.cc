@@ -60,8 +60,10 @@ void AddPatches(const Window& w, const float* __restrict patch, int64_t begin, i
 }  // namespace
 
 bool SuitsSparseInputGradient(const Window& w, int64_t features, int threads) {
-  return w.x.dilation == 1 &&
-         Gains(w, features, threads, kInputTime, InputGradient(w, features).winograd());
+  // The phases of a stride have filters so small that Winograd's algorithm saves less.
+  const auto winograds = InputGradient(w, features).winograds();
+  return w.x.dilation == 1 && Gains(w, features, threads, kInputTime,
+                                    winograds.size() == 1 ? winograds[0] : std::nullopt);
 }
 
 bool SuitsSparseFilterGradient(const Window& w, int64_t features, int threads) {

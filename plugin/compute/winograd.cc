@@ -23,7 +23,7 @@ constexpr int64_t kSharedTiles = 96;
 // A product is fastest on a multiple of this many rows, and of a third as many steps.
 constexpr int64_t kGroup = 12;
 
-// In multiply-adds, for each float of a volume's stacked planes.
+// In multiply-adds, for each float that is stacked.
 constexpr double kStackingCost = 16;
 
 // With fewer channels, blocks of tiles are too short for a scaled filter.
@@ -72,7 +72,8 @@ int64_t TilesInCache(const WinogradTiles& t) {
 // Computes these output pixels directly, from a copy of their patches.
 void ConvolvePixels(const Workers& workers, const Window& w, const std::vector<int64_t>& pixels,
                     const float* input, const Matrix& filter, const Epilogue& epilogue,
-                    float* output) {
+                    const Destination& output) {
+  const Axis places = output.Pixels(w, w.batch);
   const int64_t c = w.channels, n = filter.columns.size(), total = pixels.size();
   const int64_t most = std::min(total, 2 * kSharedTiles * workers.threads());
   const Scratch memory = total ? workers.Allocate(most * (9 * c + 2 * n)) : NoScratch();
@@ -92,26 +93,27 @@ void ConvolvePixels(const Workers& workers, const Window& w, const std::vector<i
           std::copy_n(input + ((image * w.y.input + y) * w.x.input + x) * c, c, to);
         }
       }
-      if (epilogue.residual) std::copy_n(epilogue.residual + pixel * n, n, residuals + i * n);
+      if (epilogue.residual)
+        std::copy_n(epilogue.residual + places.Offset(pixel), n, residuals + i * n);
     }
     Product product{Matrix::RowMajor(patches, count, 9 * c), filter, sums, Axis(count, n)};
     product.epilogue = epilogue;
     if (epilogue.residual) product.epilogue.residual = residuals;
     Multiply(workers, product);
     for (int64_t i = 0; i < count; ++i)
-      std::copy_n(sums + i * n, n,
-                  output + pixels[first + i] * (epilogue.pitch ? epilogue.pitch : n));
+      std::copy_n(sums + i * n, n, output.data + places.Offset(pixels[first + i]));
   }
 }
 
 // Sets these output pixels to what a sum of 0 gives.
-void ClearPixels(const Workers& workers, const std::vector<int64_t>& pixels, int64_t features,
-                 const Epilogue& epilogue, float* output) {
+void ClearPixels(const Workers& workers, const Window& w, const std::vector<int64_t>& pixels,
+                 int64_t features, const Epilogue& epilogue, const Destination& output) {
+  const Axis places = output.Pixels(w, w.batch);
   workers.ParallelRanges(pixels.size(), 2 * features, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
-      const int64_t offset = pixels[i] * (epilogue.pitch ? epilogue.pitch : features);
-      std::fill_n(output + offset, features, 0.f);
-      epilogue.At(offset, 0).ApplyToRow(features, output + offset);
+      const int64_t offset = places.Offset(pixels[i]);
+      std::fill_n(output.data + offset, features, 0.f);
+      epilogue.At(offset, 0).ApplyToRow(features, output.data + offset);
     }
   });
 }
@@ -124,7 +126,8 @@ void Winograd::SetEnabled(bool enabled) { is_enabled = enabled; }
 
 std::optional<Winograd> Winograd::IfFaster(const Window& given, int64_t features, Use use,
                                            int threads) {
-  const Window w = given.is_flat() ? given : Stacked(given);
+  const std::optional<Window> stacked = Stacked(given);
+  const Window w = stacked.value_or(given);
   if (!is_enabled || !WinogradTiles::Suit(w) || std::min(w.channels, features) < kMaxLanes)
     return std::nullopt;
   // In multiply-adds. Fetching a weight costs about 16 of them, transforming and packing one 48
@@ -140,9 +143,11 @@ std::optional<Winograd> Winograd::IfFaster(const Window& given, int64_t features
   };
   const auto uses = [&](int64_t rows, bool scaled) { return rows * (scaled ? kScaledTime : 1); };
   const int64_t pixels = w.batch * w.output_pixels();
-  double least = 0.85 * w.taps() * weights *
+  // A volume with planes of 2 by 2 taps gains only where the estimate is well ahead.
+  const double margin = w.taps() == 4 && !given.is_flat() ? 0.75 : 0.85;
+  double least = margin * w.taps() * weights *
                  with_fetching(uses(pixels, is_scaled(pixels, w.taps() * w.channels)));
-  if (!given.is_flat()) least -= kStackingCost * w.batch * w.input_pixels() * w.channels;
+  if (stacked) least -= kStackingCost * w.batch * w.input_pixels() * w.channels;
   std::optional<Winograd> best;
   for (int size = 2; size <= (w.taps() == 9 ? 4 : 2); size += 2) {
     if (use == Use::kTraining && size + std::max(w.y.taps, w.x.taps) - 1 > 4) break;
@@ -158,8 +163,17 @@ std::optional<Winograd> Winograd::IfFaster(const Window& given, int64_t features
     best = Winograd(tiles);
     best->cost_ = cost, best->is_scaled_ = scaled;
   }
-  if (best && !given.is_flat()) best->volume_ = given;
+  if (best && stacked) best->unstacked_ = given;
   return best;
+}
+
+std::string Winograd::Key() const {
+  const Window& w = unstacked_ ? *unstacked_ : tiles_.window;
+  std::string key = is_scaled_ ? "scaled winograd" : "winograd";
+  for (const int64_t number : {int64_t{tiles_.size}, w.z.taps, w.y.taps, w.x.taps,
+                               tiles_.window.y.taps, tiles_.window.x.taps})
+    key += " " + std::to_string(number);
+  return key + " ";
 }
 
 int64_t Winograd::transformed_floats() const {
@@ -170,11 +184,22 @@ int64_t Winograd::transformed_floats() const {
 bool Winograd::FilterFitsCache() const { return transformed_floats() <= kFilterFloats; }
 
 Scratch Winograd::Prepare(const Workers& workers, const Matrix& filter) const {
+  Scratch prepared = NoScratch();
+  const auto room = [&](int64_t floats) { return (prepared = workers.Allocate(floats)).get(); };
+  return PrepareIn(workers, filter, room) ? std::move(prepared) : NoScratch();
+}
+
+bool Winograd::PrepareInto(const Workers& workers, const Matrix& filter, float* prepared) const {
+  return PrepareIn(workers, filter, [&](int64_t) { return prepared; });
+}
+
+bool Winograd::PrepareIn(const Workers& workers, const Matrix& filter,
+                         const std::function<float*(int64_t)>& room) const {
   const int64_t c = tiles_.window.channels, n = tiles_.features;
   const Axis rows = StackedRows(filter.rows);
   const bool is_dense = filter.columns.is_contiguous() && rows.is_one_run() && rows.step() == n;
   const Scratch dense = is_dense ? NoScratch() : workers.Allocate(filter.rows.size() * n);
-  if (!is_dense && !dense) return NoScratch();
+  if (!is_dense && !dense) return false;
   if (dense)
     CopyMatrix(workers, {filter.data, rows, filter.columns}, dense.get(), Axis(rows.size(), n));
   const float* taps = dense ? dense.get() : filter.data;
@@ -182,18 +207,18 @@ Scratch Winograd::Prepare(const Workers& workers, const Matrix& filter) const {
   std::vector<float> header(header_floats());
   const bool is_ordinary = IsOrdinaryFilter(tiles_, taps, header.data());
   header[c] = is_ordinary;
-  Scratch prepared =
-      workers.Allocate(is_ordinary ? prepared_floats() : header_floats() + PackedSize(filter));
-  if (!prepared) return prepared;
-  float* const body = std::copy(header.begin(), header.end(), prepared.get());
+  float* const prepared =
+      room(is_ordinary ? prepared_floats() : header_floats() + PackedSize(filter));
+  if (!prepared) return false;
+  float* const body = std::copy(header.begin(), header.end(), prepared);
   if (!is_ordinary) {
     PackInto(workers, filter, body);
   } else if (!is_scaled_) {
     Transform(workers, taps, body);
-  } else if (!TransformAndScale(workers, taps, body)) {
-    return NoScratch();
+  } else {
+    return TransformAndScale(workers, taps, body);
   }
-  return prepared;
+  return true;
 }
 
 const float* Winograd::DirectPanels(const float* prepared) const {
@@ -235,18 +260,26 @@ bool Winograd::TransformAndScale(const Workers& workers, const float* taps, floa
 
 bool Winograd::Convolve(const Workers& workers, const float* input, const Matrix& filter,
                         const float* prepared, const Epilogue& epilogue, float* output) const {
+  const int64_t pitch = epilogue.pitch ? epilogue.pitch : tiles_.features;
+  return Convolve(workers, input, filter, prepared, epilogue,
+                  Destination::Dense(tiles_.window, pitch, output));
+}
+
+bool Winograd::Convolve(const Workers& workers, const float* input, const Matrix& filter,
+                        const float* prepared, const Epilogue& epilogue,
+                        const Destination& output) const {
   if (DirectPanels(prepared)) return false;
-  if (volume_) return ConvolveVolumes(workers, input, filter, prepared, epilogue, output);
+  if (unstacked_) return ConvolveStacks(workers, input, filter, prepared, epilogue, output);
   const auto overshadowed = FindOvershadowedPixels(workers, tiles_, input, /*weights=*/prepared);
   if (!overshadowed || !ConvolveTiles(workers, input, prepared + header_floats(), epilogue, output))
     return false;
   ConvolvePixels(workers, tiles_.window, overshadowed->faint, input, filter, epilogue, output);
-  ClearPixels(workers, overshadowed->blank, tiles_.features, epilogue, output);
+  ClearPixels(workers, tiles_.window, overshadowed->blank, tiles_.features, epilogue, output);
   return true;
 }
 
 bool Winograd::ConvolveTiles(const Workers& workers, const float* input, const float* filter,
-                             const Epilogue& epilogue, float* output) const {
+                             const Epilogue& epilogue, const Destination& output) const {
   const int64_t c = tiles_.window.channels, n = tiles_.sum_width(), total = tiles_.count(),
                 points = tiles_.points();
   const int64_t filter_step = transformed_floats() / points;
@@ -289,7 +322,7 @@ bool Winograd::ConvolveTiles(const Workers& workers, const float* input, const f
 
 bool Winograd::FilterGradient(const Workers& workers, const float* input, const float* gradient,
                               float* result) const {
-  if (volume_) return FilterGradientOfVolumes(workers, input, gradient, result);
+  if (unstacked_) return FilterGradientOfStacks(workers, input, gradient, result);
   const int64_t c = tiles_.window.channels, n = tiles_.features, total = tiles_.count(),
                 points = tiles_.points();
   const int64_t step = OddLines(c * n);

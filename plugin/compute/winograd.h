@@ -9,6 +9,7 @@
 
 #include <functional>
 #include <optional>
+#include <string>
 
 #include "plugin/compute/axis.h"
 #include "plugin/compute/winograd_tiles.h"
@@ -33,22 +34,28 @@ class Winograd {
   // Takes what this one has prepared.
   Winograd WithBatch(int64_t batch) const {
     Winograd other = *this;
-    other.tiles_.window.batch = batch * (volume_ ? volume_->z.output : 1);
+    other.tiles_.window.batch = batch * (unstacked_ ? unstacked_->z.output : 1);
     return other;
   }
 
   int tile_size() const { return tiles_.size; }
   // As IfFaster estimated it, in multiply-adds.
   double cost() const { return cost_; }
-  bool is_scaled() const { return is_scaled_; }
+  // Differs between any two ways of preparing one filter matrix.
+  std::string Key() const;
 
   // Returns at most prepared_floats(), or null: the transformed filter or, if the filter must be
   // applied directly, what Pack makes of it.
   Scratch Prepare(const Workers& workers, const Matrix& filter) const;
+  // The same, into room for prepared_floats(). Returns false if memory ran out.
+  bool PrepareInto(const Workers& workers, const Matrix& filter, float* prepared) const;
   int64_t prepared_floats() const { return header_floats() + transformed_floats(); }
   // Returns null if the filter was transformed.
   const float* DirectPanels(const float* prepared) const;
 
+  // The planes of volumes must be evenly spaced in `output`, and a residual is laid out as it is.
+  bool Convolve(const Workers& workers, const float* input, const Matrix& filter,
+                const float* prepared, const Epilogue& epilogue, const Destination& output) const;
   bool Convolve(const Workers& workers, const float* input, const Matrix& filter,
                 const float* prepared, const Epilogue& epilogue, float* output) const;
   bool FilterGradient(const Workers& workers, const float* input, const float* output_gradient,
@@ -60,31 +67,36 @@ class Winograd {
   // A prepared filter starts with each channel's largest weight, and 1 if it was transformed.
   int64_t header_floats() const { return RoundUp(tiles_.window.channels + 1, 16); }
   int64_t transformed_floats() const;
+  // `room(floats)` gives the place of the result, or null.
+  bool PrepareIn(const Workers& workers, const Matrix& filter,
+                 const std::function<float*(int64_t)>& room) const;
   void Transform(const Workers& workers, const float* taps, float* transformed) const;
   // Returns false if memory ran out.
   bool TransformAndScale(const Workers& workers, const float* taps, float* transformed) const;
   bool ConvolveTiles(const Workers& workers, const float* input, const float* transformed,
-                     const Epilogue& epilogue, float* output) const;
+                     const Epilogue& epilogue, const Destination& output) const;
 
   // Whether the transformed filter is small enough for each thread to keep in its own cache.
   bool FilterFitsCache() const;
 
-  // winograd_volumes.cc. The images that volumes become, and a filter's rows in their order.
-  static Window Stacked(const Window& volumes);
+  // winograd_stacks.cc. The images that volumes and strides become, if there are any, and a
+  // filter's rows in their order.
+  static std::optional<Window> Stacked(const Window& window);
   Axis StackedRows(const Axis& rows) const;
   // Calls the body for a few such images at a time, with the first of their output pixels, for as
   // long as it returns true.
   using StackBody = std::function<bool(const Winograd& flat, const float* images, int64_t pixel)>;
   bool ForEachStack(const Workers& workers, const float* input, const StackBody& body) const;
-  bool ConvolveVolumes(const Workers& workers, const float* input, const Matrix& filter,
-                       const float* prepared, const Epilogue& epilogue, float* output) const;
-  bool FilterGradientOfVolumes(const Workers& workers, const float* input, const float* gradient,
-                               float* result) const;
+  bool ConvolveStacks(const Workers& workers, const float* input, const Matrix& filter,
+                      const float* prepared, const Epilogue& epilogue,
+                      const Destination& output) const;
+  bool FilterGradientOfStacks(const Workers& workers, const float* input, const float* gradient,
+                              float* result) const;
 
   WinogradTiles tiles_;
   double cost_ = 0;
   bool is_scaled_ = false;  // Whether the transformed filter is as gemm.h's ScaleInto leaves it.
-  std::optional<Window> volume_;  // If the tiles are those of stacked planes. Its batch is unused.
+  std::optional<Window> unstacked_;  // If the tiles are those of stacks. Its batch is unused.
 };
 
 }  // namespace tenon

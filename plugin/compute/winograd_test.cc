@@ -79,10 +79,13 @@ TEST_CASE("a window of zeros gives exactly zero") {
 
 TEST_CASE("with tiles of 2, an output is made of its own window alone") {
   OnEveryIsa([](const Workers& workers, Random& random) {
-    for (const int64_t taps : {5, 7}) {
-      const int64_t down = taps == 5 ? 5 : 1;
-      const Window w{
-          1, {kSide, kSide, down, 1, 1, down / 2}, {kSide, kSide, taps, 1, 1, taps / 2}, kChannels};
+    for (const int taps : {55, 17, 22, 23, 32}) {
+      CAPTURE(taps);
+      const int64_t down = taps / 10, along = taps % 10;
+      const Window w{1,
+                     {kSide, kSide, down, 1, 1, down / 2},
+                     {kSide, kSide, along, 1, 1, along / 2},
+                     kChannels};
       const auto winograd = Winograd::IfFaster(w, kFeatures, Winograd::Use::kInference);
       REQUIRE(winograd);
       const std::vector<float> weights = random.Floats(w.taps() * kChannels * kFeatures);

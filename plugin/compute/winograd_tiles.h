@@ -7,6 +7,7 @@
 #ifndef TENON_PLUGIN_COMPUTE_WINOGRAD_TILES_H_
 #define TENON_PLUGIN_COMPUTE_WINOGRAD_TILES_H_
 
+#include <algorithm>
 #include <cstdint>
 
 #include "plugin/compute/epilogue.h"
@@ -17,14 +18,15 @@
 namespace tenon {
 
 struct WinogradTiles {
-  // Filters of 3 by 3 or 5 by 5, or one row or column of 3, 5 or 7 taps.
+  // Filters of 2 or 3 by 2 or 3, or of 5 by 5, or one row or column of 3, 5 or 7 taps.
   static bool Suit(const Window& w) {
     const auto is_plain = [](const Extent& e) {
       return e.stride == 1 && (e.taps == 1 || e.dilation == 1);
     };
-    const int64_t taps = std::max(w.y.taps, w.x.taps);
-    return w.is_flat() && w.groups == 1 && is_plain(w.y) && is_plain(w.x) && taps % 2 && taps > 1 &&
-           (w.y.taps == w.x.taps ? taps <= 5 : w.taps() == taps && taps <= 7);
+    const auto [fewer, more] = std::minmax(w.y.taps, w.x.taps);
+    return w.is_flat() && w.groups == 1 && is_plain(w.y) && is_plain(w.x) &&
+           (fewer == 1 ? more == 3 || more == 5 || more == 7
+                       : more <= 3 || (fewer == 5 && more == 5));
   }
 
   int64_t height() const { return window.y.taps > 1 ? size : 1; }
@@ -41,7 +43,7 @@ struct WinogradTiles {
   void FromInput(const float* input, int64_t begin, int64_t end, float* points, int64_t step) const;
   // Returns whether every sum was finite.
   bool ToOutput(const float* points, int64_t step, int64_t begin, int64_t end,
-                const Epilogue& epilogue, float* output) const;
+                const Epilogue& epilogue, const Destination& output) const;
   void FromOutputGradient(const float* gradient, int64_t begin, int64_t end, float* points,
                           int64_t step) const;
 

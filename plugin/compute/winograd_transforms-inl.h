@@ -1,7 +1,7 @@
 // Winograd's transforms along one dimension. Included once for each Highway target.
 //
 // They evaluate polynomials at 0, at pairs of points ±p, and at infinity, in that order. Each takes
-// kIn values from `in(i)` and gives kOut to `out(i, value)`.
+// kIn values from `in(i)` and gives kOut to `out(i, value)`. Three points are 0, 1 and infinity.
 
 #if defined(TENON_PLUGIN_COMPUTE_WINOGRAD_TRANSFORMS_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef TENON_PLUGIN_COMPUTE_WINOGRAD_TRANSFORMS_INL_H_
@@ -142,6 +142,39 @@ struct Collect {
       add(2, i % 2 ? odd2 : even2), add(1, i % 2 ? odd1 : even1), add(0, i % 2 ? odd0 : even0);
       out(i, i == 0 ? Add(sum, divided(-1, in(0))) : sum);
     }
+  }
+};
+
+template <>
+struct Input<3> {
+  static constexpr int kIn = 3, kOut = 3;
+
+  template <typename In, typename Out>
+  static HWY_INLINE void Apply(In in, Out out) {
+    const V middle = in(1);
+    out(0, Sub(in(0), middle)), out(1, middle), out(2, Sub(in(2), middle));
+  }
+};
+
+template <bool kDivides>
+struct Evaluate<3, 2, kDivides> {
+  static constexpr int kIn = 2, kOut = 3;
+
+  template <typename In, typename Out>
+  static HWY_INLINE void Apply(In in, Out out) {
+    const V first = in(0), last = in(1);
+    out(0, first), out(1, Add(first, last)), out(2, last);
+  }
+};
+
+template <bool kDivides>
+struct Collect<3, 2, kDivides> {
+  static constexpr int kIn = 3, kOut = 2;
+
+  template <typename In, typename Out>
+  static HWY_INLINE void Apply(In in, Out out) {
+    const V middle = in(1);
+    out(0, Add(in(0), middle)), out(1, Add(in(2), middle));
   }
 };
 

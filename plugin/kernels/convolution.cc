@@ -16,11 +16,8 @@ namespace {
 
 void UseWinograd(const Winograd& winograd, const Window& window, const Matrix& filter, Step& step) {
   step.banded = nullptr;
-  step.packing = {1,
-                  (winograd.is_scaled() ? "scaled winograd" : "winograd") +
-                      std::to_string(winograd.tile_size()) + " " + std::to_string(window.taps()) +
-                      " " + std::to_string(window.z.taps) + filter.rows.Key(),
-                  winograd.prepared_floats(), [=](const Workers& workers, const float* data) {
+  step.packing = {1, winograd.Key() + filter.rows.Key(), winograd.prepared_floats(),
+                  [=](const Workers& workers, const float* data) {
                     return winograd.Prepare(workers, WithData(filter, data));
                   }};
   step.run = [=](const Call& call) {
@@ -108,7 +105,8 @@ std::optional<Step> OfInput(const Request& request) {
   const bool is_sparse = request.inputs[2].is_sparse &&
                          SuitsSparseInputGradient(*window, filter.back(), request.threads);
   const auto make = [shape, is_sparse, weights = ElementCount(filter), features = filter.back(),
-                     whole = InputGradient(*window, filter.back())](const Window& w) {
+                     whole = InputGradient(*window, filter.back(), request.inputs[1].is_steady,
+                                           request.threads)](const Window& w) {
     Step step{DType::kFloat32, shape};
     step.shape[0] = w.batch;
     if (is_sparse) return UseSparseInputGradient(w, features, std::move(step));

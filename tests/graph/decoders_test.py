@@ -1,6 +1,7 @@
-"""What decoders and 3-D networks need: few features, volumes, mirrors and pixel shuffles."""
+"""What decoders and 3-D networks need: few features, strides, volumes, mirrors and pixel shuffles."""
 
 import functools
+import platform
 
 import numpy as np
 from absl.testing import parameterized
@@ -12,6 +13,21 @@ from tests.support import processes
 def convolved(padding, tf, x, w):
     convolve = tf.nn.conv2d if isinstance(padding, list) else tf.nn.convolution
     return with_gradients(tf, convolve(x, w, 1, padding), x, w)
+
+
+def strided(stride, padding, tf, x, w):
+    return with_gradients(tf, tf.nn.convolution(x, w, stride, padding), x, w)
+
+
+def transposed(stride, padding, tf, x, w):
+    sides = zip(x.shape[1:-1], w.shape, strict=False)
+    sides = [side * stride + (taps - stride) * (padding == "VALID") for side, taps in sides]
+    y = tf.nn.conv_transpose(x, w, [x.shape[0], *sides, w.shape[-2]], stride, padding)
+    return with_gradients(tf, y, x, w)
+
+
+def with_steady_weights(program, w, tf, x):
+    return program(tf, x, tf.constant(w, x.dtype))[0]
 
 
 def concatenated(tf, x, w):
@@ -82,6 +98,57 @@ class ConvolutionsTest(parameterized.TestCase):
         x, w = _inputs((2, 7, 22, 20, 24), (3, 3, 3, 24, 40))
         x[1, 5, 7, 9, 3] = np.nan
         check(functools.partial(convolved, "SAME"), x, w, times=16, scale=30)
+
+
+_STRIDED = {
+    "4 by 4": (strided, 2, (8, 32, 31, 32), (4, 4, 32, 128)),
+    "6 by 6 of stride 3": (strided, 3, (4, 50, 48, 32), (6, 6, 32, 192)),
+    "a signal": (strided, 2, (4, 1500, 96), (6, 96, 256)),
+    "a volume": (strided, 2, (2, 9, 30, 30, 16), (3, 6, 6, 16, 64)),
+    "transposed 3 by 3": (transposed, 2, (8, 16, 15, 96), (3, 3, 80, 96)),
+    "transposed 4 by 4": (transposed, 2, (8, 16, 15, 96), (4, 4, 80, 96)),
+    "transposed 5 by 5": (transposed, 2, (8, 16, 15, 64), (5, 5, 50, 64)),
+    "transposed 6 by 6": (transposed, 2, (8, 16, 15, 64), (6, 6, 50, 64)),
+    "a transposed signal": (transposed, 2, (4, 700, 192), (6, 160, 192)),
+    "a transposed volume": (transposed, 2, (2, 4, 16, 14, 48), (4, 6, 6, 64, 48)),
+}
+
+
+class WinogradWithStridesTest(parameterized.TestCase):
+    def assertByWinograd(self, program, *inputs):
+        check(program, *inputs, times=16, scale=30)
+        # On one instruction set, which has no inner product that the setting would turn off too.
+        isa = "sse2" if platform.machine() == "x86_64" else "neon"
+        on, off = (
+            processes.worker(TENON="on", TENON_ISA=isa, TENON_WINOGRAD=setting)
+            .submit(run, program, inputs)
+            .result()
+            for setting in ("on", "off")
+        )
+        self.assertEmpty([op for op in on.host_ops if "Conv" in op])
+        self.assertFalse(np.array_equal(on.values[0], off.values[0]))
+        np.testing.assert_allclose(on.values[0], off.values[0], atol=1e-4)
+
+    @parameterized.product(name=list(_STRIDED), padding=["SAME", "VALID"])
+    def test_with_both_gradients(self, name, padding):
+        convolve, stride, *shapes = _STRIDED[name]
+        self.assertByWinograd(functools.partial(convolve, stride, padding), *_inputs(*shapes))
+
+    @parameterized.parameters(*_STRIDED)
+    def test_in_inference(self, name):
+        convolve, stride, *shapes = _STRIDED[name]
+        x, w = _inputs(*shapes)
+        x[-1, 3:] = 0  # Tiles of 4 leave windows of zeros to their guard.
+        program = functools.partial(convolve, stride, "SAME")
+        self.assertByWinograd(functools.partial(with_steady_weights, program, w), x)
+
+    @parameterized.product(name=["4 by 4", "transposed 5 by 5"], value=[np.inf, np.nan])
+    def test_what_is_not_finite_spreads_as_on_stock(self, name, value):
+        convolve, stride, *shapes = _STRIDED[name]
+        x, w = _inputs(*shapes)
+        x[-1, 7, 9, 3] = value
+        program = functools.partial(convolve, stride, "SAME")
+        check(functools.partial(with_steady_weights, program, w), x, times=16, scale=30)
 
 
 class RearrangingTest(parameterized.TestCase):
