@@ -144,7 +144,7 @@ std::optional<Winograd> Winograd::IfFaster(const Window& given, int64_t features
   const auto uses = [&](int64_t rows, bool scaled) { return rows * (scaled ? kScaledTime : 1); };
   const int64_t pixels = w.batch * w.output_pixels();
   // A volume with planes of 2 by 2 taps gains only where the estimate is well ahead.
-  const double margin = w.taps() == 4 && !given.is_flat() ? 0.75 : 0.85;
+  const double margin = w.taps() == 4 && !given.is_flat() ? 0.65 : 0.85;
   double least = margin * w.taps() * weights *
                  with_fetching(uses(pixels, is_scaled(pixels, w.taps() * w.channels)));
   if (stacked) least -= kStackingCost * w.batch * w.input_pixels() * w.channels;
