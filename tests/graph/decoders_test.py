@@ -1,4 +1,4 @@
-"""What decoders and 3-D networks need: few features, strides, volumes, mirrors and pixel shuffles."""
+"""What decoders and 3-D networks need: few features, strides, volumes, mirrors and shuffles."""
 
 import functools
 import platform
