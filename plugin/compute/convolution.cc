@@ -162,17 +162,20 @@ InputGradient::InputGradient(const Window& w, int64_t features, bool is_steady, 
                                 : Winograd::Use::kGradient;
   const bool has_even_planes = w.z.input % w.z.stride == 0;
   for (const Phases& phases : PhasesOf(w)) {
-    winograds_.push_back(has_even_planes
-                             ? Winograd::IfFaster(WindowOf(phases), w.channels, use, threads)
-                             : std::nullopt);
+    const auto winograd = has_even_planes
+                              ? Winograd::IfFaster(WindowOf(phases), w.channels, use, threads)
+                              : std::nullopt;
+    parts_.push_back({phases, winograd, floats_});
+    floats_ += RoundUp(
+        winograd ? winograd->prepared_floats() : PackedSize(Flipped(phases, nullptr)), kMaxLanes);
   }
 }
 
 InputGradient InputGradient::WithBatch(int64_t batch) const {
   InputGradient other = *this;
   other.window_.batch = batch;
-  for (std::optional<Winograd>& winograd : other.winograds_) {
-    if (winograd) winograd = winograd->WithBatch(batch);
+  for (Part& part : other.parts_) {
+    if (part.winograd) part.winograd = part.winograd->WithBatch(batch);
   }
   return other;
 }
@@ -193,45 +196,32 @@ Matrix InputGradient::Flipped(const Phases& phases, const float* filter) const {
           Axis(channels, features_)};
 }
 
-int64_t InputGradient::FloatsOf(const Phases& phases,
-                                const std::optional<Winograd>& winograd) const {
-  return RoundUp(winograd ? winograd->prepared_floats() : PackedSize(Flipped(phases, nullptr)),
-                 kMaxLanes);
-}
-
 int64_t InputGradient::packed_floats() const {
-  if (SuitsPatchSums(window_, features_) || window_.groups > 1) return 0;
-  int64_t floats = 0;
-  auto winograd = winograds_.begin();
-  for (const Phases& phases : PhasesOf(window_)) floats += FloatsOf(phases, *winograd++);
-  return floats;
+  return SuitsPatchSums(window_, features_) || window_.groups > 1 ? 0 : floats_;
 }
 
 std::string InputGradient::PackingKey() const {
   std::string key = "flipped";
-  auto winograd = winograds_.begin();
-  for (const Phases& phases : PhasesOf(window_)) {
-    const Matrix flipped = Flipped(phases, nullptr);
-    for (const Phase& phase : {phases.z, phases.y, phases.x})
+  for (const Part& part : parts_) {
+    const Matrix flipped = Flipped(part.phases, nullptr);
+    for (const Phase& phase : {part.phases.z, part.phases.y, part.phases.x})
       key += " " + std::to_string(phase.last_tap);
-    key += " " + (*winograd ? (*winograd)->Key() : "") + flipped.rows.Key() + flipped.columns.Key();
-    ++winograd;
+    key += " " + (part.winograd ? part.winograd->Key() : "") + flipped.rows.Key() +
+           flipped.columns.Key();
   }
   return key;
 }
 
 Scratch InputGradient::Pack(const Workers& workers, const float* filter) const {
-  const std::vector<Phases> all = PhasesOf(window_);
-  Scratch packed = workers.Allocate(packed_floats());
-  float* next = packed.get();
-  for (size_t i = 0; i < all.size() && packed; ++i) {
-    const Matrix flipped = Flipped(all[i], filter);
-    if (!winograds_[i]) {
-      PackInto(workers, flipped, next);
-    } else if (!winograds_[i]->PrepareInto(workers, flipped, next)) {
+  Scratch packed = workers.Allocate(floats_);
+  if (!packed) return packed;
+  for (const auto& [phases, winograd, offset] : parts_) {
+    const Matrix flipped = Flipped(phases, filter);
+    if (!winograd) {
+      PackInto(workers, flipped, &packed[offset]);
+    } else if (!winograd->PrepareInto(workers, flipped, &packed[offset])) {
       return NoScratch();
     }
-    next += FloatsOf(all[i], winograds_[i]);
   }
   return packed;
 }
@@ -242,13 +232,13 @@ void InputGradient::Run(const Workers& workers, const float* filter, const float
     return SumPatches(workers, window_, FilterMatrix(window_, filter, features_).Transposed(),
                       output_gradient, {}, input_gradient);
   }
-  auto next = winograds_.begin();
+  auto next = parts_.begin();
   ForEachPhase(workers, window_, input_gradient, [&](const Phases& phases, const Destination& out) {
-    const std::optional<Winograd>& winograd = *next++;
+    const Part& part = *next++;
+    const std::optional<Winograd>& winograd = part.winograd;
     const Matrix flipped = Flipped(phases, filter);
     const Scratch own = winograd && !packed ? winograd->Prepare(workers, flipped) : NoScratch();
-    const float* const ready = packed ? packed : own.get();
-    if (packed) packed += FloatsOf(phases, winograd);
+    const float* const ready = packed ? packed + part.offset : own.get();
     if (winograd &&
         (!ready || winograd->Convolve(workers, output_gradient, flipped, ready, {}, out)))
       return;

@@ -39,13 +39,19 @@ void Convolve(const Workers& workers, const Window& window, const float* input,
 // The gradient of a convolution's input, which is also a transposed convolution.
 class InputGradient {
  public:
+  // The convolution for one phase of the stride.
+  struct Part {
+    Phases phases;
+    std::optional<Winograd> winograd;
+    int64_t offset;  // Of its filter, in the packed floats.
+  };
+
   // `threads` and `is_steady`, which says that what is packed will be kept, only guide the choice
   // of an algorithm.
   InputGradient(const Window& window, int64_t features, bool is_steady = false, int threads = 1);
   // Takes what this one has packed.
   InputGradient WithBatch(int64_t batch) const;
-  // For each phase, in the order of PhasesOf.
-  const std::vector<std::optional<Winograd>>& winograds() const { return winograds_; }
+  const std::vector<Part>& parts() const { return parts_; }
 
   // Pack returns at most so many floats, or null. It must not be called if they are 0.
   int64_t packed_floats() const;
@@ -62,12 +68,10 @@ class InputGradient {
   Window WindowOf(const Phases& phases) const;
   Matrix Flipped(const Phases& phases, const float* filter) const;
 
-  // What a phase takes of the packed floats.
-  int64_t FloatsOf(const Phases& phases, const std::optional<Winograd>& winograd) const;
-
   Window window_;
   int64_t features_;
-  std::vector<std::optional<Winograd>> winograds_;
+  std::vector<Part> parts_;  // In the order of PhasesOf.
+  int64_t floats_ = 0;       // Of all their packed filters.
 };
 
 void ConvolutionFilterGradient(const Workers& workers, const Window& window, const float* input,

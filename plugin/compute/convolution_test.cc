@@ -253,9 +253,10 @@ TEST_CASE("Winograd, on the phases of a transposed convolution") {
       const int64_t features = 65;
       const auto gradient =
           InputGradient({1000, w.y, w.x, w.channels}, features, true).WithBatch(1);
-      const auto& winograds = gradient.winograds();
+      const auto& parts = gradient.parts();
+      const auto is_direct = [](const InputGradient::Part& part) { return !part.winograd; };
       // Three phases of a 3 by 3 filter have one or two taps, which is too few.
-      REQUIRE(std::count(winograds.begin(), winograds.end(), std::nullopt) == (taps == 3 ? 3 : 0));
+      REQUIRE(std::count_if(parts.begin(), parts.end(), is_direct) == (taps == 3 ? 3 : 0));
       Example e(random, w, features, false);
       const auto run = [&](bool is_packed) {
         const Scratch packed = is_packed ? gradient.Pack(workers, e.filter.data()) : NoScratch();

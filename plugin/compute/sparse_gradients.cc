@@ -61,9 +61,9 @@ void AddPatches(const Window& w, const float* __restrict patch, int64_t begin, i
 
 bool SuitsSparseInputGradient(const Window& w, int64_t features, int threads) {
   // The phases of a stride have filters so small that Winograd's algorithm saves less.
-  const auto winograds = InputGradient(w, features).winograds();
+  const auto parts = InputGradient(w, features).parts();
   return w.x.dilation == 1 && Gains(w, features, threads, kInputTime,
-                                    winograds.size() == 1 ? winograds[0] : std::nullopt);
+                                    parts.size() == 1 ? parts[0].winograd : std::nullopt);
 }
 
 bool SuitsSparseFilterGradient(const Window& w, int64_t features, int threads) {
