@@ -16,12 +16,9 @@ namespace {
 // Half of the registers.
 constexpr int kMostRows = HWY_TARGET == HWY_AVX3 ? ColumnLink::kRows : 8;
 
-// The columns by which prefetching into the first-level cache leads: 16 to 24 cache lines of each
-// array. More would evict each other.
-constexpr int64_t kFetchedAhead = 24 / kMostRows * 16;
-// Memory serves lines in that order at about half its speed. So the second-level cache asks for
-// them in their own order, from this many floats past the present rows.
-constexpr int64_t kStreamedAhead = 1024;
+// Column by column, memory serves lines at about half its speed. So they are asked for in their own
+// order, from this many floats past the present rows.
+constexpr int64_t kStreamedAhead = 768;
 
 static_assert(ColumnChain::kMostCost <= kMostChainedCost);
 
@@ -52,8 +49,8 @@ struct Group {
   }
 
   // Returns a function that gives each row's address in turn.
-  HWY_INLINE auto Walk(const Array& array, int64_t ahead = 0) const {
-    uintptr_t first = reinterpret_cast<uintptr_t>(At(array, offset)) + ahead * sizeof(float);
+  HWY_INLINE auto Walk(const Array& array) const {
+    uintptr_t first = reinterpret_cast<uintptr_t>(At(array, offset));
     return [first, one = array.step, three = array.three_steps, row = 0]() TENON_INLINE mutable {
       if (row == 4) {
         asm("" : "+r"(first += 4 * one));
@@ -95,18 +92,11 @@ struct Group {
     });
   }
 
-  HWY_INLINE void Fetch(const Array& array, int64_t ahead) {
-    auto walk = Walk(array, ahead);
-    Update([&](V value) TENON_INLINE {
-      __builtin_prefetch(walk());
-      return value;
-    });
-  }
-
   // Asks for as many floats as the group holds.
+  template <void (*kPrefetch)(const float*, int64_t)>
   HWY_INLINE void Stream(const Array& array, int64_t from) const {
     const float* const first = Moved(array.data, from);
-    for (int i = 0; i < kRows * Lanes(); i += 16) __builtin_prefetch(Moved(first, i), 0, 2);
+    for (int i = 0; i < kRows * Lanes(); i += 16) kPrefetch(first, i);
   }
 
   template <int kFirst = 0, int kCount = kRows>
@@ -178,7 +168,9 @@ template <int kRows>
 HWY_NOINLINE int64_t RunGroups(const ColumnLink* links, const void* const* arrays, int64_t row,
                                int64_t rows, int64_t columns) {
   static const void* const kCases[] = {TENON_ALL_LABELS};
-  int prefetches = 0, count = 1;
+  int writes = 0, count = 1;
+  while (links[writes].code == Link::kPrefetchToWrite) ++writes;
+  int prefetches = writes;
   while (links[prefetches].code == Link::kPrefetch) ++prefetches;
   while (links[count - 1].code != Link::kLastStore && links[count - 1].code != Link::kLastAddTo)
     ++count;
@@ -187,22 +179,17 @@ HWY_NOINLINE int64_t RunGroups(const ColumnLink* links, const void* const* array
     ready[i] = {kCases[links[i].code],
                 {{links[i].arrays[0], arrays}, {links[i].arrays[1], arrays}}};
   }
-  const ReadyLink* const first_load = ready + prefetches;
+  const ReadyLink *const first_read = ready + writes, *const first_load = ready + prefetches;
 
   Group<kRows> group;
-  const int64_t rest = kFetchedAhead % columns;
-  const int64_t ahead = kFetchedAhead / columns * kRows * columns + rest;
   int64_t streamed = (row + kRows) * columns + kStreamedAhead;
   for (; row + kRows <= rows; row += kRows) {
     for (group.column = 0; group.column < columns; group.column += Lanes()) {
       group.offset = row * columns + group.column;
       const ReadyLink* link = ready;
-      for (; link != first_load; ++link) {
-        group.Stream(link->arrays[0], streamed);
-        if (group.column % 16) continue;
-        const bool wraps = group.column + rest >= columns;
-        group.Fetch(link->arrays[0], wraps ? ahead + (kRows - 1) * columns : ahead);
-      }
+      for (; link != first_read; ++link)
+        group.template Stream<PrefetchToWrite>(link->arrays[0], streamed);
+      for (; link != first_load; ++link) group.template Stream<Prefetch>(link->arrays[0], streamed);
       streamed += kRows * Lanes();
       group.Load(link->arrays[0]);
       goto * (++link)->label;

@@ -162,7 +162,11 @@ int64_t RunLinks(const Link* start, const void* const* arrays, int64_t offset, i
   // A jump through the table takes about as long as a link's arithmetic, so the links at both ends
   // go without one of their own.
   for (; offset + kVectors * Lanes() <= count; offset += kVectors * Lanes()) {
-    for (link = start; link->code == Link::kPrefetch; ++link) {
+    for (link = start; link->code == Link::kPrefetchToWrite; ++link) {
+      const Real* const to = array(0);
+      TENON_EACH(if (at * sizeof(Real) % 64 == 0) PrefetchToWrite(to, at + Link::kAhead))
+    }
+    for (; link->code == Link::kPrefetch; ++link) {
       const Real* const from = array(0);
       TENON_EACH(if (at * sizeof(Real) % 64 == 0) Prefetch(from, at + Link::kAhead))
     }

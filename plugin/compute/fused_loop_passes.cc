@@ -90,7 +90,8 @@ class ChainWriter {
       if (!loop_.IsStream(*access) || access->is_cached ||
           !(in_blocks ? access->block_step : loop_.elements() >= Prefetcher<>::kLeast))
         continue;
-      pass.links.insert(pass.links.begin(), {Link::kPrefetch, {{index}}});
+      const int code = index < loads_ ? Link::kPrefetch : Link::kPrefetchToWrite;
+      pass.links.insert(pass.links.begin(), {code, {{index}}});
     }
   }
 

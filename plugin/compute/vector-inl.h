@@ -81,6 +81,16 @@ HWY_INLINE void Prefetch(const Real* array, int64_t index) {
   __builtin_prefetch(Moved(array, index));
 }
 
+// The same for a line that will be written. If another core has it, a plain prefetch would share it,
+// and the store would have to ask that core again.
+HWY_INLINE void PrefetchToWrite(const Real* array, int64_t index) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2  // Highway's targets do not enable this instruction.
+  asm volatile("prefetchw %0" : : "m"(*Moved(array, index)));
+#else
+  __builtin_prefetch(Moved(array, index), 1);
+#endif
+}
+
 // The highest power's coefficient comes first.
 template <typename... Rest>
 HWY_INLINE V Polynomial(V x, Real first, Rest... rest) {
