@@ -182,6 +182,7 @@ HWY_NOINLINE void CopyingTile(const Strip& strip, int64_t row, const Ahead& give
       for (int v = 0; v < kVectors; ++v, panel += lanes) Whole().Store(of_b(v), panel);
     }
     TENON_UPDATE(hn::MulAdd(Splat(kCopiesA ? column[r] : a[r][at]), of_b(v), sum))
+    TENON_UPDATE(InOrder(sum))  // Or the compiler puts the next step's copy first, and spills sums.
     asm volatile("" ::: "memory");
     b = Opaque(b + b_step);
     if constexpr (kCopiesA) column = Opaque(column + a_step);
