@@ -30,6 +30,23 @@ void Interleave3(const Matrix& from, float* to, int64_t begin, int64_t end) {
   });
 }
 
+// The source's rows that one transpose takes.
+constexpr int kAtOnce = HWY_ARCH_X86 ? hn::MaxLanes(D()) : 4;
+
+// Transposes a block's whole fours of rows in the source's order, and returns how many columns it
+// has done. That scatters the stores and not the loads, which is faster unless the result's rows
+// share few sets of the cache.
+int64_t TransposeInOrder(const float* from, const int64_t* offsets, int64_t rows, int64_t width,
+                         float* to, int64_t step) {
+  if (step % 256 == 0) return 0;
+  int64_t j = 0;
+  for (; j + kAtOnce <= width; j += kAtOnce) {
+    for (int64_t i = 0; i + 4 <= rows; i += 4)
+      Transpose4<kAtOnce>(from + i, offsets + j, to + i * step + j, step);
+  }
+  return j;
+}
+
 void CopyRows(const Matrix& from, float* to, const Axis& to_rows, int64_t begin, int64_t end) {
   const int64_t columns = from.columns.size();
   if (columns == 3 && from.rows.step() == 1 && to_rows.is_one_run() && to_rows.step() == 3)
@@ -54,6 +71,10 @@ void CopyRows(const Matrix& from, float* to, const Axis& to_rows, int64_t begin,
     for (int64_t column = 0; column < columns; column += kBlock) {
       const int64_t width = std::min(kBlock, columns - column);
       from.columns.Offsets(column, column + width, offsets);
+      const int64_t done = from.rows.is_contiguous() && to_rows.is_one_run()
+                               ? TransposeInOrder(from.data + sources[0], offsets, rows, width,
+                                                  to + targets[0] + column, to_rows.step())
+                               : 0;
       for (int64_t i = 0, height; i < rows; i += height) {
         const auto is_even = [&](const int64_t* at, int64_t step) {
           return at[i + 1] == at[i] + step && at[i + 2] == at[i] + 2 * step &&
@@ -61,9 +82,12 @@ void CopyRows(const Matrix& from, float* to, const Axis& to_rows, int64_t begin,
         };
         height = i + 4 <= rows && is_even(sources, 1) && is_even(targets, to_rows.step()) ? 4 : 1;
         int64_t j = 0;
-        for (; height == 4 && j + 4 <= width; j += 4) {
-          Transpose4(from.data + sources[i], offsets + j, to + targets[i] + column + j,
-                     to_rows.step());
+        if (height == 4) {
+          const float* const source = from.data + sources[i];
+          float* const target = to + targets[i] + column;
+          for (j = done; j + kAtOnce <= width; j += kAtOnce)
+            Transpose4<kAtOnce>(source, offsets + j, target + j, to_rows.step());
+          for (; j + 4 <= width; j += 4) Transpose4(source, offsets + j, target + j, to_rows.step());
         }
         for (int64_t r = i; r < i + height; ++r) {
           for (int64_t k = j; k < width; ++k)
