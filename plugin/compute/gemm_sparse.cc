@@ -72,7 +72,7 @@ struct SparseGrid {
 bool Gains(const Product& p, const SparseGrid& grid, int64_t threads, int64_t usual_blocks) {
   const bool transposes = p.a.columns.step() != 1;
   const float height = p.a.rows.size() / grid.down, width = p.b.columns.size() / grid.across;
-  const float overhead = 0.14f + 2 / height + (transposes ? 30 / width : 0);
+  const float overhead = 0.14f + 2 / height + (transposes ? 10 / width : 0);
   const float work = overhead + 1.3f * SampledDensity(transposes ? p.a.Transposed() : p.a);
   // These blocks are wider than the usual ones, and so may keep fewer threads busy.
   const float busy = std::min(threads, grid.down * grid.across);
@@ -86,7 +86,6 @@ class SparseBlock {
     strip_.rows = rows.end - rows.begin;
     strip_.a_rows = a_rows_, strip_.c_rows = c_rows_, strip_.sums = sums_;
     strip_.is_b_packed = p.packed_b.panels;
-    strip_.lookahead = workers.lookahead();
     p.c_rows.Offsets(rows.begin, rows.end, c_rows_);
   }
 
@@ -102,6 +101,7 @@ class SparseBlock {
       const int64_t first = slice * panels_.depth, depth = panels_.Rows(slice);
       const bool is_last = slice + 1 == slices.end;
       count_ = 0;
+      strip_.lookahead = workers_.lookahead();
       if (transposes) {
         const int64_t step = p_.a.columns.step();
         CopyMatrix(
@@ -109,6 +109,7 @@ class SparseBlock {
             {p_.a.data + rows_.begin + first * step, Axis(strip_.rows, 1), Axis(depth, step)},
             copy.get(), Axis(strip_.rows, pitch));
         AddPieces(copy.get(), depth);
+        FetchNextOfA(slice, slices);
       } else {
         p_.a.columns.ForEachRun(first, first + depth, [&](int64_t offset, int64_t length) {
           AddPieces(p_.a.data + offset, length);
@@ -142,6 +143,19 @@ class SparseBlock {
     const float* data;
     int64_t length;
   };
+
+  // Has the tiles fetch what the thread will most likely transpose next, as MultiplyBlock does.
+  void FetchNextOfA(int64_t slice, Range slices) {
+    const bool is_last = slice + 1 == slices.end;
+    const bool goes_down = is_last && rows_.end < p_.a.rows.size();
+    const int64_t next = goes_down ? slices.begin : slice + 1, step = p_.a.columns.step();
+    if (next == panels_.slices) return;
+    const int64_t row = goes_down ? rows_.end : is_last ? 0 : rows_.begin;
+    next_of_a_.Clear();
+    next_of_a_.Add(p_.a.data + row + next * panels_.depth * step, panels_.Rows(next), step,
+                   strip_.rows);
+    strip_.lookahead = &next_of_a_;
+  }
 
   void AddPieces(const float* run, int64_t length) {
     for (int64_t at = 0; at < length; at += kLongestPiece)
@@ -184,6 +198,7 @@ class SparseBlock {
   const Axis packed_rows_{panels_.rows, kSparsePanel};
   const SparseTiles tiles_ = SparseTiles::Get();
   SparseStrip strip_{};
+  Lookahead next_of_a_;
   int64_t count_ = 0;  // Of the slice's pieces.
   PieceOfA pieces_[kMostPieces];
   int64_t a_rows_[kMaxBlockRows], c_rows_[kMaxBlockRows];
