@@ -400,6 +400,10 @@ class Task {
 template <typename Real>
 void FinishReduction(const Workers& workers, const Reduction& reduction, const Accumulator* first,
                      int64_t tasks, int64_t stride, Real* result) {
+  if (tasks == 1 && reduction.divisor == 1) {
+    std::copy_n(first->data, reduction.size, result);
+    return;
+  }
   constexpr int64_t kChunk = 512;
   const auto finish = [&](int64_t begin, int64_t end) {
     double all[kChunk];
@@ -471,6 +475,13 @@ void RunLoop(const FusedLoop& loop, const Workers& workers, void* const* buffers
 
 void FusedLoop::Run(const Workers& workers, void* const* buffers, int64_t block) const {
   (precision == DType::kFloat64 ? RunLoop<double> : RunLoop<float>)(*this, workers, buffers, block);
+}
+
+void FusedLoop::PrefetchProgram() const {
+  for (const Load& load : loads) __builtin_prefetch(load.from.strides.data());
+  for (const Access& store : stores) __builtin_prefetch(store.strides.data());
+  for (const Instruction& instruction : instructions) __builtin_prefetch(&instruction);
+  for (const Pass& pass : passes) __builtin_prefetch(pass.links.data());
 }
 
 void FusedLoop::RunSome(const Workers& workers, void* const* buffers, int64_t first,

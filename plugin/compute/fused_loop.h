@@ -72,6 +72,9 @@ struct FusedLoop {
   // that only the thread count decides. If memory runs out, nothing has been written.
   void Run(const Workers& workers, void* const* buffers, int64_t block = 0) const;
 
+  // Asks the cache for the loop's own description.
+  void PrefetchProgram() const;
+
   // Whether each buffer is walked from end to end or holds one value, nothing is reduced, and the
   // precision is float32.
   bool IsFlat() const;

@@ -27,6 +27,9 @@ class Variable {
   // Equal for two objects of one variable. Several are locked in the order of these.
   virtual const void* identity() const = 0;
 
+  // Asks the cache for what an update will touch, as of the last snapshot. It needs no lock.
+  virtual void Prefetch() const {}
+
   virtual void Lock() = 0;
   virtual void Unlock() = 0;
   // These need the lock.

@@ -61,6 +61,15 @@ bool Execution::Update(const plan::FusedStep& step, const Context& context) {
   written.reserve(step.updates.size());
   for (const plan::Update& update : step.updates)
     written.push_back(variables_[update.variable].variable.get());
+  // Most variables are small, and a whole run has passed since their last update. So the time goes
+  // into waiting for memory, which the locks would otherwise do for one line after another.
+  for (const Variable* variable : written) variable->Prefetch();
+  step.loop.PrefetchProgram();
+  for (const plan::Update& update : step.updates) {
+    __builtin_prefetch(plan_.buffers[update.next].shape.data());
+    __builtin_prefetch(update.earlier_values.data());
+    __builtin_prefetch(&tensors_[update.next]);
+  }
   const Locks locks(std::move(written));
   for (const plan::Update& update : step.updates) {
     if (!PrepareUpdate(update, context)) return false;

@@ -27,9 +27,18 @@ class ResourceVariable final : public Variable {
   TensorPtr Snapshot(bool& is_sparse) override {
     tf::tf_shared_lock lock(*variable_->mu());
     is_sparse = variable_->copy_on_read_mode;
-    return Get();
+    last_buffer_ = tf::DMAHelper::buffer(variable_->tensor());
+    TensorPtr snapshot = Get();
+    if (snapshot) last_data_ = snapshot->data;
+    return snapshot;
   }
   const void* identity() const override { return variable_.get(); }
+
+  void Prefetch() const override {
+    const void* const places[] = {variable_->mu(), variable_->tensor(), &variable_->is_initialized,
+                                  last_buffer_, last_data_};
+    for (const void* place : places) __builtin_prefetch(place);
+  }
 
   void Lock() override TF_NO_THREAD_SAFETY_ANALYSIS { variable_->mu()->lock(); }
   void Unlock() override TF_NO_THREAD_SAFETY_ANALYSIS { variable_->mu()->unlock(); }
@@ -45,6 +54,7 @@ class ResourceVariable final : public Variable {
 
  private:
   tf::core::RefCountPtr<tf::Var> variable_;
+  const void *last_buffer_ = nullptr, *last_data_ = nullptr;  // They may have been freed since.
 };
 
 }  // namespace tenon
