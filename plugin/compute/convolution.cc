@@ -1,6 +1,7 @@
 #include "plugin/compute/convolution.h"
 
 #include <algorithm>
+#include <atomic>
 
 #include "plugin/compute/few_channels.h"
 #include "plugin/compute/finite.h"
@@ -215,6 +216,7 @@ std::string InputGradient::PackingKey() const {
 Scratch InputGradient::Pack(const Workers& workers, const float* filter) const {
   Scratch packed = workers.Allocate(floats_);
   if (!packed) return packed;
+  packed[0] = IsFinite(workers, filter, nullptr);
   for (const auto& [phases, winograd, offset] : parts_) {
     const Matrix flipped = Flipped(phases, filter);
     if (!winograd) {
@@ -226,24 +228,37 @@ Scratch InputGradient::Pack(const Workers& workers, const float* filter) const {
   return packed;
 }
 
+bool InputGradient::IsFinite(const Workers& workers, const float* filter,
+                             const float* packed) const {
+  if (packed) return packed[0];
+  std::atomic<bool> is_finite{true};
+  const int64_t weights = window_.taps() * window_.channels / window_.groups * features_;
+  workers.ParallelRanges(weights, 1, [&](int64_t begin, int64_t end) {
+    if (!AllFinite(filter + begin, end - begin)) is_finite = false;
+  });
+  return is_finite;
+}
+
 void InputGradient::Run(const Workers& workers, const float* filter, const float* packed,
-                        const float* output_gradient, float* input_gradient) const {
+                        const float* output_gradient, const Epilogue& epilogue,
+                        float* input_gradient) const {
   if (SuitsPatchSums(window_, features_) && HasPatchSumsFor(window_, workers.threads())) {
     return SumPatches(workers, window_, FilterMatrix(window_, filter, features_).Transposed(),
-                      output_gradient, {}, input_gradient);
+                      output_gradient, epilogue, input_gradient);
   }
   auto next = parts_.begin();
   ForEachPhase(workers, window_, input_gradient, [&](const Phases& phases, const Destination& out) {
     const Part& part = *next++;
     const std::optional<Winograd>& winograd = part.winograd;
     const Matrix flipped = Flipped(phases, filter);
+    const Epilogue terms = epilogue.At(out.data - input_gradient, 0);
     const Scratch own = winograd && !packed ? winograd->Prepare(workers, flipped) : NoScratch();
     const float* const ready = packed ? packed + part.offset : own.get();
     if (winograd &&
-        (!ready || winograd->Convolve(workers, output_gradient, flipped, ready, {}, out)))
+        (!ready || winograd->Convolve(workers, output_gradient, flipped, ready, terms, out)))
       return;
     ConvolveInto(workers, WindowOf(phases), output_gradient, {flipped, features_ / window_.groups},
-                 winograd ? winograd->DirectPanels(ready) : ready, {}, out);
+                 winograd ? winograd->DirectPanels(ready) : ready, terms, out);
   });
 }
 

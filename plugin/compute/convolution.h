@@ -60,9 +60,11 @@ class InputGradient {
   Scratch Pack(const Workers& workers, const float* filter) const;
 
   // The filter must be finite: it is multiplied by padding that stock's algorithm never forms.
-  // `packed` may be null.
+  // In both, `packed` may be null.
+  bool IsFinite(const Workers& workers, const float* filter, const float* packed) const;
+  // An epilogue needs a window with no idle phase, and has no addend, pitch or on_finished.
   void Run(const Workers& workers, const float* filter, const float* packed,
-           const float* output_gradient, float* input_gradient) const;
+           const float* output_gradient, const Epilogue& epilogue, float* input_gradient) const;
 
  private:
   Window WindowOf(const Phases& phases) const;
@@ -71,7 +73,8 @@ class InputGradient {
   Window window_;
   int64_t features_;
   std::vector<Part> parts_;  // In the order of PhasesOf.
-  int64_t floats_ = 0;       // Of all their packed filters.
+  // Of all their packed filters, after a first cache line that says whether the filter is finite.
+  int64_t floats_ = kMaxLanes;
 };
 
 void ConvolutionFilterGradient(const Workers& workers, const Window& window, const float* input,

@@ -103,18 +103,32 @@ struct Example {
   std::vector<double> output, input_gradient, filter_gradient;
 };
 
+// With a bias, a ReLU, and the example's input as the residual.
+void CheckTransposedEpilogue(const Workers& workers, const Window& w, const InputGradient& gradient,
+                             const Example& e, const std::vector<float>& sums) {
+  const float* const bias = &e.input[e.input.size() - w.channels];
+  Epilogue epilogue{bias};
+  epilogue.residual = e.input.data(), epilogue.high = Epilogue::kInfinity;
+  std::vector<float> actual(sums.size(), kNaN), expected(sums.size());
+  gradient.Run(workers, e.filter.data(), nullptr, e.upstream.data(), epilogue, actual.data());
+  for (size_t i = 0; i < sums.size(); ++i)
+    expected[i] = std::max(0.f, sums[i] + bias[i % w.channels] + e.input[i]);
+  CheckSums(actual, {expected.begin(), expected.end()}, w.taps(), 40);
+}
+
 void CheckConvolution(const Workers& workers, const Window& w, int64_t n, const Example& e,
                       double gradient_units = 10) {
   std::vector<float> y(e.output.size(), kNaN), dx(e.input.size(), kNaN), dw(e.filter.size(), kNaN);
   Convolve(workers, w, e.input.data(), FilterMatrix(w, e.filter.data(), n), nullptr, {}, y.data());
   const InputGradient gradient(w, n);
-  gradient.Run(workers, e.filter.data(), nullptr, e.upstream.data(), dx.data());
+  gradient.Run(workers, e.filter.data(), nullptr, e.upstream.data(), {}, dx.data());
   if (gradient.packed_floats()) {
     std::vector<float> again(dx.size(), NAN);
     gradient.Run(workers, e.filter.data(), gradient.Pack(workers, e.filter.data()).get(),
-                 e.upstream.data(), again.data());
+                 e.upstream.data(), {}, again.data());
     CHECK(again == dx);
   }
+  if (!HasIdlePhase(w)) CheckTransposedEpilogue(workers, w, gradient, e, dx);
   ConvolutionFilterGradient(workers, w, e.input.data(), e.upstream.data(), n, dw.data());
   CheckSums(y, e.output, w.taps() * w.channels, 10);
   CheckSums(dx, e.input_gradient, w.taps() * n, gradient_units);
@@ -245,6 +259,20 @@ TEST_CASE("Winograd, on strides that divide the filter") {
   });
 }
 
+TEST_CASE("a transposed convolution finds a weight that is not finite, packed or not") {
+  OnEveryIsa([](const Workers& workers, Random& random) {
+    const Window w{1, {8, 4, 3, 2, 1, 0}, {8, 4, 3, 2, 1, 0}, 90};
+    const InputGradient gradient(w, 90);
+    std::vector<float> filter = random.Floats(9 * 90 * 90);
+    for (const float last : {1.f, kNaN, -INFINITY}) {
+      filter.back() = last;
+      const Scratch packed = gradient.Pack(workers, filter.data());
+      CHECK(gradient.IsFinite(workers, filter.data(), nullptr) == (last == 1));
+      CHECK(gradient.IsFinite(workers, nullptr, packed.get()) == (last == 1));
+    }
+  });
+}
+
 TEST_CASE("Winograd, on the phases of a transposed convolution") {
   OnEveryIsa([](const Workers& workers, Random& random) {
     for (const int64_t taps : {3, 4, 5, 6}) {
@@ -261,11 +289,12 @@ TEST_CASE("Winograd, on the phases of a transposed convolution") {
       const auto run = [&](bool is_packed) {
         const Scratch packed = is_packed ? gradient.Pack(workers, e.filter.data()) : NoScratch();
         std::vector<float> dx(e.input.size(), kNaN);
-        gradient.Run(workers, e.filter.data(), packed.get(), e.upstream.data(), dx.data());
+        gradient.Run(workers, e.filter.data(), packed.get(), e.upstream.data(), {}, dx.data());
         return dx;
       };
       CheckSums(run(true), e.input_gradient, w.taps() * features, 40);
       CHECK(run(false) == run(true));
+      CheckTransposedEpilogue(workers, w, gradient, e, run(true));
       // A zero in the filter sends its phase the direct way.
       ForEachTap(w, [&](int64_t out, int64_t tap, int64_t in) {
         if (!tap)

@@ -23,14 +23,16 @@ std::optional<Phase> FindPhase(const Extent& e, int64_t first) {
 
 int64_t PhaseCount(const Extent& e) { return std::min(e.stride, e.input); }
 
-bool HasIdlePhase(const Extent& e) {
-  for (int64_t first = 0; first < PhaseCount(e); ++first) {
-    if (!FindPhase(e, first)) return true;
+}  // namespace
+
+bool HasIdlePhase(const Window& w) {
+  for (const Extent& e : {w.z, w.y, w.x}) {
+    for (int64_t first = 0; first < PhaseCount(e); ++first) {
+      if (!FindPhase(e, first)) return true;
+    }
   }
   return false;
 }
-
-}  // namespace
 
 std::vector<Phases> PhasesOf(const Window& w) {
   std::vector<Phases> all;
@@ -50,7 +52,7 @@ void ForEachPhase(const Workers& workers, const Window& w, float* input_gradient
                   const std::function<void(const Phases&, const Destination&)>& convolve) {
   const int64_t c = w.channels, row = w.x.input * c, plane = w.y.input * row;
   // One long run of zeros is faster to write than only the pixels that need them.
-  if (HasIdlePhase(w.z) || HasIdlePhase(w.y) || HasIdlePhase(w.x)) {
+  if (HasIdlePhase(w)) {
     workers.ParallelRanges(w.batch * w.z.input * w.y.input, row, [&](int64_t begin, int64_t end) {
       std::fill(input_gradient + begin * row, input_gradient + end * row, 0.f);
     });

@@ -23,6 +23,9 @@ struct Phases {
   Phase z, y, x;
 };
 
+// Whether the stride passes over inputs that no tap reaches.
+bool HasIdlePhase(const Window& window);
+
 // The combinations that some tap reaches, in the order of ForEachPhase.
 std::vector<Phases> PhasesOf(const Window& window);
 

@@ -104,17 +104,22 @@ std::optional<Step> OfInput(const Request& request) {
     return DepthwiseInputGradientStep(*window, filter.back(), /*may_decline=*/false);
   const bool is_sparse = request.inputs[2].is_sparse &&
                          SuitsSparseInputGradient(*window, filter.back(), request.threads);
-  const auto make = [shape, is_sparse, weights = ElementCount(filter), features = filter.back(),
-                     whole = InputGradient(*window, filter.back(), request.inputs[1].is_steady,
-                                           request.threads)](const Window& w) {
+  const bool is_steady = request.inputs[1].is_steady;
+  const auto make = [shape, is_sparse, is_steady, features = filter.back(),
+                     whole = InputGradient(*window, filter.back(), is_steady, request.threads)](
+                        const Window& w) {
     Step step{DType::kFloat32, shape};
     step.shape[0] = w.batch;
     if (is_sparse) return UseSparseInputGradient(w, features, std::move(step));
     step.run = [=, gradient = whole.WithBatch(w.batch)](const Call& call) {
-      if (w.groups == 1 && !AllFinite(call.input(1), weights)) return false;
-      gradient.Run(call.workers, call.input(1), call.packed, call.input(2), call.floats());
+      if (w.groups == 1 && !gradient.IsFinite(call.workers, call.input(1), call.packed))
+        return false;
+      gradient.Run(call.workers, call.input(1), call.packed, call.input(2), call.epilogue,
+                   call.floats());
       return true;
     };
+    // In training, what follows goes into a loop that runs anyway.
+    if (is_steady && !HasIdlePhase(w)) step.epilogue_columns = w.channels;
     if (const int64_t floats = whole.packed_floats()) {
       step.packing = {
           1, whole.PackingKey(), floats,

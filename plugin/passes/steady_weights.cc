@@ -37,7 +37,8 @@ void MarkSteadyWeights(ir::Graph&, const std::vector<Node*>& order) {
     }
   }
   for (Node* node : order) {
-    if (!node->may_be_tuned || !ir::MultipliesByWeights(*node)) continue;
+    const bool is_transposed = ir::IsOneOf(*node, {"Conv2DBackpropInput", "Conv3DBackpropInputV2"});
+    if (!node->may_be_tuned || !(is_transposed || ir::MultipliesByWeights(*node))) continue;
     std::vector<int64_t> steady, looped;
     for (int i = 0; i < node->data_inputs(); ++i) {
       const Node& source = *Source(node->inputs[i]).node;

@@ -43,6 +43,12 @@ def old_unit(tf, x, w, vectors):
     return tf.nn.relu(batch_norm(tf, tf.nn.conv2d(x, w, 1, "SAME"), vectors)[0])
 
 
+def upsampled(filters, stride, tf, x, bias, residual):
+    """The filters are constants, as steady as a variable that nothing writes."""
+    y = tf.nn.conv_transpose(x, tf.constant(filters, x.dtype), residual.shape, stride)
+    return tf.nn.relu(tf.nn.bias_add(y, bias) + residual)
+
+
 def exported(tf, x, w, bias):
     """Channels first, with a transpose on each side of each convolution."""
     x = tf.transpose(x, [0, 3, 1, 2])
@@ -244,6 +250,32 @@ class KindsTest(parameterized.TestCase):
         calls = on_tenon(run, first, inputs).calls
         self.assertContainsSubset(["MaxPoolGrad" if rank == 4 else "MaxPool3DGrad"], calls)
         self.assertNotIn("Transpose", calls)
+
+    @parameterized.parameters(
+        ((2, 5, 7, 9), 3, 2, 20),
+        ((2, 5, 7, 16), 3, 2, 3),  # By patches.
+        ((4, 16, 16, 128), 4, 2, 128),  # By Winograd's algorithm.
+        ((4, 16, 16, 128), 3, 1, 128),
+        ((2, 3, 4, 5, 8), 3, 2, 20),
+    )
+    def test_a_transposed_convolution_has_an_epilogue(self, shape, taps, stride, channels):
+        sizes = [size * stride for size in shape[1:-1]]
+        filters, *inputs = normals(
+            (*[taps] * len(sizes), channels, shape[-1]),
+            shape,
+            (channels,),
+            (shape[0], *sizes, channels),
+        )
+        program = functools.partial(upsampled, filters, stride)
+        calls = check(program, *inputs, scale=taps * shape[-1] ** 0.5, times=16)
+        op = "Conv2DBackpropInput" if len(sizes) == 2 else "Conv3DBackpropInputV2"
+        self.assertEqual({op: calls[op] for op in set(calls) - _PLUMBING}, {"_Tenon" + op: 1})
+
+    @parameterized.parameters((1, 0.5), (3, np.nan))
+    def test_a_transposed_convolution_with_gaps_or_a_nan(self, taps, weight):
+        filters, *inputs = normals((taps, taps, 20, 9), (2, 5, 7, 9), (20,), (2, 10, 14, 20))
+        filters[0, 0, 3, 4] = weight
+        check(functools.partial(upsampled, filters, 2), *inputs, scale=10)
 
     def test_dilation(self):
         inputs = normals((2, 13, 14, 5), (3, 3, 5, 7))

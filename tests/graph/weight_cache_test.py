@@ -78,6 +78,23 @@ class WeightCacheTest(parameterized.TestCase):
         exact = np.einsum("bwct,tcn->bwn", patches, start[::-1])
         np.testing.assert_allclose(convolve(x), exact, atol=2e-4)
 
+    @parameterized.parameters(1, 2, 3)
+    def test_a_transposed_filter_is_cached_and_follows_its_updates(self, rank):
+        x, start = normals((2, *[3] * rank, 64), (*[2] * rank, 48, 64))
+        v = tf.Variable(start)
+        convolve = tf.function(lambda x: tf.nn.conv_transpose(x, v, (2, *[6] * rank, 48), 2))
+        before = _in_use()
+        convolve(x)
+        self.assertGreaterEqual(_in_use() - before, start.nbytes, "nothing was cached")
+        v.assign(start[::-1])
+        # The taps do not overlap, so each is a matmul into its own pixels.
+        exact = np.empty((2, *[6] * rank, 48))
+        for tap in np.ndindex(start.shape[:rank]):
+            exact[(..., *[slice(i, None, 2) for i in tap], slice(None))] = (
+                np.float64(x) @ start[::-1][tap].T
+            )
+        np.testing.assert_allclose(convolve(x), exact, atol=2e-4)
+
     def test_a_v1_variable_follows_its_updates(self):
         x, start = normals((20, 30), (30, 20))
         with tf.Graph().as_default(), tf.compat.v1.Session() as session:
