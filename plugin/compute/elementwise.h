@@ -74,8 +74,8 @@ struct Link {
   Array arrays[2] = {};  // Its other arguments, in order.
 };
 
-// Runs the links on `count` elements of the arrays. They are any number of kPrefetchToWrite, then of
-// kPrefetch, a kLoad, and others up to a kLastStore or a kLastAddTo.
+// Runs the links on `count` elements of the arrays. They are any number of kPrefetchToWrite, then
+// of kPrefetch, a kLoad, and others up to a kLastStore or a kLastAddTo.
 using ChainFunction = void (*)(const Link* links, const void* const* arrays, int64_t count);
 // For the selected instruction set.
 template <typename Real = float>

@@ -147,7 +147,7 @@ enum { TENON_FUNCTIONS(TENON_NUMBER) TENON_OWN_FUNCTIONS(TENON_NUMBER) };
     goto* kCases[(++link)->code]; \
   }
 #define TENON_LABELS(name, ...) &&name##0, &&name##1, &&name##2,
-#define TENON_ALL_LABELS                                           \
+#define TENON_ALL_LABELS                                                    \
   &&load, &&store, &&add_to, &&last_store, &&last_add_to, nullptr, nullptr, \
       TENON_FUNCTIONS(TENON_LABELS) TENON_OWN_FUNCTIONS(TENON_LABELS)
 

@@ -47,8 +47,7 @@ bool ReadsInPlace(const Product& p, const Panels& panels) {
   const int64_t few_rows = p.b.rows.step() >= kLongRow ? 12 : panels.tiles.lanes == 16 ? 32 : 18;
   return !p.b.writer && p.b.columns.is_contiguous() && p.b.rows.is_one_run() &&
          p.b.rows.step() > 0 &&
-         (p.b.rows.step() <= (repays_copy ? 1 : 2) * panels.width ||
-          p.a.rows.size() <= few_rows ||
+         (p.b.rows.step() <= (repays_copy ? 1 : 2) * panels.width || p.a.rows.size() <= few_rows ||
           panels.depth * p.b.rows.step() <= kSmallOperand);
 }
 

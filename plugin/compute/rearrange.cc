@@ -87,7 +87,8 @@ void CopyRows(const Matrix& from, float* to, const Axis& to_rows, int64_t begin,
           float* const target = to + targets[i] + column;
           for (j = done; j + kAtOnce <= width; j += kAtOnce)
             Transpose4<kAtOnce>(source, offsets + j, target + j, to_rows.step());
-          for (; j + 4 <= width; j += 4) Transpose4(source, offsets + j, target + j, to_rows.step());
+          for (; j + 4 <= width; j += 4)
+            Transpose4(source, offsets + j, target + j, to_rows.step());
         }
         for (int64_t r = i; r < i + height; ++r) {
           for (int64_t k = j; k < width; ++k)

@@ -81,8 +81,8 @@ HWY_INLINE void Prefetch(const Real* array, int64_t index) {
   __builtin_prefetch(Moved(array, index));
 }
 
-// The same for a line that will be written. If another core has it, a plain prefetch would share it,
-// and the store would have to ask that core again.
+// The same for a line that will be written. If another core has it, a plain prefetch would share
+// it, and the store would have to ask that core again.
 HWY_INLINE void PrefetchToWrite(const Real* array, int64_t index) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2  // Highway's targets do not enable this instruction.
   asm volatile("prefetchw %0" : : "m"(*Moved(array, index)));
