@@ -131,8 +131,25 @@ void OffsetAllocator::RemoveGap(std::map<int64_t, int64_t>::iterator gap) {
   gaps_.erase(gap);
 }
 
+bool OffsetAllocator::TakeIfFree(int64_t offset, int64_t bytes) {
+  auto gap = gaps_.upper_bound(offset);
+  if (gap == gaps_.begin()) return false;
+  --gap;
+  const int64_t begin = gap->first, end = begin + gap->second;
+  if (end < offset + bytes) return false;
+  RemoveGap(gap);
+  if (begin < offset) AddGap(begin, offset - begin);
+  if (offset + bytes < end) AddGap(offset + bytes, end - offset - bytes);
+  return true;
+}
+
 int64_t OffsetAllocator::Allocate(int64_t bytes) {
   bytes = Padded(bytes);
+  for (auto places = freed_.find(bytes); places != freed_.end() && !places->second.empty();) {
+    const int64_t offset = places->second.back();
+    places->second.pop_back();
+    if (TakeIfFree(offset, bytes)) return offset;
+  }
   if (const auto fit = by_size_.lower_bound({bytes, 0}); fit != by_size_.end()) {
     const auto [room, offset] = *fit;
     RemoveGap(gaps_.find(offset));
@@ -150,6 +167,7 @@ int64_t OffsetAllocator::Allocate(int64_t bytes) {
 
 void OffsetAllocator::Free(int64_t offset, int64_t bytes) {
   int64_t end = offset + Padded(bytes);
+  if (bytes >= kSharedOut) freed_[Padded(bytes)].push_back(offset);
   if (const auto next = gaps_.find(end); next != gaps_.end()) {
     end += next->second;
     RemoveGap(next);

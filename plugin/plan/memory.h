@@ -14,19 +14,25 @@
 
 namespace tenon::plan {
 
-// Hands out aligned offsets in a workspace that grows as needed: the smallest gap that fits.
+// Hands out aligned offsets in a workspace that grows as needed: the smallest gap that fits. A
+// large block first tries the latest free place of its own size. Threads share out both alike, so
+// each then writes lines that its own core holds.
 class OffsetAllocator {
  public:
+  static constexpr int64_t kSharedOut = 128 << 10;  // The bytes of a large block.
+
   int64_t Allocate(int64_t bytes);
   void Free(int64_t offset, int64_t bytes);
   int64_t size() const { return size_; }
 
  private:
+  bool TakeIfFree(int64_t offset, int64_t bytes);
   void AddGap(int64_t offset, int64_t bytes);
   void RemoveGap(std::map<int64_t, int64_t>::iterator gap);
 
   std::map<int64_t, int64_t> gaps_;                // The bytes at each offset.
   std::set<std::pair<int64_t, int64_t>> by_size_;  // The same, as bytes and offset.
+  std::map<int64_t, std::vector<int64_t>> freed_;  // By bytes, the offsets in order of freeing.
   int64_t size_ = 0;
 };
 
