@@ -139,5 +139,19 @@ TEST_CASE("sums, softmax and transposes of every width") {
   });
 }
 
+TEST_CASE("a transpose of several blocks, in the source's order and in the result's") {
+  OnEveryIsa([](const Workers& workers, Random& random) {
+    constexpr int64_t kRows = 71, kColumns = 93;
+    const std::vector<float> x = random.Floats(kRows * kColumns);
+    for (const int64_t pitch : {95, 256}) {
+      std::vector<float> y(kRows * pitch, 7), expected = y;
+      for (int64_t i = 0; i < kRows * kColumns; ++i) expected[i % kRows * pitch + i / kRows] = x[i];
+      CopyMatrix(workers, Matrix::RowMajor(x.data(), kColumns, kRows).Transposed(), y.data(),
+                 Axis(kRows, pitch));
+      CHECK(y == expected);
+    }
+  });
+}
+
 }  // namespace
 }  // namespace tenon::testing
