@@ -203,6 +203,7 @@ int64_t InputGradient::packed_floats() const {
 
 std::string InputGradient::PackingKey() const {
   std::string key = "flipped";
+  for (const Extent& e : {window_.z, window_.y, window_.x}) key += " " + std::to_string(e.taps);
   for (const Part& part : parts_) {
     const Matrix flipped = Flipped(part.phases, nullptr);
     for (const Phase& phase : {part.phases.z, part.phases.y, part.phases.x})

@@ -95,6 +95,19 @@ class WeightCacheTest(parameterized.TestCase):
             )
         np.testing.assert_allclose(convolve(x), exact, atol=2e-4)
 
+    def test_transposed_filters_of_two_shapes_in_one_variable_are_cached_apart(self):
+        x, start = normals((2, 1, 1, 16), (6, 8, 16))
+        v = tf.Variable(start)
+
+        @tf.function
+        def convolve(x, taps):
+            return tf.nn.conv2d_transpose(x, tf.reshape(v, (*taps, 8, 16)), (2, 2, 2, 8), 3)
+
+        for taps in (2, 3), (3, 2):
+            used = np.float64(start).reshape(*taps, 8, 16)[:2, :2]
+            exact = np.einsum("bn,yxcn->byxc", x[:, 0, 0], used)
+            np.testing.assert_allclose(convolve(x, taps), exact, atol=1e-5)
+
     def test_a_v1_variable_follows_its_updates(self):
         x, start = normals((20, 30), (30, 20))
         with tf.Graph().as_default(), tf.compat.v1.Session() as session:
