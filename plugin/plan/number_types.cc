@@ -53,11 +53,13 @@ View Through(Values& values, View view, const View& elements) {
 }
 
 // A ReLU gives the same before a rounding as after it. And stock too rounds a matmul or convolution
-// only after it has added the bias. Both can then be in the epilogue.
+// only after it has added the bias, unless that is a transposed one. Both can then be in the
+// epilogue.
 bool MaySkipRounding(const Op& op, int input, const Value& source) {
   if (IsOneOf(op.node.op, {"Relu", "Relu6"})) return true;
   if (!IsOneOf(op.node.op, {"Add", "AddV2", "BiasAdd"}) || source.kind != Value::kCall ||
-      source.node->output_types[0] != op.type(input))
+      source.node->output_types[0] != op.type(input) ||
+      IsOneOf(source.node->op, {"Conv2DBackpropInput", "Conv3DBackpropInputV2"}))
     return false;
   const View& other = op.in(1 - input);
   return other.count() == source.step->epilogue_columns && other.value != op.in(input).value;

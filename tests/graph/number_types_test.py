@@ -24,6 +24,11 @@ def _error(actual, exact):
     return np.sqrt(np.mean((actual.astype("float64") - exact) ** 2) / np.mean(exact**2))
 
 
+def transposed_with_a_bias(tf, x, bias):
+    y = tf.nn.conv2d_transpose(x, tf.ones((1, 1, 8, 2), x.dtype), (1, 3, 3, 8), 1)
+    return tf.nn.bias_add(y, bias)
+
+
 def chain(tf, x, y):
     total = (x + 300) - 300  # Only the rounding after each op makes this differ from x.
     scaled = tf.floor(x * y * 3) / (y + 2)
@@ -150,6 +155,12 @@ class ShortFloatsTest(parameterized.TestCase):
             use_changing_weights, dtype, "float32" if is_mixed else dtype
         ):
             np.testing.assert_allclose(actual.astype("float64"), exact, rounding, 1e-4)
+
+    def test_a_transposed_convolution_is_rounded_before_its_bias(self):
+        inputs = [np.tile(np.float32([256, 1]), (1, 3, 3, 1)), np.full(8, -256, "float32")]
+        tenon = on_tenon(run, transposed_with_a_bias, inputs, "bfloat16")
+        self.assertEmpty([op for op in tenon.host_ops if "Conv" in op])
+        np.testing.assert_array_equal(tenon.values[0].astype("float32"), 0)  # 257 rounds to 256.
 
     def test_loss_scaling_sees_the_same_overflows(self):
         losses, scale = on_tenon(fit_with_loss_scaling)
