@@ -43,7 +43,8 @@ void FetchTransposed(const Product& p, const Panels& panels, int64_t panel, int6
 bool ReadsInPlace(const Product& p, const Panels& panels) {
   // Beside another, a panel of the widest kind uses only half of a cache's sets.
   const bool repays_copy = panels.width == kWidestPanel && p.a.rows.size() >= kManyRows;
-  // So few rows repay no copy. On AVX-512 they are more, since only the widest tiles hide one.
+  // So few rows repay no copy. With 512-bit vectors it takes more rows, since many panels there are
+  // narrower than the widest, and their tiles cannot copy as they go.
   const int64_t few_rows = p.b.rows.step() >= kLongRow ? 12 : panels.tiles.lanes == 16 ? 32 : 18;
   return !p.b.writer && p.b.columns.is_contiguous() && p.b.rows.is_one_run() &&
          p.b.rows.step() > 0 &&

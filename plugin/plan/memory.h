@@ -15,8 +15,8 @@
 namespace tenon::plan {
 
 // Hands out aligned offsets in a workspace that grows as needed: the smallest gap that fits. A
-// large block first tries the latest free place of its own size. Threads share out both alike, so
-// each then writes lines that its own core holds.
+// large block first tries the latest free place of its own size. Blocks of one size are split
+// between the threads in the same way, so each thread then writes lines that its own core holds.
 class OffsetAllocator {
  public:
   static constexpr int64_t kSharedOut = 128 << 10;  // The bytes of a large block.
