@@ -36,8 +36,13 @@ void MarkSteadyWeights(ir::Graph&, const std::vector<Node*>& order) {
         written.insert(Source(input));
     }
   }
+  // Such filters will change, even if another function applies their gradients.
+  const bool trains_filters = std::any_of(order.begin(), order.end(), [](const Node* node) {
+    return ir::IsOneOf(*node, {"Conv2DBackpropFilter", "Conv3DBackpropFilterV2"});
+  });
   for (Node* node : order) {
-    const bool is_transposed = ir::IsOneOf(*node, {"Conv2DBackpropInput", "Conv3DBackpropInputV2"});
+    const bool is_transposed =
+        !trains_filters && ir::IsOneOf(*node, {"Conv2DBackpropInput", "Conv3DBackpropInputV2"});
     if (!node->may_be_tuned || !(is_transposed || ir::MultipliesByWeights(*node))) continue;
     std::vector<int64_t> steady, looped;
     for (int i = 0; i < node->data_inputs(); ++i) {

@@ -95,6 +95,19 @@ class WeightCacheTest(parameterized.TestCase):
             )
         np.testing.assert_allclose(convolve(x), exact, atol=2e-4)
 
+    def test_a_transposed_filter_is_not_cached_beside_its_gradient(self):
+        x, start = normals((2, 3, 3, 64), (2, 2, 48, 64))
+        v = tf.Variable(start)
+
+        @tf.function
+        def step(x):
+            y = tf.nn.conv2d_transpose(x, v, (2, 6, 6, 48), 2)
+            return tf.norm(tf.gradients(y * y, v)[0])
+
+        before = _in_use()
+        step(x)
+        self.assertLess(_in_use() - before, start.nbytes)
+
     def test_transposed_filters_of_two_shapes_in_one_variable_are_cached_apart(self):
         x, start = normals((2, 1, 1, 16), (6, 8, 16))
         v = tf.Variable(start)
