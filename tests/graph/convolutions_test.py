@@ -267,7 +267,8 @@ class KindsTest(parameterized.TestCase):
             (shape[0], *sizes, channels),
         )
         program = functools.partial(upsampled, filters, stride)
-        calls = check(program, *inputs, scale=taps * shape[-1] ** 0.5, times=16)
+        times = 16 if channels == 128 else 4  # Only Winograd's algorithm may round more.
+        calls = check(program, *inputs, scale=taps * shape[-1] ** 0.5, times=times)
         op = "Conv2DBackpropInput" if len(sizes) == 2 else "Conv3DBackpropInputV2"
         self.assertEqual({op: calls[op] for op in set(calls) - _PLUMBING}, {"_Tenon" + op: 1})
 
